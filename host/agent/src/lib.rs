@@ -1,0 +1,1 @@
+//! Remit's agent loop, delegation and session log.

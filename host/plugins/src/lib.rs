@@ -1,0 +1,1 @@
+//! Remit's WASM component host: model providers and tool plugins.

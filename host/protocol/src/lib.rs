@@ -1,0 +1,1 @@
+//! Remit's plain data and the traits that a model provider implements.

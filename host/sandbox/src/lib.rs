@@ -1,0 +1,1 @@
+//! Remit's trusted core: grants, the capability workspace and the confined shell.

@@ -1,0 +1,1 @@
+//! Remit's tools and the one door that every tool call passes through.
