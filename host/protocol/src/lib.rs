@@ -1,1 +1,21 @@
-//! Remit's plain data and the traits that a model provider implements.
+//! Remit's plain data and the traits that a model provider implements. Nothing here does I/O.
+
+mod delegate;
+mod event;
+mod message;
+mod permission;
+mod provider;
+pub mod text;
+mod tool;
+mod usage;
+
+pub use delegate::{DelegateResult, DelegateStatus, ReportSections};
+pub use event::{Attribution, Event, EventKind, Mode, ProposalKind, RunResult, RunStatus, SESSION_FORMAT};
+pub use message::{Content, Message, Part, ToolCall};
+pub use permission::{Answer, Decision, Permission, PermissionParseError, PermissionRequest, Verdict};
+pub use provider::{
+    Channel, ErrorKind, Model, ModelInfo, Progress, Provider, ProviderError, ProviderInfo, Reply, Request, Stop,
+    ThinkingLevel,
+};
+pub use tool::{Code, ToolDetails, ToolError, ToolOutcome, ToolSpec};
+pub use usage::{Price, Spend, Usage};
