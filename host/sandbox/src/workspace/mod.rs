@@ -1,0 +1,91 @@
+//! The folder that agents work in, and the one way from a path to a file.
+
+mod policy;
+mod scratch;
+mod secrets;
+mod target;
+pub mod walk;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use cap_std::fs::Dir;
+
+pub use policy::Policy;
+pub use scratch::Scratch;
+pub use secrets::{DEFAULT_SECRETS, Secrets};
+pub use target::{Target, Zone};
+
+/// A workspace that could not be opened.
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    /// The folder is missing or unreadable.
+    #[error("cannot open the workspace {}: {cause}; name a folder that exists", path.display())]
+    Open {
+        /// As it was given.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A pattern in the list of secret files is malformed.
+    #[error("bad pattern in the list of secret files: {0}")]
+    Pattern(#[from] ignore::Error),
+}
+
+/// Handles to a workspace and its scratch folder, and the hard denies that hold for every agent in it.
+#[derive(Debug)]
+pub struct Workspace {
+    root: PathBuf,
+    dir: Arc<Dir>,
+    /// The file system's root: for following links, and for outside paths that a grant permits.
+    machine: Arc<Dir>,
+    policy: Policy,
+    secrets: Secrets,
+    scratch: OnceLock<Scratch>,
+}
+
+impl Workspace {
+    /// Opens the folder at `path`, which may be reached through symlinks.
+    #[expect(clippy::disallowed_methods, reason = "this is where paths become handles")]
+    pub fn open(path: &Path, policy: Policy) -> Result<Self, WorkspaceError> {
+        let failed = |cause| WorkspaceError::Open { path: path.into(), cause };
+        let open =
+            |path: &Path| Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Arc::new).map_err(failed);
+        let root = path.canonicalize().map_err(failed)?;
+        let mut workspace = Self {
+            dir: open(&root)?,
+            machine: open(Path::new("/"))?,
+            root,
+            secrets: Secrets::new(&policy.secrets)?,
+            policy: policy.clone(),
+            scratch: OnceLock::new(),
+        };
+        workspace.policy = policy.map_paths(|path| workspace.canonical(&path).unwrap_or(path));
+        Ok(workspace)
+    }
+
+    /// The canonical path of the workspace.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The workspace's handle. Using it directly skips every check, so tools go through [`Self::locate`].
+    pub fn dir(&self) -> &Dir {
+        &self.dir
+    }
+
+    /// The hard denies, with canonical paths.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// The session's scratch folder, made on first use and removed with the workspace.
+    pub fn scratch(&self) -> io::Result<&Scratch> {
+        if let Some(scratch) = self.scratch.get() {
+            return Ok(scratch);
+        }
+        let scratch = Scratch::create(&self.policy.temp)?;
+        Ok(self.scratch.get_or_init(|| scratch))
+    }
+}

@@ -1,0 +1,95 @@
+//! The hard denies, and what each other access needs.
+
+use std::path::{Path, PathBuf};
+
+use remit_protocol::{Permission, ToolError};
+
+use super::{DEFAULT_SECRETS, Target, Workspace, Zone};
+
+/// What no grant and no approval can lift.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// Neither readable nor writable: the host's config, trust records, sessions and compiled code.
+    pub private: Vec<PathBuf>,
+    /// Never writable, such as `~/.agents`.
+    pub read_only: Vec<PathBuf>,
+    /// The user's home. If the workspace holds it, its dot-entries are private.
+    pub home: Option<PathBuf>,
+    /// Secret files, in gitignore syntax.
+    pub secrets: Vec<String>,
+    /// Where the scratch folder is made.
+    pub temp: PathBuf,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        let secrets = DEFAULT_SECRETS.iter().map(ToString::to_string).collect();
+        Self { private: vec![], read_only: vec![], home: None, secrets, temp: "/tmp".into() }
+    }
+}
+
+impl Policy {
+    pub(super) fn map_paths(self, map: impl Fn(PathBuf) -> PathBuf) -> Self {
+        Self {
+            private: self.private.into_iter().map(&map).collect(),
+            read_only: self.read_only.into_iter().map(&map).collect(),
+            home: self.home.map(&map),
+            temp: map(self.temp),
+            secrets: self.secrets,
+        }
+    }
+}
+
+impl Workspace {
+    /// Applies the hard denies to reading `target`, and returns what the reader must also hold, if anything.
+    pub fn to_read(&self, target: &Target) -> Result<Option<Permission>, ToolError> {
+        self.refuse_hidden(target)?;
+        Ok((target.zone() == Zone::Outside).then(|| Permission::Read(target.absolute().into())))
+    }
+
+    /// Applies the hard denies to changing `target`, and returns what the writer must also hold, if anything.
+    pub fn to_write(&self, target: &Target) -> Result<Option<Permission>, ToolError> {
+        self.refuse_hidden(target)?;
+        if target.zone() == Zone::Scratch {
+            return Ok(None);
+        }
+        if target.relative().iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+            let message = format!("{target} is git's own data. Change it by running git in Bash with needs [\"git\"].");
+            return Err(ToolError::denied("git data", message));
+        }
+        if is_under(target, &self.policy.read_only) {
+            let message = format!("{target} defines what agents may do, so only the user can change it.");
+            return Err(ToolError::denied("user definitions", message));
+        }
+        Ok(Some(match target.zone() {
+            Zone::Workspace => Permission::Edit(Some(target.relative().into())),
+            _ => Permission::Write(target.absolute().into()),
+        }))
+    }
+
+    fn refuse_hidden(&self, target: &Target) -> Result<(), ToolError> {
+        if target.zone() == Zone::Scratch {
+            return Ok(());
+        }
+        let (rule, what) = if is_under(target, &self.policy.private) {
+            ("host data", "Remit's own data")
+        } else if self.is_home_dot_entry(target.absolute()) {
+            ("home dot-entry", "a dot-entry of the home folder")
+        } else if self.secrets.lists(target.relative()) {
+            ("secret file", "a secret file")
+        } else {
+            return Ok(());
+        };
+        Err(ToolError::denied(rule, format!("{target} is {what}, which no tool can read or change. Work without it.")))
+    }
+
+    fn is_home_dot_entry(&self, path: &Path) -> bool {
+        let home = self.policy.home.as_ref().filter(|home| home.starts_with(&self.root));
+        let entry = home.and_then(|home| path.strip_prefix(home).ok()?.iter().next());
+        entry.is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    }
+}
+
+fn is_under(target: &Target, folders: &[PathBuf]) -> bool {
+    folders.iter().any(|folder| target.absolute().starts_with(folder))
+}

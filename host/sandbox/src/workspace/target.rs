@@ -1,0 +1,186 @@
+//! From a path to the object that it names.
+//!
+//! Links are followed once, to find the canonical path that policy judges. Opening then follows no link at all, so a
+//! link swapped in between makes the call fail rather than land somewhere that was never judged.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, File, Metadata, OpenOptions};
+use remit_protocol::{Code, ToolError};
+
+use super::Workspace;
+
+/// The kernel's own limits on links in one lookup and on a path's length.
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4096;
+
+/// Where a [`Target`] lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Zone {
+    /// In the workspace.
+    Workspace,
+    /// In the session's scratch folder.
+    Scratch,
+    /// Anywhere else.
+    Outside,
+}
+
+/// A canonical path, which need not exist, with the handle that it is opened from.
+#[derive(Clone, Debug)]
+pub struct Target {
+    zone: Zone,
+    base: Arc<Dir>,
+    absolute: PathBuf,
+    relative: PathBuf,
+}
+
+impl Workspace {
+    /// What `path` names, with every link followed. It is absolute or relative to the workspace. Nothing is checked.
+    pub fn locate(&self, path: impl AsRef<Path>) -> Result<Target, ToolError> {
+        let path = path.as_ref();
+        if path.as_os_str().len() > MAX_PATH_BYTES {
+            return Err(ToolError::new(Code::TooLarge, format!("A path may be at most {MAX_PATH_BYTES} bytes long.")));
+        }
+        let absolute = self.canonical(path).map_err(|error| ToolError::io(path.display(), &error))?;
+        Ok(self.target(absolute))
+    }
+
+    /// The entry called `name` in `folder`: the link itself, if it is one. `name` is one plain component or several.
+    pub fn entry(&self, folder: &Target, name: impl AsRef<Path>) -> Target {
+        let plain = name.as_ref().components().filter(|part| matches!(part, std::path::Component::Normal(_)));
+        self.target(folder.absolute.components().chain(plain).collect())
+    }
+
+    /// The workspace's own folder.
+    pub fn top(&self) -> Target {
+        self.target(self.root.clone())
+    }
+
+    fn target(&self, absolute: PathBuf) -> Target {
+        let scratch = self.scratch.get().map(|scratch| (Zone::Scratch, scratch.path(), &scratch.dir));
+        let mut zones = scratch.into_iter().chain([(Zone::Workspace, &*self.root, &self.dir)]);
+        let outside = (Zone::Outside, Path::new("/"), &self.machine);
+        let (zone, top, base) = zones.find(|(_, top, _)| absolute.starts_with(top)).unwrap_or(outside);
+        let relative = absolute.strip_prefix(top).unwrap_or(&absolute).to_owned();
+        Target { zone, base: base.clone(), absolute, relative }
+    }
+
+    /// Like `canonicalize`, but the path need not exist, and a failure says nothing about what lies outside.
+    pub(super) fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
+        let reversed = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<OsString>>();
+        let (mut resolved, mut pending) = match path.strip_prefix(&self.root) {
+            Ok(inside) => (self.root.clone(), reversed(inside)),
+            Err(_) => (self.root.clone(), reversed(path)),
+        };
+        let mut links = 0;
+        while let Some(name) = pending.pop() {
+            if name == ".." {
+                resolved.pop();
+            } else if name != "." {
+                resolved.push(name);
+                let here = self.target(resolved.clone());
+                let Ok(link) = here.base.read_link_contents(&here.relative) else { continue };
+                links += 1;
+                if links > MAX_LINKS {
+                    return Err(rustix::io::Errno::LOOP.into());
+                }
+                resolved.pop();
+                pending.extend(reversed(&link));
+            }
+        }
+        Ok(resolved)
+    }
+}
+
+impl Target {
+    /// Where it lies.
+    pub fn zone(&self) -> Zone {
+        self.zone
+    }
+
+    /// Its canonical path.
+    pub fn absolute(&self) -> &Path {
+        &self.absolute
+    }
+
+    /// Its path from the top of its zone; empty for the top itself.
+    pub fn relative(&self) -> &Path {
+        &self.relative
+    }
+
+    /// The folder that holds it, and its name there.
+    pub fn parent(&self) -> io::Result<(Arc<Dir>, &OsStr)> {
+        self.descend(|_, _| Ok(()))
+    }
+
+    /// Like [`Self::parent`], making the folders that are missing.
+    pub fn create_parent(&self) -> io::Result<(Arc<Dir>, &OsStr)> {
+        self.descend(|dir, name| match dir.create_dir(name) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(()),
+        })
+    }
+
+    fn descend(&self, before: impl Fn(&Dir, &OsStr) -> io::Result<()>) -> io::Result<(Arc<Dir>, &OsStr)> {
+        let mut names = self.relative.iter();
+        let last = names.next_back().unwrap_or(OsStr::new("."));
+        let mut dir = self.base.clone();
+        for name in names {
+            before(&dir, name)?;
+            dir = dir.open_dir_nofollow(name)?.into();
+        }
+        Ok((dir, last))
+    }
+
+    /// What is there, without opening it.
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        let (dir, name) = self.parent()?;
+        dir.symlink_metadata(name)
+    }
+
+    /// Opens a regular file for reading. Anything else is refused at once, so a FIFO or a device cannot block.
+    pub fn open_file(&self) -> io::Result<(File, Metadata)> {
+        let (dir, name) = self.parent()?;
+        let file = dir.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?;
+        match file.metadata()? {
+            metadata if metadata.is_file() => Ok((file, metadata)),
+            metadata if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            _ => Err(io::Error::other("not a regular file")),
+        }
+    }
+
+    /// Reads a regular file of at most `limit` bytes.
+    pub fn read(&self, limit: u64) -> io::Result<Vec<u8>> {
+        let (file, metadata) = self.open_file()?;
+        let mut bytes = Vec::new();
+        if metadata.len() <= limit {
+            bytes.reserve_exact(metadata.len() as usize);
+            io::Read::read_to_end(&mut io::Read::take(file, limit.saturating_add(1)), &mut bytes)?;
+        }
+        if metadata.len().max(bytes.len() as u64) > limit {
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("larger than the limit of {limit} bytes")));
+        }
+        Ok(bytes)
+    }
+
+    /// Opens a folder.
+    pub fn open_dir(&self) -> io::Result<Dir> {
+        let (dir, name) = self.parent()?;
+        dir.open_dir_nofollow(name)
+    }
+}
+
+/// As models and users see it: relative inside the workspace, else absolute.
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.zone {
+            Zone::Workspace if self.relative.as_os_str().is_empty() => f.write_str("."),
+            Zone::Workspace => self.relative.display().fmt(f),
+            Zone::Scratch | Zone::Outside => self.absolute.display().fmt(f),
+        }
+    }
+}

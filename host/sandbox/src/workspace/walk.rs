@@ -1,0 +1,1 @@
+//! Listing the files under a folder, through handles.
