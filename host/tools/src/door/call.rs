@@ -1,0 +1,176 @@
+//! One call in flight: what a tool is given to work with.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use remit_protocol::{Code, Decision, Permission, ToolCall, ToolError, ToolOutcome};
+use remit_sandbox::workspace::{Target, Zone};
+use remit_sandbox::{Limit, Workspace};
+use serde::de::DeserializeOwned;
+
+use super::{Caller, PathLock, Tool, Tools};
+
+/// What a tool wants leave for.
+#[derive(Clone, Debug, Default)]
+pub struct Ask {
+    /// All of these must be inside the grant, and each allowed or approved.
+    pub needs: Vec<Permission>,
+    /// What "allow for this session" grants the agent. Empty takes that answer off the card.
+    pub remember: Vec<Permission>,
+    /// The exact command or diff, for the user.
+    pub detail: String,
+}
+
+impl Ask {
+    /// One need, which "allow for this session" remembers as it is.
+    pub fn one(need: Permission, detail: impl Into<String>) -> Self {
+        Self { needs: vec![need.clone()], remember: vec![need], detail: detail.into() }
+    }
+}
+
+/// One call in flight. Cheap to clone.
+#[derive(Clone)]
+pub struct Call(Arc<Inner>);
+
+struct Inner {
+    tools: Arc<Tools>,
+    caller: Caller,
+    tool: Arc<dyn Tool>,
+    id: String,
+    arguments: String,
+    decision: Mutex<Decision>,
+    touched: Mutex<Vec<String>>,
+}
+
+impl Call {
+    pub(super) fn new(tools: Arc<Tools>, caller: Caller, tool: Arc<dyn Tool>, request: &ToolCall) -> Self {
+        let (id, arguments) = (request.id.clone(), request.arguments.clone());
+        Self(Arc::new(Inner {
+            tools,
+            caller,
+            tool,
+            id,
+            arguments,
+            decision: Mutex::default(),
+            touched: Mutex::default(),
+        }))
+    }
+
+    /// The call's id.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    /// The name of the tool that was called.
+    pub fn tool_name(&self) -> &str {
+        self.0.tool.name()
+    }
+
+    /// Who calls.
+    pub fn caller(&self) -> &Caller {
+        &self.0.caller
+    }
+
+    /// The door that the call came through.
+    pub fn tools(&self) -> &Arc<Tools> {
+        &self.0.tools
+    }
+
+    /// The session's workspace.
+    pub fn workspace(&self) -> &Arc<Workspace> {
+        self.0.tools.workspace()
+    }
+
+    /// The arguments, or an error that shows the model the schema.
+    pub fn args<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
+        let text = if self.0.arguments.trim().is_empty() { "{}" } else { &self.0.arguments };
+        serde_json::from_str(text).map_err(|error| {
+            let schema = self.0.tool.spec(self.caller()).schema;
+            let message = format!("Bad arguments for {}: {error}. Send one JSON object: {schema}", self.tool_name());
+            ToolError::new(Code::InvalidArguments, message)
+        })
+    }
+
+    /// The caller, narrowed by `limit`, for the calls that a plugin makes on its behalf during this one.
+    pub fn nested(&self, limit: Limit) -> Caller {
+        let mut nested = self.caller().clone();
+        nested.grant = nested.grant.narrow(limit);
+        nested.within = Some(self.id().into());
+        nested
+    }
+
+    /// Runs blocking work off the async threads.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let call = self.clone();
+        let finished = tokio::task::spawn_blocking(move || work(&call)).await;
+        finished.unwrap_or_else(|error| Err(ToolError::new(Code::Failed, format!("The tool crashed: {error}"))))
+    }
+
+    /// Whether `need` is inside the grant and needs no asking.
+    pub fn is_allowed(&self, need: &Permission) -> bool {
+        self.caller().grant.permits(need) && self.0.tools.consent().rule_for(&self.caller().name, need).is_some()
+    }
+
+    /// Checks the needs against the grant, then asks the user for those that are not yet allowed.
+    pub async fn authorize(&self, ask: Ask) -> Result<(), ToolError> {
+        for need in &ask.needs {
+            self.caller().grant.check(need)?;
+        }
+        if let Some(rule) = self.0.tools.consent().obtain(self, ask).await? {
+            self.0.decision.lock().rule = rule;
+        }
+        Ok(())
+    }
+
+    /// What `path` names, once the caller is cleared to read it.
+    pub async fn readable(&self, path: &str) -> Result<Target, ToolError> {
+        let path = path.to_owned();
+        let (target, need) = self
+            .blocking(move |call| {
+                let target = call.workspace().locate(path)?;
+                call.workspace().to_read(&target).map(|need| (target, need))
+            })
+            .await?;
+        if let Some(need) = need {
+            self.authorize(Ask::one(need, format!("read {target}"))).await?;
+        }
+        Ok(target)
+    }
+
+    /// Applies the hard denies, the grant and ownership to changing `target`. Returns what is left to
+    /// [`authorize`](Self::authorize), if anything.
+    pub fn check_write(&self, target: &Target) -> Result<Option<Permission>, ToolError> {
+        let Some(need) = self.workspace().to_write(target)? else { return Ok(None) };
+        self.caller().grant.check(&need)?;
+        if target.zone() == Zone::Workspace {
+            self.0.tools.claims.check(&self.caller().id, target.relative())?;
+        }
+        Ok(Some(need))
+    }
+
+    /// Waits for earlier changes to `target`, and holds back later ones while the lock lives.
+    pub async fn lock(&self, target: &Target) -> PathLock {
+        self.0.tools.locks.lock(target.absolute()).await
+    }
+
+    /// Notes that this call changed `target`.
+    pub fn touched(&self, target: &Target) {
+        if target.zone() != Zone::Scratch {
+            self.0.touched.lock().push(target.to_string());
+            self.caller().activity().touched.insert(target.to_string());
+        }
+    }
+
+    /// Adds what the host recorded during the call to what the tool returned.
+    pub(super) fn conclude(&self, result: Result<ToolOutcome, ToolError>) -> ToolOutcome {
+        let mut outcome = result.unwrap_or_else(ToolOutcome::from);
+        if outcome.decision.allowed {
+            outcome.decision = self.0.decision.lock().clone();
+        }
+        outcome.details.touched.append(&mut self.0.touched.lock());
+        outcome
+    }
+}

@@ -1,0 +1,192 @@
+//! Which uses of a grant need no asking, and the one queue in which the others wait.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use remit_protocol::{Answer, Code, EventKind, Permission, PermissionRequest, ToolError, Verdict};
+use tokio::sync::watch;
+
+use super::{Ask, Call};
+
+/// Whoever answers for the user.
+#[async_trait]
+pub trait Approver: Send + Sync {
+    /// Answers the request at the head of the queue. A session asks one at a time, oldest first. If the request
+    /// expires or its agent is stopped, this future is dropped, so a late answer can never reach a later request.
+    async fn approve(&self, question: Question) -> Answer;
+}
+
+/// The head of the permission queue.
+#[derive(Clone, Debug)]
+pub struct Question {
+    /// What is asked, and by whom.
+    pub request: PermissionRequest,
+    /// The live length of the queue, this request included.
+    pub queue_length: watch::Receiver<usize>,
+}
+
+impl Question {
+    /// How many requests wait behind this one now.
+    pub fn behind(&self) -> usize {
+        self.queue_length.borrow().saturating_sub(1)
+    }
+}
+
+/// What a session may do unasked, and who is asked about the rest. The default allows nothing and asks nobody.
+#[derive(Default)]
+pub struct Consent {
+    allowed: Vec<Permission>,
+    approver: Option<Arc<dyn Approver>>,
+    expiry: Option<Duration>,
+    /// What was allowed for the session, by agent name.
+    remembered: Mutex<Vec<(Arc<str>, Permission)>>,
+    /// Held by the head of the queue. Tokio's mutex is fair, and a dropped waiter leaves from anywhere.
+    head: tokio::sync::Mutex<()>,
+    queue_length: watch::Sender<usize>,
+    last_id: AtomicU64,
+    went_unasked: AtomicBool,
+}
+
+impl Consent {
+    /// `allowed` needs no asking; its paths must be canonical. A request that waits past `expiry` is denied.
+    pub fn new(allowed: Vec<Permission>, approver: Option<Arc<dyn Approver>>, expiry: Option<Duration>) -> Self {
+        Self { allowed, approver, expiry, ..Self::default() }
+    }
+
+    /// All that the agent named `agent` may do unasked, before its grant is applied.
+    pub fn allowed(&self, agent: &str) -> Vec<Permission> {
+        let remembered = self.remembered.lock();
+        let own = remembered.iter().filter(|(name, _)| &**name == agent).map(|(_, permission)| permission);
+        self.allowed.iter().chain(own).cloned().collect()
+    }
+
+    /// The rule that lets the agent named `agent` use `need` unasked.
+    pub fn rule_for(&self, agent: &str, need: &Permission) -> Option<String> {
+        if let Some(held) = self.allowed.iter().find(|held| held.covers(need)) {
+            return Some(format!("allow {held}"));
+        }
+        let remembered = self.remembered.lock();
+        let (_, held) = remembered.iter().find(|(name, held)| &**name == agent && held.covers(need))?;
+        Some(format!("approved {held} for the session"))
+    }
+
+    /// Whether there is anybody to ask.
+    pub fn is_attended(&self) -> bool {
+        self.approver.is_some()
+    }
+
+    /// Whether a need was denied for want of anybody to ask, since this was last called.
+    pub fn take_went_unasked(&self) -> bool {
+        self.went_unasked.swap(false, Ordering::Relaxed)
+    }
+
+    /// Returns the deciding rule, unless there was nothing to decide.
+    pub(super) async fn obtain(&self, call: &Call, mut ask: Ask) -> Result<Option<String>, ToolError> {
+        let mut rule = None;
+        ask.needs.retain(|need| self.rule_for(&call.caller().name, need).map(|found| rule = Some(found)).is_none());
+        if ask.needs.is_empty() {
+            return Ok(rule);
+        }
+        let wanted = ask.needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let (code, rule, why) = match self.ask(call, ask).await {
+            (Verdict::Once, _) => return Ok(Some("approved once".into())),
+            (Verdict::Session, _) => return Ok(Some("approved for the session".into())),
+            (Verdict::Denied, reason) if reason.is_empty() => (Code::Rejected, "user", "the user refused".into()),
+            (Verdict::Denied, reason) => (Code::Rejected, "user", format!("the user refused, saying: {reason}")),
+            (Verdict::Expired, _) => (Code::Rejected, "expired", "nobody answered in time".into()),
+            (Verdict::Aborted, _) => (Code::Aborted, "aborted", "the agent was interrupted".into()),
+            (Verdict::Unattended, _) => {
+                self.went_unasked.store(true, Ordering::Relaxed);
+                (Code::NeedsApproval, "unattended", "nobody can be asked. The user can permit it with --allow".into())
+            }
+        };
+        let message = format!("Not done: this needs `{wanted}`, and {why}. Do not try to get around this.");
+        Err(ToolError { code, message, rule: Some(rule.into()) })
+    }
+
+    /// Puts `ask` to the user whether or not it is allowed. Returns the verdict, and the reason given for a denial.
+    pub async fn ask(&self, call: &Call, ask: Ask) -> (Verdict, String) {
+        let caller = call.caller();
+        let request = PermissionRequest {
+            id: self.last_id.fetch_add(1, Ordering::Relaxed) + 1,
+            agent: caller.name.to_string(),
+            call_id: call.id().into(),
+            tool: call.tool_name().into(),
+            needs: ask.needs,
+            remember: ask.remember,
+            detail: ask.detail,
+        };
+        let mut place = Place::join(self, call, &request);
+        let Some(approver) = &self.approver else {
+            place.verdict = Verdict::Unattended;
+            return (place.verdict, String::new());
+        };
+        let expiry = async {
+            match self.expiry {
+                Some(expiry) => tokio::time::sleep(expiry).await,
+                None => std::future::pending().await,
+            }
+        };
+        // Held until `place` is gone, so that the next request cannot appear before this one has left.
+        let mut head = None;
+        let (verdict, reason) = tokio::select! {
+            biased;
+            () = caller.cancel.cancelled() => (Verdict::Aborted, String::new()),
+            () = expiry => (Verdict::Expired, String::new()),
+            answered = async {
+                head = Some(self.head.lock().await);
+                self.put_to(&**approver, &caller.name, request).await
+            } => answered,
+        };
+        place.verdict = verdict;
+        drop(place);
+        drop(head);
+        (verdict, reason)
+    }
+
+    async fn put_to(&self, approver: &dyn Approver, agent: &Arc<str>, request: PermissionRequest) -> (Verdict, String) {
+        // An earlier answer may have covered this request while it waited.
+        if !request.needs.is_empty() && request.needs.iter().all(|need| self.rule_for(agent, need).is_some()) {
+            return (Verdict::Session, String::new());
+        }
+        let remember = request.remember.clone();
+        match approver.approve(Question { request, queue_length: self.queue_length.subscribe() }).await {
+            Answer::Session if !remember.is_empty() => {
+                self.remembered.lock().extend(remember.into_iter().map(|permission| (agent.clone(), permission)));
+                (Verdict::Session, String::new())
+            }
+            Answer::Once | Answer::Session => (Verdict::Once, String::new()),
+            Answer::Deny(reason) => (Verdict::Denied, reason),
+        }
+    }
+}
+
+/// A place in the queue. However it is left, even by being dropped, the queue and the log hear of it.
+struct Place<'a> {
+    consent: &'a Consent,
+    call: &'a Call,
+    request_id: u64,
+    verdict: Verdict,
+}
+
+impl<'a> Place<'a> {
+    fn join(consent: &'a Consent, call: &'a Call, request: &PermissionRequest) -> Self {
+        consent.queue_length.send_modify(|length| *length += 1);
+        // If the log fails, the sink cancels the run, which denies this request.
+        let _ = call.caller().emit(EventKind::PermissionRequested { request: request.clone() });
+        Self { consent, call, request_id: request.id, verdict: Verdict::Aborted }
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.consent.queue_length.send_modify(|length| *length -= 1);
+        let _ = self
+            .call
+            .caller()
+            .emit(EventKind::PermissionResolved { request_id: self.request_id, verdict: self.verdict });
+    }
+}

@@ -1,0 +1,168 @@
+//! `tools.execute`, and what it keeps for a session: the registry, the permission queue, locks and ownership.
+
+mod call;
+mod caller;
+mod claims;
+mod consent;
+mod locks;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::RwLock;
+use remit_protocol::{Code, EventKind, ToolCall, ToolError, ToolOutcome, ToolSpec};
+use remit_sandbox::{Grant, Workspace};
+use tracing::Instrument;
+
+pub use call::{Ask, Call};
+pub use caller::{Activity, Caller, EventSink, LogError, MAIN_AGENT};
+pub use claims::Claim;
+pub use consent::{Approver, Consent, Question};
+pub use locks::PathLock;
+
+use crate::journal::Journal;
+
+/// Something that an agent can call.
+#[async_trait]
+pub trait Tool: Send + Sync {
+    /// The name that models call and grants list.
+    fn name(&self) -> &str;
+
+    /// What the model of `caller` is told. It must not change from round to round, or prompt caches miss.
+    fn spec(&self, caller: &Caller) -> ToolSpec;
+
+    /// Does the work. The grant is known to hold this tool; all else is checked through `call`.
+    async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError>;
+
+    /// Whether [`Self::run`] returns by itself, promptly, once the caller is cancelled. If not, it is dropped.
+    fn winds_down(&self) -> bool {
+        false
+    }
+
+    /// Frees what the tool holds for an agent that has ended, and returns only when that is gone.
+    async fn release(&self, _caller: &Caller) {}
+}
+
+/// A second tool of the same name, which could otherwise pass for the first.
+#[derive(Debug, thiserror::Error)]
+#[error("there is already a tool named {0}; rename or disable one of them")]
+pub struct DuplicateTool(String);
+
+/// One session's tools.
+pub struct Tools {
+    workspace: Arc<Workspace>,
+    consent: Consent,
+    journal: Journal,
+    registry: RwLock<Vec<Arc<dyn Tool>>>,
+    locks: locks::PathLocks,
+    claims: claims::Claims,
+}
+
+impl Tools {
+    /// A door with no tools behind it yet.
+    pub fn new(workspace: Arc<Workspace>, consent: Consent, journal: Journal) -> Arc<Self> {
+        let (registry, locks, claims) = Default::default();
+        Arc::new(Self { workspace, consent, journal, registry, locks, claims })
+    }
+
+    /// Adds a tool. Only agents whose grant holds its name can see or call it.
+    pub fn register(&self, tool: Arc<dyn Tool>) -> Result<(), DuplicateTool> {
+        let mut registry = self.registry.write();
+        if registry.iter().any(|known| known.name().eq_ignore_ascii_case(tool.name())) {
+            return Err(DuplicateTool(tool.name().into()));
+        }
+        registry.push(tool);
+        Ok(())
+    }
+
+    /// The session's workspace.
+    pub fn workspace(&self) -> &Arc<Workspace> {
+        &self.workspace
+    }
+
+    /// What needs no asking, and the queue for the rest.
+    pub fn consent(&self) -> &Consent {
+        &self.consent
+    }
+
+    /// The record of changes.
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// The names of the tools inside `grant`.
+    pub fn names(&self, grant: &Grant) -> Vec<String> {
+        self.within(grant).iter().map(|tool| tool.name().to_owned()).collect()
+    }
+
+    /// What the model of `caller` is offered.
+    pub fn specs(&self, caller: &Caller) -> Vec<ToolSpec> {
+        self.within(&caller.grant).iter().map(|tool| tool.spec(caller)).collect()
+    }
+
+    fn within(&self, grant: &Grant) -> Vec<Arc<dyn Tool>> {
+        self.registry.read().iter().filter(|tool| grant.has_tool(tool.name())).cloned().collect()
+    }
+
+    /// Runs one call for `caller`, and logs its start and end. Re-entrant: no lock is held while the tool runs.
+    pub async fn execute(self: &Arc<Self>, caller: &Caller, request: &ToolCall) -> ToolOutcome {
+        let tool = self.registry.read().iter().find(|tool| tool.name().eq_ignore_ascii_case(&request.name)).cloned();
+        let name = tool.as_ref().map_or(&*request.name, |tool| tool.name());
+        let (call_id, arguments, within) = (request.id.clone(), request.arguments.clone(), caller.within.clone());
+        if let Err(error) = caller.emit(EventKind::ToolStart { call_id, tool: name.into(), arguments, within }) {
+            return ToolOutcome::new(Code::Failed, format!("Not run: {error}"));
+        }
+        let span = tracing::info_span!(
+            "execute_tool",
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = name,
+            gen_ai.tool.call.id = request.id,
+        );
+        let outcome = match &tool {
+            Some(tool) => {
+                let call = Call::new(self.clone(), caller.clone(), tool.clone(), request);
+                call.conclude(self.admit(&**tool, &call).instrument(span).await)
+            }
+            None => {
+                self.offering(caller, ToolError::new(Code::UnknownTool, format!("No tool is named {name}."))).into()
+            }
+        };
+        // A failure here is not lost: the sink has ended the run, and the outcome is still true.
+        let _ = caller.emit(EventKind::ToolEnd {
+            call_id: request.id.clone(),
+            tool: name.into(),
+            outcome: outcome.clone(),
+        });
+        outcome
+    }
+
+    async fn admit(&self, tool: &dyn Tool, call: &Call) -> Result<ToolOutcome, ToolError> {
+        let caller = call.caller();
+        caller.grant.check_tool(tool.name()).map_err(|error| self.offering(caller, error))?;
+        if caller.cancel.is_cancelled() {
+            return Err(ToolError::new(Code::Aborted, "Interrupted before it began."));
+        }
+        if tool.winds_down() {
+            return tool.run(call).await;
+        }
+        let finished = caller.cancel.run_until_cancelled(tool.run(call)).await;
+        finished.unwrap_or_else(|| Err(ToolError::new(Code::Aborted, "Interrupted while it ran.")))
+    }
+
+    fn offering(&self, caller: &Caller, mut error: ToolError) -> ToolError {
+        let names = self.names(&caller.grant);
+        error.message += &match names.is_empty() {
+            true => " You have no tools; answer in text.".to_owned(),
+            false => format!(" Your tools are: {}.", names.join(", ")),
+        };
+        error
+    }
+
+    /// Ends all that the tools keep for `caller`, such as its shell and background commands.
+    pub async fn release(&self, caller: &Caller) {
+        let tools = self.registry.read().clone();
+        for tool in tools {
+            tool.release(caller).await;
+        }
+    }
+}
