@@ -1,1 +1,0 @@
-//! Listing the files under a folder, through handles.

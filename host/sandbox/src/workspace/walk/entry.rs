@@ -1,0 +1,95 @@
+//! One thing met on a walk.
+
+use std::cell::OnceCell;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FileType, Mode, OFlags};
+
+use super::{Folder, Kind, Stamp};
+use crate::workspace::{Target, Workspace};
+
+/// A file, folder or link, and the handle of the folder that holds it.
+pub struct Entry<'a> {
+    workspace: &'a Workspace,
+    folder: &'a Folder,
+    name: &'a OsStr,
+    path: PathBuf,
+    kind: Kind,
+    ignored: bool,
+    hidden: OnceCell<bool>,
+}
+
+impl<'a> Entry<'a> {
+    /// `None` if it vanished.
+    pub(super) fn new(workspace: &'a Workspace, folder: &'a Folder, name: &'a OsStr, listed: FileType) -> Option<Self> {
+        let kind = match listed {
+            // Some file systems do not give the type in a listing.
+            FileType::Unknown => Stamp::at(folder.handle().ok()?, name).ok()?.kind(),
+            listed => listed.into(),
+        };
+        let parent = folder.target.relative();
+        let mut path = PathBuf::with_capacity(parent.as_os_str().len() + 1 + name.len());
+        path.extend([parent.as_os_str(), name]);
+        let ignored = folder.rules.ignore(&folder.target, name, kind == Kind::Folder);
+        Some(Self { workspace, folder, name, path, kind, ignored, hidden: OnceCell::new() })
+    }
+
+    /// Its path from the top of its zone, as in [`Target::relative`].
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn into_path(self) -> PathBuf {
+        self.path
+    }
+
+    /// What it is.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// It, as policy knows it.
+    pub fn target(&self) -> Target {
+        self.workspace.entry(&self.folder.target, self.name)
+    }
+
+    /// Whether it is `.git`, or an ignore file lists it.
+    pub fn is_ignored(&self) -> bool {
+        self.ignored
+    }
+
+    /// Whether a hard deny covers it.
+    pub fn is_hidden(&self) -> bool {
+        *self.hidden.get_or_init(|| self.workspace.to_read(&self.target()).is_err())
+    }
+
+    /// Its size, mode and times.
+    pub fn stamp(&self) -> io::Result<Stamp> {
+        Stamp::at(self.folder.handle()?, self.name)
+    }
+
+    /// Opens it for reading, unless it is hidden.
+    pub fn open(&self) -> io::Result<File> {
+        if self.is_hidden() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        open_in(self.folder.handle()?, self.name)
+    }
+
+    /// What it points to, if it is a link.
+    pub fn read_link(&self) -> io::Result<PathBuf> {
+        let link = rustix::fs::readlinkat(self.folder.handle()?, self.name, Vec::new())?;
+        Ok(OsString::from_vec(link.into_bytes()).into())
+    }
+}
+
+/// Opens the entry `name`, one component, for reading. A link fails, and a FIFO does not block.
+pub fn open_in(folder: impl AsFd, name: &OsStr) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat(folder, name, flags, Mode::empty())?.into())
+}

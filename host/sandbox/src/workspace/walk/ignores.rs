@@ -1,0 +1,127 @@
+//! Which paths the ignore files list.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use crate::workspace::{Target, Workspace};
+
+/// A larger ignore file is not read.
+const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
+
+/// The rules in force in one folder. Lists of an earlier kind win, and within a kind the nearest does.
+#[derive(Clone, Default)]
+pub(super) struct Rules {
+    rgignore: Lists,
+    ignore: Lists,
+    gitignore: Lists,
+    exclude: Lists,
+}
+
+/// The outermost first.
+type Lists = Vec<Arc<Gitignore>>;
+
+impl Rules {
+    /// The rules that `folder` inherits. Those above the workspace count only up to the top of its repository.
+    pub(super) fn above(workspace: &Workspace, folder: &Target) -> Self {
+        let Ok(machine) = workspace.locate("/") else { return Self::default() };
+        let line: Vec<_> = folder.absolute().ancestors().map(|path| workspace.entry(&machine, path)).collect();
+        let repository = line.iter().position(|folder| exists(workspace, folder, ".git"));
+        let top = line.iter().position(|folder| folder.absolute() == workspace.root());
+        let step = |rules: Self, parent| rules.within(workspace, parent, |name| exists(workspace, parent, name));
+        line[1..=repository.max(top).unwrap_or(0)].iter().rev().fold(Self::default(), step)
+    }
+
+    /// The rules inside `folder`, given those of its parent and a way to tell what it holds.
+    pub(super) fn within(&self, workspace: &Workspace, folder: &Target, holds: impl Fn(&str) -> bool) -> Self {
+        let mut rules = self.clone();
+        if holds(".git") {
+            rules.gitignore.clear();
+            rules.exclude = Vec::from_iter(exclude_file(workspace, folder).and_then(|file| list(folder, &file)));
+        }
+        let kinds =
+            [(".rgignore", &mut rules.rgignore), (".ignore", &mut rules.ignore), (".gitignore", &mut rules.gitignore)];
+        for (name, lists) in kinds.into_iter().filter(|(name, _)| holds(name)) {
+            lists.extend(workspace.locate(folder.absolute().join(name)).ok().and_then(|file| list(folder, &file)));
+        }
+        rules
+    }
+
+    /// Whether the entry `name` of `folder` is left out.
+    pub(super) fn ignore(&self, folder: &Target, name: &OsStr, is_folder: bool) -> bool {
+        let kinds = [&self.rgignore, &self.ignore, &self.gitignore, &self.exclude];
+        if name == ".git" || kinds.iter().all(|lists| lists.is_empty()) {
+            return name == ".git";
+        }
+        let path = folder.absolute().join(name);
+        let mut verdicts = kinds.iter().flat_map(|lists| lists.iter().rev()).map(|list| list.matched(&path, is_folder));
+        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    }
+}
+
+fn exists(workspace: &Workspace, folder: &Target, name: &str) -> bool {
+    workspace.entry(folder, name).metadata().is_ok()
+}
+
+/// `info/exclude` of the repository at `top`. A linked worktree shares its main repository's.
+fn exclude_file(workspace: &Workspace, top: &Target) -> Option<Target> {
+    let pointer = |path: PathBuf| text(&workspace.locate(path).ok()?);
+    let mut git = top.absolute().join(".git");
+    if let Some(line) = pointer(git.clone()) {
+        git = top.absolute().join(line.strip_prefix("gitdir:")?.trim());
+        git.extend(pointer(git.join("commondir")).as_deref().map(str::trim));
+    }
+    workspace.locate(git.join("info/exclude")).ok()
+}
+
+/// `None` if the file is missing or has no rules.
+fn list(folder: &Target, file: &Target) -> Option<Arc<Gitignore>> {
+    let mut builder = GitignoreBuilder::new(folder.absolute());
+    for line in text(file)?.trim_start_matches('\u{feff}').lines() {
+        // Git passes over a malformed line too.
+        let _ = builder.add_line(None, line);
+    }
+    builder.build().ok().filter(|list| !list.is_empty()).map(Arc::new)
+}
+
+fn text(file: &Target) -> Option<String> {
+    Some(String::from_utf8_lossy(&file.read(MAX_IGNORE_FILE_BYTES).ok()?).into())
+}
+
+/// The workspace's ignore files, each read when it is first needed and not again.
+pub struct Ignores<'a> {
+    workspace: &'a Workspace,
+    by_folder: HashMap<PathBuf, Rules>,
+}
+
+impl Workspace {
+    /// For asking about single paths.
+    pub fn ignores(&self) -> Ignores<'_> {
+        Ignores { workspace: self, by_folder: HashMap::new() }
+    }
+}
+
+impl Ignores<'_> {
+    /// Whether a walk of the workspace would leave out `path`, which is relative to it and need not exist.
+    pub fn is_ignored(&mut self, path: &Path, is_folder: bool) -> bool {
+        let workspace = self.workspace;
+        let mut folder = workspace.top();
+        let mut inherited = None;
+        let mut names = path.iter().peekable();
+        while let Some(name) = names.next() {
+            let rules = self.by_folder.entry(folder.relative().into()).or_insert_with(|| {
+                let inherited = inherited.take().unwrap_or_else(|| Rules::above(workspace, &folder));
+                inherited.within(workspace, &folder, |name| exists(workspace, &folder, name))
+            });
+            if rules.ignore(&folder, name, is_folder || names.peek().is_some()) {
+                return true;
+            }
+            inherited = Some(rules.clone());
+            folder = workspace.entry(&folder, name);
+        }
+        false
+    }
+}
