@@ -1,0 +1,203 @@
+//! The files of one session's undo store. `docs/undo.md` describes their format.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use serde::{Deserialize, Serialize};
+
+use super::state::{AnyPath, State};
+use super::{MAX_STEP_BYTES, MAX_STEPS};
+
+const VERSION: u32 = 1;
+
+/// One line of a step's log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Record {
+    /// The first line.
+    Begin { version: u32, time: u64, cause: Cause },
+    /// A change that is about to be made.
+    Change(Transition),
+    /// The tree was copied, because a command is about to run on it directly.
+    Baseline { agent: String },
+    /// The tree has too many entries for that.
+    NoBaseline,
+    /// A difference from the baseline that no `Change` explains.
+    Found(Transition),
+    /// The step is complete.
+    End,
+}
+
+/// Why a step was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(super) enum Cause {
+    Prompt,
+    /// `of` is the prompt that was undone; a delegate's work has none.
+    Undo {
+        of: Option<u64>,
+    },
+    Redo {
+        of: u64,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Transition {
+    pub(super) agent: String,
+    /// Relative inside the workspace, else absolute.
+    pub(super) path: AnyPath,
+    pub(super) before: State,
+    pub(super) after: State,
+    /// Where the step's pack holds the content of `before`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) kept: Option<Extent>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Extent {
+    pub(super) offset: u64,
+    pub(super) length: u64,
+}
+
+impl Extent {
+    /// These bytes of `pack`, if they are there and have this hash.
+    pub(super) fn read(self, pack: &File, hash: &str) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; self.length.min(super::MAX_FILE_BYTES) as usize];
+        pack.read_exact_at(&mut bytes, self.offset).ok()?;
+        (blake3::hash(&bytes).to_hex().as_str() == hash).then_some(bytes)
+    }
+}
+
+/// A folder that only its owner can enter.
+pub(super) struct Store(pub(super) Dir);
+
+impl Store {
+    #[expect(clippy::disallowed_methods, reason = "this is where the store's path becomes a handle")]
+    pub(super) fn open(folder: &Path) -> io::Result<Self> {
+        Dir::open_ambient_dir(folder, cap_std::ambient_authority()).map(Self)
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "the store lies outside the workspace")]
+    pub(super) fn create(folder: &Path) -> io::Result<Self> {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        Self::open(folder)
+    }
+
+    /// Opens a private file, new or not, for reading and appending.
+    pub(super) fn appendable(&self, name: &str) -> io::Result<File> {
+        Ok(self.0.open_with(name, OpenOptions::new().read(true).append(true).create(true).mode(0o600))?.into_std())
+    }
+
+    /// The numbers of the steps, oldest first.
+    pub(super) fn numbers(&self) -> io::Result<Vec<u64>> {
+        let number = |entry: cap_std::fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".jsonl")?.parse().ok();
+        let mut numbers: Vec<u64> = self.0.entries()?.flatten().filter_map(number).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// A step's records. A last line that was cut short is no record: its change was never made.
+    pub(super) fn records(&self, number: u64) -> io::Result<Vec<Record>> {
+        let text = self.0.read(name(number, "jsonl"))?;
+        let invalid = |cause: String| io::Error::new(io::ErrorKind::InvalidData, format!("step {number}: {cause}"));
+        let parse = |line| match serde_json::from_slice(line).map_err(|error| invalid(error.to_string()))? {
+            Record::Begin { version, .. } if version != VERSION => {
+                Err(invalid(format!("its format is version {version}; use the Remit that wrote it")))
+            }
+            record => Ok(record),
+        };
+        text[..whole_lines(&text)].split_inclusive(|byte| *byte == b'\n').map(parse).collect()
+    }
+
+    pub(super) fn pack(&self, number: u64) -> io::Result<File> {
+        Ok(self.0.open(name(number, "pack"))?.into_std())
+    }
+
+    /// Starts the next step, and drops the oldest ones that no longer fit beside it.
+    pub(super) fn begin(&self, cause: Cause) -> io::Result<Step> {
+        let numbers = self.numbers()?;
+        let mut bytes = 0;
+        for (age, &number) in numbers.iter().rev().enumerate() {
+            bytes += self.0.metadata(name(number, "pack")).map_or(0, |pack| pack.len());
+            let is_source = matches!(cause, Cause::Undo { of: Some(of) } | Cause::Redo { of } if of == number);
+            if (bytes > MAX_STEP_BYTES || age + 1 >= MAX_STEPS) && !is_source {
+                self.remove(number, &["jsonl", "pack", "base-index", "base-pack"]);
+            }
+        }
+        let number = numbers.last().map_or(1, |last| last + 1);
+        let mut step = self.resume(number)?.ok_or_else(|| io::Error::other("another process is writing to it"))?;
+        let time = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
+        step.append(&[Record::Begin { version: VERSION, time, cause }])?;
+        Ok(step)
+    }
+
+    /// Opens a step for writing, unless it is open somewhere else.
+    pub(super) fn resume(&self, number: u64) -> io::Result<Option<Step>> {
+        let log = self.appendable(&name(number, "jsonl"))?;
+        match log.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            locked => locked?,
+        }
+        let length = whole_lines(&self.0.read(name(number, "jsonl"))?) as u64;
+        log.set_len(length)?;
+        Ok(Some(Step { number, log, length, pack: self.appendable(&name(number, "pack"))? }))
+    }
+
+    pub(super) fn remove(&self, number: u64, extensions: &[&str]) {
+        for extension in extensions {
+            // Most steps have only some of these files.
+            let _ = self.0.remove_file(name(number, extension));
+        }
+    }
+}
+
+pub(super) fn name(number: u64, extension: &str) -> String {
+    format!("{number}.{extension}")
+}
+
+fn whole_lines(text: &[u8]) -> usize {
+    memchr::memrchr(b'\n', text).map_or(0, |last| last + 1)
+}
+
+/// A prompt, an undo or a redo that is being written. Its log is locked meanwhile.
+pub(super) struct Step {
+    pub(super) number: u64,
+    log: File,
+    length: u64,
+    pack: File,
+}
+
+impl Step {
+    /// Appends all of `records`, or none.
+    pub(super) fn append(&mut self, records: &[Record]) -> io::Result<()> {
+        let mut lines = Vec::new();
+        for record in records {
+            serde_json::to_writer(&mut lines, record)?;
+            lines.push(b'\n');
+        }
+        self.log.write_all(&lines).or_else(|error| self.log.set_len(self.length).and(Err(error)))?;
+        self.length += lines.len() as u64;
+        Ok(())
+    }
+
+    /// Keeps a file's content, if there is room.
+    pub(super) fn keep(&mut self, bytes: &[u8]) -> io::Result<Option<Extent>> {
+        let extent = Extent { offset: self.pack.metadata()?.len(), length: bytes.len() as u64 };
+        if extent.offset + extent.length > MAX_STEP_BYTES {
+            return Ok(None);
+        }
+        self.pack.write_all(bytes).map(|()| Some(extent))
+    }
+}
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        // Closing is not enough while a forked child still shares the descriptor.
+        let _ = self.log.unlock();
+    }
+}

@@ -1,0 +1,1 @@
+//! The file tools and undo, driven through the door.
