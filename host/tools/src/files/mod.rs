@@ -1,7 +1,18 @@
-//! The file tools.
+//! The file tools, and the one way in which any tool changes a file.
 
+mod args;
 mod change;
+pub(crate) mod diff;
+mod edit;
+mod glob;
+mod grep;
+mod look;
+mod read;
 mod replace;
+mod rewrite;
+mod seen;
+mod text;
+mod write;
 
 use std::sync::Arc;
 
@@ -12,5 +23,11 @@ pub use replace::{New, replace};
 
 /// Every file tool, in the order in which models are offered them.
 pub fn all() -> Vec<Arc<dyn Tool>> {
-    vec![]
+    vec![
+        Arc::new(read::Read),
+        Arc::new(glob::Glob),
+        Arc::new(grep::Grep::default()),
+        Arc::new(edit::Edit),
+        Arc::new(write::Write),
+    ]
 }

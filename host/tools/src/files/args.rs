@@ -1,0 +1,30 @@
+//! Arguments as models spell them.
+
+use std::any::type_name;
+use std::str::FromStr;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+/// A number or a boolean, which may come as a string. Null and the empty string leave it unset.
+pub(super) fn loose<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<Option<T>, D::Error> {
+    let text = match Value::deserialize(from)? {
+        Value::Null => String::new(),
+        Value::String(text) => text.trim().to_lowercase(),
+        other => other.to_string(),
+    };
+    let expected = if type_name::<T>() == "bool" { "true or false" } else { "a whole number in range" };
+    let parse =
+        || text.trim_end_matches(".0").parse().map_err(|_| D::Error::custom(format!("{text} is not {expected}")));
+    (!text.is_empty()).then(parse).transpose()
+}
+
+/// One string or a list of them.
+pub(super) fn strings<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    match Value::deserialize(from)? {
+        Value::Null => Ok(vec![]),
+        Value::String(one) => Ok(vec![one]),
+        list => serde_json::from_value(list).map_err(D::Error::custom),
+    }
+}

@@ -1,0 +1,118 @@
+//! Glob: files by name.
+
+use std::io;
+use std::path::Path;
+
+use async_trait::async_trait;
+use ignore::overrides::{Override, OverrideBuilder};
+use remit_protocol::{Code, ToolError, ToolOutcome, ToolSpec};
+use remit_sandbox::workspace::Target;
+use remit_sandbox::workspace::walk::{Entry, Kind};
+use serde::Deserialize;
+
+use super::look;
+use crate::{Call, Caller, Tool};
+
+const MAX_PATHS: usize = 1000;
+const MAX_BYTES: usize = 64_000;
+const MAX_PATTERN_BYTES: usize = 4096;
+
+pub(super) struct Glob;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Args {
+    #[serde(alias = "glob", alias = "glob_pattern")]
+    pattern: String,
+    #[serde(default, alias = "directory", alias = "dir_path", alias = "target_directory")]
+    path: Option<String>,
+}
+
+#[async_trait]
+impl Tool for Glob {
+    fn name(&self) -> &str {
+        "Glob"
+    }
+
+    fn spec(&self, _: &Caller) -> ToolSpec {
+        ToolSpec::new(
+            self.name(),
+            "List files by glob, such as src/**/*.{ts,js}. A pattern without / matches at any depth. \
+             Skips ignored files.",
+            r#"{"type":"object","properties":{"pattern":{"type":"string"},"path":{"type":"string"}},"required":["pattern"]}"#,
+        )
+    }
+
+    async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
+        let Args { pattern, path } = call.args()?;
+        let (folders, rest) = split(&pattern);
+        let start = Path::new(&path.unwrap_or_default()).join(folders).to_string_lossy().into_owned();
+        let is_part_of_pattern = !folders.is_empty();
+        look::at(call, start, move |call, start| match list(call, start, &rest, &matcher([&rest])?) {
+            Err(error) if !is_part_of_pattern || error.kind() != io::ErrorKind::NotFound => {
+                Err(look::failure(call.workspace(), start, &error))
+            }
+            Err(_) => Ok(ToolOutcome::ok(format!("No files match: {start} does not exist."))),
+            Ok(paths) => Ok(ToolOutcome::ok(paths)),
+        })
+        .await
+    }
+}
+
+/// The folders that `pattern` spells out, where the walk can start, and the pattern for what lies in them.
+fn split(pattern: &str) -> (&str, String) {
+    let literal = pattern.find(['*', '?', '[', '{', '\\', '!']).unwrap_or(pattern.len());
+    let all_inside = if pattern.ends_with('/') { "**" } else { "" };
+    match pattern[..literal].rfind('/') {
+        Some(slash) => (&pattern[..=slash], format!("{}{all_inside}", &pattern[slash..])),
+        None => ("", format!("{pattern}{all_inside}")),
+    }
+}
+
+/// Globs as in `rg -g`, for relative paths.
+pub(super) fn matcher(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Override, ToolError> {
+    let invalid = |error: ignore::Error| ToolError::new(Code::InvalidArguments, format!("Bad glob: {error}"));
+    let (mut builder, mut bytes) = (OverrideBuilder::new("."), 0);
+    for glob in globs {
+        let glob = glob.as_ref();
+        bytes += glob.len();
+        if bytes > MAX_PATTERN_BYTES {
+            return Err(ToolError::new(
+                Code::TooLarge,
+                format!("Globs may be at most {MAX_PATTERN_BYTES} bytes long."),
+            ));
+        }
+        // The syntax is that of ignore files, where this would begin a comment.
+        let escape = if glob.starts_with('#') { "\\" } else { "" };
+        builder.add(&format!("{escape}{}", glob.strip_prefix("./").unwrap_or(glob))).map_err(invalid)?;
+    }
+    builder.build().map_err(invalid)
+}
+
+fn list(call: &Call, start: &Target, pattern: &str, matcher: &Override) -> io::Result<String> {
+    let is_bounded = pattern.starts_with('/') && !pattern.contains("**");
+    let depth = if is_bounded { pattern.matches('/').count() } else { usize::MAX };
+    let enters = |folder: &Path| {
+        let folder = look::below(start, folder);
+        folder.iter().count() < depth
+            && !matcher.matched(folder, true).is_ignore()
+            && !call.caller().cancel.is_cancelled()
+    };
+    let matches = |entry: &Entry| {
+        (entry.kind() == Kind::File && !matcher.matched(look::below(start, entry.path()), false).is_ignore())
+            .then_some(())
+    };
+    let found = call.workspace().walk(start).descending(enters).collect(matches)?;
+    if found.is_empty() {
+        return Ok("No files match. Ignored files are searched only if the path names their folder.".into());
+    }
+    let mut lines = look::fitting(found.iter().take(MAX_PATHS).map(|(path, ())| look::shown(start, path)), MAX_BYTES);
+    if lines.len() < found.len() {
+        lines.push(format!(
+            "[Cut: the first {} of {} files. Narrow the pattern or the path.]",
+            lines.len(),
+            found.len()
+        ));
+    }
+    Ok(lines.join("\n"))
+}

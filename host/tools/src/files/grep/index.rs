@@ -1,0 +1,130 @@
+//! A summary of each file's trigrams, by which later searches pass over most files without opening them.
+//!
+//! A summary is used only while the file's stamp is the one that it was made under, and is made only under a stamp that
+//! any later change must alter. So every search still lists and stats the tree, and is never stale.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use parking_lot::RwLock;
+use remit_sandbox::workspace::walk::Stamp;
+
+use super::needs::{ASCII_LOOKALIKES, Needs, trigram};
+use crate::files::text;
+
+const MAX_INDEX_BYTES: usize = 64 << 20;
+/// A larger file is always searched.
+pub(super) const MAX_SUMMARISED_BYTES: u64 = 4 << 20;
+/// Summarising costs about as much as searching, so it starts only once this many files have been searched.
+const WORTH_INDEXING: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Index {
+    files: RwLock<Files>,
+    searched: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Files {
+    by_inode: HashMap<(u64, u64), Summary>,
+    bytes: usize,
+    is_full: bool,
+}
+
+struct Summary {
+    stamp: Stamp,
+    /// One bit per hash of a trigram.
+    bits: Box<[u8]>,
+    was_used: AtomicBool,
+}
+
+impl Summary {
+    fn cost(&self) -> usize {
+        // The table is between half full and full.
+        self.bits.len() + 2 * size_of::<((u64, u64), Self)>()
+    }
+}
+
+impl Index {
+    /// Whether a search with these needs should consult the index and add to it.
+    pub(super) fn serves(&self, needs: &Needs) -> bool {
+        self.searched.load(Relaxed) >= WORTH_INDEXING && !needs.are_met(&|_| false)
+    }
+
+    /// Whether the file may meet `needs`. `None` if it has no summary.
+    pub(super) fn may_match(&self, stamp: Stamp, needs: &Needs) -> Option<bool> {
+        let files = self.files.read();
+        let summary = files.by_inode.get(&(stamp.device, stamp.inode)).filter(|summary| summary.stamp == stamp)?;
+        summary.was_used.store(true, Relaxed);
+        Some(needs.are_met(&|trigram| {
+            let bit = slot(trigram, 8 * summary.bits.len());
+            summary.bits[bit / 8] >> (bit % 8) & 1 == 1
+        }))
+    }
+
+    /// The stamp under which the open `file` can be summarised, if it can. Ask before reading it.
+    pub(super) fn admits(&self, file: &File) -> Option<Stamp> {
+        let (now, stamp) = (SystemTime::now(), Stamp::of(file).ok()?);
+        let fits = stamp.size <= MAX_SUMMARISED_BYTES && !self.files.read().is_full;
+        (fits && stamp.is_settled(now) && has_reliable_stamps(file)).then_some(stamp)
+    }
+
+    /// `slots` is only working space.
+    pub(super) fn add(&self, stamp: Stamp, content: &[u8], slots: &mut Vec<u8>) {
+        let summary = Summary { stamp, bits: summarise(content, slots), was_used: true.into() };
+        let mut files = self.files.write();
+        files.is_full |= files.bytes + summary.cost() > MAX_INDEX_BYTES;
+        if !files.is_full {
+            files.bytes += summary.cost();
+            files.bytes -= files.by_inode.insert((stamp.device, stamp.inode), summary).map_or(0, |old| old.cost());
+        }
+    }
+
+    /// Ends a search of so many files. A full index drops what no search has used since it last did so.
+    pub(super) fn finish(&self, searched: usize) {
+        self.searched.fetch_add(searched, Relaxed);
+        let mut files = self.files.write();
+        if std::mem::take(&mut files.is_full) {
+            files.by_inode.retain(|_, summary| summary.was_used.swap(false, Relaxed));
+            files.bytes = files.by_inode.values().map(Summary::cost).sum();
+        }
+    }
+}
+
+/// `slots` is a power of two.
+fn slot(trigram: u32, slots: usize) -> usize {
+    (trigram.wrapping_mul(0x9e37_79b1) >> 14) as usize & (slots - 1)
+}
+
+fn summarise(content: &[u8], slots: &mut Vec<u8>) -> Box<[u8]> {
+    let holds = |(lookalike, _): &(char, u8)| {
+        memchr::memmem::find(content, lookalike.encode_utf8(&mut [0; 4]).as_bytes()).is_some()
+    };
+    if text::utf16_of(content).is_some() || ASCII_LOOKALIKES.iter().any(holds) {
+        return [0xff].into();
+    }
+    // A binary file never matches.
+    if text::is_binary(content) {
+        return [0].into();
+    }
+    // A byte per slot, packed afterwards, is much faster than setting bits one by one.
+    let count = (content.len() / 4).next_power_of_two().clamp(1 << 9, 1 << 18);
+    slots.clear();
+    slots.resize(count, 0);
+    let last = content.last_chunk().map(|&[a, b, c]| [a, b, c, 0]);
+    let slots = &mut slots[..count];
+    content.array_windows().copied().chain(last).for_each(|bytes| slots[slot(trigram(bytes), count)] = 1);
+    // The multiplication gathers the low bit of each of eight bytes.
+    let pack = |eight: &[u8; 8]| (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    slots.as_chunks().0.iter().map(pack).collect()
+}
+
+/// Network and FUSE file systems cache stamps, or take them from another clock.
+fn has_reliable_stamps(file: &File) -> bool {
+    // ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
+    const LOCAL: [u32; 8] =
+        [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x2fc1_2fc1, 0xca45_1a4e];
+    cfg!(target_os = "linux") && rustix::fs::fstatfs(file).is_ok_and(|system| LOCAL.contains(&(system.f_type as u32)))
+}

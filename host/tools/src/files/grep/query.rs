@@ -1,0 +1,156 @@
+//! From Grep's arguments to ready matchers.
+
+use std::path::Path;
+
+use grep_matcher::LineTerminator;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder};
+use ignore::overrides::Override;
+use ignore::types::{Types, TypesBuilder};
+use remit_protocol::{Code, ToolError};
+use remit_sandbox::workspace::Target;
+use serde::Deserialize;
+
+use super::needs::Needs;
+use crate::files::args::{loose, strings};
+use crate::files::{glob, look};
+
+const DEFAULT_ROWS: usize = 300;
+/// How far into a result `offset` and `limit` can reach.
+pub(super) const MAX_ROWS: usize = 10_000;
+const MAX_CONTEXT: usize = 100;
+const MAX_PATTERN_BYTES: usize = 16 << 10;
+/// The longest line, and for `multiline` the largest file.
+const MAX_BUFFER_BYTES: usize = 64 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Args {
+    #[serde(alias = "query", alias = "regex")]
+    pattern: String,
+    #[serde(default, alias = "file_path", alias = "directory", alias = "dir_path")]
+    pub(super) path: Option<String>,
+    #[serde(default, deserialize_with = "strings", alias = "include")]
+    glob: Vec<String>,
+    #[serde(default, deserialize_with = "strings", rename = "type")]
+    types: Vec<String>,
+    #[serde(default, deserialize_with = "loose", alias = "-i", alias = "ignoreCase", alias = "case_insensitive")]
+    ignore_case: Option<bool>,
+    #[serde(default, deserialize_with = "loose", alias = "-F", alias = "fixed_strings")]
+    literal: Option<bool>,
+    #[serde(default, deserialize_with = "loose")]
+    multiline: Option<bool>,
+    #[serde(default, deserialize_with = "loose", alias = "-C")]
+    context: Option<usize>,
+    #[serde(default, deserialize_with = "loose", alias = "-B")]
+    before: Option<usize>,
+    #[serde(default, deserialize_with = "loose", alias = "-A")]
+    after: Option<usize>,
+    #[serde(default, alias = "output_mode", alias = "mode")]
+    output: Option<Output>,
+    #[serde(default, deserialize_with = "loose", alias = "head_limit")]
+    limit: Option<usize>,
+    #[serde(default, deserialize_with = "loose")]
+    offset: Option<usize>,
+    /// Lines are always numbered.
+    #[serde(default, rename = "-n")]
+    _numbered: serde::de::IgnoredAny,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Output {
+    #[default]
+    Content,
+    #[serde(alias = "files_with_matches")]
+    Files,
+    Count,
+}
+
+pub(super) struct Query {
+    pub(super) matcher: RegexMatcher,
+    pub(super) needs: Needs,
+    pub(super) output: Output,
+    /// Which rows of the whole result are wanted.
+    pub(super) rows: std::ops::Range<usize>,
+    pub(super) has_context: bool,
+    searcher: SearcherBuilder,
+    globs: Override,
+    types: Types,
+}
+
+impl Query {
+    pub(super) fn new(args: &Args) -> Result<Self, ToolError> {
+        let output = args.output.unwrap_or_default();
+        let lines = |side: Option<usize>| side.or(args.context).filter(|_| output == Output::Content).unwrap_or(0);
+        let (before, after, offset) = (lines(args.before), lines(args.after), args.offset.unwrap_or(0));
+        let limits = [
+            ("pattern length", args.pattern.len(), MAX_PATTERN_BYTES),
+            ("context", before.max(after), MAX_CONTEXT),
+            ("offset", offset, MAX_ROWS - 1),
+        ];
+        if let Some((what, _, limit)) = limits.into_iter().find(|(_, value, limit)| value > limit) {
+            return Err(ToolError::new(Code::TooLarge, format!("The {what} may be at most {limit}.")));
+        }
+        let pattern =
+            if args.literal == Some(true) { regex_syntax::escape(&args.pattern) } else { args.pattern.clone() };
+        let (ignores_case, spans_lines) = (args.ignore_case == Some(true), args.multiline == Some(true));
+
+        let mut matcher = RegexMatcherBuilder::new();
+        matcher.case_insensitive(ignores_case).multi_line(true).crlf(true);
+        if spans_lines {
+            matcher.line_terminator(None).dot_matches_new_line(true);
+        }
+        let mut searcher = SearcherBuilder::new();
+        searcher.line_terminator(LineTerminator::crlf()).multi_line(spans_lines).heap_limit(Some(MAX_BUFFER_BYTES));
+        searcher.before_context(before).after_context(after).binary_detection(BinaryDetection::quit(0));
+        let limit = args.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_ROWS);
+        Ok(Self {
+            needs: Needs::of(&pattern, ignores_case).map_err(|error| bad_pattern(&error))?,
+            matcher: matcher.build(&pattern).map_err(|error| bad_pattern(&error))?,
+            output,
+            rows: offset..offset.saturating_add(limit).min(MAX_ROWS),
+            has_context: before + after > 0,
+            searcher,
+            globs: glob::matcher(args.glob.iter().filter(|glob| !glob.is_empty()))?,
+            types: types(&args.types)?,
+        })
+    }
+
+    pub(super) fn searcher(&self) -> Searcher {
+        self.searcher.build()
+    }
+
+    /// Whether the filters let through a path that a walk from `start` found. A glob may be written from the
+    /// workspace's top, as for ripgrep, or from `start`.
+    pub(super) fn admits(&self, start: &Target, path: &Path, is_folder: bool) -> bool {
+        let passes_globs = || {
+            let verdicts = [path, look::below(start, path)].map(|path| self.globs.matched(path, is_folder));
+            // With no glob that selects, a verdict can only exclude; else one that selects nothing says "ignore" too.
+            match self.globs.num_whitelists() == 0 || is_folder {
+                true => !verdicts.iter().any(|verdict| verdict.is_ignore()),
+                false => verdicts.iter().any(|verdict| verdict.is_whitelist()),
+            }
+        };
+        (self.globs.is_empty() || passes_globs()) && !self.types.matched(path, is_folder).is_ignore()
+    }
+}
+
+fn bad_pattern(error: &dyn std::error::Error) -> ToolError {
+    let error = error.to_string();
+    let advice = match error.contains("is not allowed in a regex") {
+        true => "Set multiline to match line endings.",
+        false => "Escape characters that are meant literally, such as \\( and \\{.",
+    };
+    ToolError::new(Code::InvalidArguments, format!("Bad pattern: {error}\n{advice}"))
+}
+
+/// File types by ripgrep's names.
+fn types(names: &[String]) -> Result<Types, ToolError> {
+    if names.is_empty() {
+        return Ok(Types::empty());
+    }
+    let mut builder = TypesBuilder::new();
+    names.iter().fold(builder.add_defaults(), |builder, name| builder.select(name));
+    builder.build().map_err(|error| ToolError::new(Code::InvalidArguments, format!("{error}. Use glob instead.")))
+}

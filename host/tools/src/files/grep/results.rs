@@ -1,0 +1,171 @@
+//! Gathering matches in path order, in bounded memory, whatever order they are found in.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use grep_matcher::Matcher;
+use grep_regex::RegexMatcher;
+use grep_searcher::{Searcher, Sink, SinkContext, SinkMatch};
+use parking_lot::Mutex;
+use remit_sandbox::workspace::Target;
+
+use super::query::{MAX_ROWS, Output, Query};
+use crate::files::look;
+use crate::files::text::{self, counted, excerpt};
+
+const MAX_LINE_BYTES: usize = 500;
+const MAX_BYTES: usize = 64_000;
+const SEPARATOR: &str = "--";
+
+pub(super) struct Results<'a> {
+    query: &'a Query,
+    start: &'a Target,
+    gathered: Mutex<Gathered>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    /// The rows of the first files, up to one row past those that are wanted.
+    first: BTreeMap<OsString, Vec<String>>,
+    rows: usize,
+    files: usize,
+    lines: usize,
+    failures: Vec<(PathBuf, io::Error)>,
+}
+
+impl<'a> Results<'a> {
+    pub(super) fn new(query: &'a Query, start: &'a Target) -> Self {
+        Self { query, start, gathered: Mutex::default() }
+    }
+
+    pub(super) fn note_failures(&self, failures: Vec<(PathBuf, io::Error)>) {
+        self.gathered.lock().failures = failures;
+    }
+
+    /// Whether any of a file's rows could still be shown.
+    fn has_room_for(&self, path: &Path) -> bool {
+        let gathered = self.gathered.lock();
+        let comes_earlier = || gathered.first.last_key_value().is_some_and(|(last, _)| path.as_os_str() < last);
+        gathered.rows <= self.query.rows.end + 1 || comes_earlier()
+    }
+
+    fn add(&self, path: &Path, lines: usize, rows: Vec<String>) {
+        let Gathered { first, rows: held, files, lines: all_lines, .. } = &mut *self.gathered.lock();
+        (*files, *all_lines, *held) = (*files + 1, *all_lines + lines, *held + rows.len());
+        first.insert(path.into(), rows);
+        while let Some(last) = first.last_entry().filter(|last| *held - last.get().len() > self.query.rows.end + 1) {
+            *held -= last.remove().len();
+        }
+    }
+
+    pub(super) fn into_text(self) -> String {
+        let Gathered { first, files, lines, failures, .. } = self.gathered.into_inner();
+        let wanted = &self.query.rows;
+        let rows: Vec<_> = first.into_values().flatten().skip(usize::from(self.query.has_context)).collect();
+        let available = rows.len();
+        let mut shown = look::fitting(rows.into_iter().take(wanted.end).skip(wanted.start), MAX_BYTES);
+        let total = match self.query.output {
+            Output::Files => format!("{} in all", counted(files, "file")),
+            _ => format!("{} in {}", counted(lines, "matching line"), counted(files, "file")),
+        };
+        let next = wanted.start + shown.len();
+        if files == 0 {
+            shown.push("No matches.".into());
+        } else if next < available {
+            let more = if next < MAX_ROWS { format!(", or continue with offset={next}") } else { String::new() };
+            shown.push(format!("[Cut: there are {total}. Narrow the search{more}.]"));
+        } else if shown.is_empty() {
+            shown.push(format!("[Nothing at this offset: there are {total}.]"));
+        }
+        if let Some((path, error)) = failures.first() {
+            let (count, path) = (counted(failures.len(), "file"), look::shown(self.start, path));
+            shown.push(format!("[{count} could not be searched, such as {path}: {error}]"));
+        }
+        shown.join("\n")
+    }
+}
+
+/// One file's matches.
+pub(super) struct Hits<'a> {
+    results: &'a Results<'a>,
+    path: &'a Path,
+    matcher: &'a RegexMatcher,
+    /// The path as it is shown; set at the first row, and then `None` if no row can be shown.
+    name: Option<Option<String>>,
+    rows: Vec<String>,
+    lines: usize,
+    is_binary: bool,
+}
+
+impl<'a> Hits<'a> {
+    pub(super) fn new(results: &'a Results<'a>, path: &'a Path, matcher: &'a RegexMatcher) -> Self {
+        Self { results, path, matcher, name: None, rows: vec![], lines: 0, is_binary: false }
+    }
+
+    /// Adds the row that `row` makes of the file's name, if it could be shown.
+    fn push(&mut self, row: impl FnOnce(&str) -> String) {
+        let Results { query, start, .. } = self.results;
+        let name = self
+            .name
+            .get_or_insert_with(|| self.results.has_room_for(self.path).then(|| look::shown(start, self.path)));
+        if let Some(name) = name.as_ref().filter(|_| self.rows.len() <= query.rows.end + 1) {
+            if query.has_context && self.rows.is_empty() {
+                self.rows.push(SEPARATOR.into());
+            }
+            self.rows.push(row(name));
+        }
+    }
+
+    pub(super) fn submit(mut self, searcher: &Searcher) {
+        let lines = self.lines;
+        if lines == 0 || (self.is_binary && searcher.binary_detection().quit_byte().is_some()) {
+            return;
+        }
+        match self.results.query.output {
+            Output::Files => self.push(str::to_owned),
+            Output::Count => self.push(|name| format!("{name}:{lines}")),
+            Output::Content if self.is_binary => {
+                self.rows.clear();
+                self.push(|name| format!("{name}: binary file matches"));
+            }
+            Output::Content => {}
+        }
+        self.results.add(self.path, lines, self.rows);
+    }
+}
+
+impl Sink for Hits<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        let (output, matcher) = (self.results.query.output, self.matcher);
+        for (number, line) in (found.line_number().unwrap_or(0)..).zip(found.lines().map(text::without_ending)) {
+            self.lines += 1;
+            if output == Output::Content {
+                self.push(|name| {
+                    let focus = (line.len() > MAX_LINE_BYTES).then(|| matcher.find(line).ok()?).flatten();
+                    format!("{name}:{number}:{}", excerpt(line, focus.map_or(0, |at| at.start()), MAX_LINE_BYTES))
+                });
+            }
+        }
+        Ok(output != Output::Files)
+    }
+
+    fn context(&mut self, _: &Searcher, context: &SinkContext) -> io::Result<bool> {
+        let (number, line) = (context.line_number().unwrap_or(0), text::without_ending(context.bytes()));
+        self.push(|name| format!("{name}-{number}-{}", excerpt(line, 0, MAX_LINE_BYTES)));
+        Ok(true)
+    }
+
+    fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {
+        self.push(|_| SEPARATOR.into());
+        Ok(true)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.is_binary = true;
+        Ok(true)
+    }
+}

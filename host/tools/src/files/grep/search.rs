@@ -1,0 +1,123 @@
+//! Running a query over a file or a tree.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use grep_regex::RegexMatcher;
+use grep_searcher::{BinaryDetection, Searcher};
+use parking_lot::Mutex;
+use remit_sandbox::workspace::Target;
+use remit_sandbox::workspace::walk::{Entry, Kind};
+use tokio_util::sync::CancellationToken;
+
+use super::index::Index;
+use super::query::Query;
+use super::results::{Hits, Results};
+use crate::Call;
+use crate::files::look::Stoppable;
+
+/// A file smaller than this is read whole. The searcher looks this far for the NUL that marks a binary.
+const HEAD_BYTES: usize = 64 << 10;
+
+/// What the model is shown.
+pub(super) fn run(call: &Call, start: &Target, query: &Query, index: &Index) -> io::Result<String> {
+    let results = Results::new(query, start);
+    let search = Search { query, results: &results, cancel: &call.caller().cancel };
+    match start.open_file() {
+        Ok((file, _)) => {
+            let mut worker = Worker::new(query);
+            // As in ripgrep, a file that is named is searched even if it is binary.
+            worker.searcher.set_binary_detection(BinaryDetection::convert(0));
+            search.file(&mut worker, start.relative(), file.into_std(), None)?;
+        }
+        Err(error) if error.kind() == io::ErrorKind::IsADirectory => search.tree(call, start, index)?,
+        Err(error) => return Err(error),
+    }
+    Ok(results.into_text())
+}
+
+struct Search<'a> {
+    query: &'a Query,
+    results: &'a Results<'a>,
+    cancel: &'a CancellationToken,
+}
+
+/// What one thread reuses from file to file.
+struct Worker {
+    searcher: Searcher,
+    /// A clone, since threads that share one contend for its working space.
+    matcher: RegexMatcher,
+    buffer: Vec<u8>,
+    slots: Vec<u8>,
+}
+
+impl Worker {
+    fn new(query: &Query) -> Self {
+        Self { searcher: query.searcher(), matcher: query.matcher.clone(), buffer: vec![], slots: vec![] }
+    }
+}
+
+impl Search<'_> {
+    fn tree(&self, call: &Call, start: &Target, index: &Index) -> io::Result<()> {
+        let workers: Vec<Mutex<Option<Worker>>> = (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
+        let (uses_index, searched) = (index.serves(&self.query.needs), AtomicUsize::new(0));
+        let visit = |entry: &Entry| {
+            if entry.kind() != Kind::File || !self.query.admits(start, entry.path(), false) {
+                return None;
+            }
+            let verdict = uses_index.then(|| index.may_match(entry.stamp().ok()?, &self.query.needs));
+            if verdict == Some(Some(false)) {
+                return None;
+            }
+            searched.fetch_add(1, Ordering::Relaxed);
+            let mut worker = workers[rayon::current_thread_index().unwrap_or(0) % workers.len()].lock();
+            let worker = worker.get_or_insert_with(|| Worker::new(self.query));
+            let unsummarised = (verdict == Some(None)).then_some(index);
+            let failure = entry.open().and_then(|file| self.file(worker, entry.path(), file, unsummarised)).err();
+            failure.filter(|error| error.kind() != io::ErrorKind::NotFound)
+        };
+        let enters = |folder: &Path| self.query.admits(start, folder, true) && !self.cancel.is_cancelled();
+        let failures = call.workspace().walk(start).descending(enters).collect(visit)?;
+        self.results.note_failures(failures);
+        index.finish(searched.into_inner());
+        Ok(())
+    }
+
+    /// Searches `file`, and adds it to `index` if one is given.
+    fn file(&self, worker: &mut Worker, path: &Path, file: File, index: Option<&Index>) -> io::Result<()> {
+        let Worker { searcher, matcher, buffer, slots } = worker;
+        let summary = index.and_then(|index| Some((index, index.admits(&file)?)));
+        let room = summary.map_or(0, |(_, stamp)| stamp.size as usize + 1).max(HEAD_BYTES);
+        if buffer.len() < room {
+            buffer.resize(room, 0);
+        }
+        let mut source = Stoppable(file, self.cancel);
+        let length = fill(&mut source, &mut buffer[..room])?;
+        let head = &buffer[..length];
+        if let Some((index, stamp)) = summary.filter(|(_, stamp)| stamp.size == length as u64) {
+            index.add(stamp, head, slots);
+        }
+        let mut hits = Hits::new(self.results, path, matcher);
+        if length < HEAD_BYTES {
+            searcher.search_slice(&*matcher, head, &mut hits)?;
+        } else {
+            searcher.search_reader(&*matcher, head.chain(source), &mut hits)?;
+        }
+        hits.submit(searcher);
+        Ok(())
+    }
+}
+
+/// Reads until `buffer` is full or `source` ends, and returns how much it read.
+fn fill(source: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut length = 0;
+    while length < buffer.len() {
+        match source.read(&mut buffer[length..])? {
+            0 => break,
+            more => length += more,
+        }
+    }
+    Ok(length)
+}

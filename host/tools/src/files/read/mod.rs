@@ -1,0 +1,125 @@
+//! Read: a window of a file's lines, an image, or a folder's entries.
+
+mod large;
+mod window;
+
+use std::io::{self, Read as _};
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use remit_protocol::{Code, Content, ToolError, ToolOutcome, ToolSpec};
+use remit_sandbox::workspace::Target;
+use remit_sandbox::workspace::walk::{Entry, Kind};
+use serde::Deserialize;
+
+use super::seen::Seen;
+use super::{args, look, text};
+use crate::journal::MAX_FILE_BYTES;
+use crate::{Call, Caller, Tool};
+use window::{Span, Window};
+
+/// A larger file is not loaded: only the window is read.
+const MAX_LOADED_BYTES: u64 = 8 << 20;
+/// 5 MB in base64, which is the least that providers take.
+const MAX_IMAGE_BYTES: u64 = 3_750_000;
+
+pub(super) struct Read;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Args {
+    #[serde(alias = "file_path", alias = "filePath", alias = "file", alias = "absolute_path")]
+    path: String,
+    #[serde(default, deserialize_with = "args::loose", alias = "start_line")]
+    offset: Option<i64>,
+    #[serde(default, deserialize_with = "args::loose")]
+    limit: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for Read {
+    fn name(&self) -> &str {
+        "Read"
+    }
+
+    fn spec(&self, _: &Caller) -> ToolSpec {
+        ToolSpec::new(
+            self.name(),
+            "Read a file as numbered lines (up to 2000 a call), view an image, or list a folder. \
+             offset: first line, from 1; negative counts from the end.",
+            r#"{"type":"object","properties":{"path":{"type":"string"},"offset":{"type":"integer"},"limit":{"type":"integer"}},"required":["path"]}"#,
+        )
+    }
+
+    async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
+        let Args { path, offset, limit } = call.args()?;
+        let span = Span::new(offset, limit);
+        look::at(call, path, move |call, target| {
+            let read = match file(call, target, span) {
+                Err(error) if error.kind() == io::ErrorKind::IsADirectory => folder(call, target, span).map(Ok),
+                read => read,
+            };
+            read.map_err(|error| look::failure(call.workspace(), target, &error))?
+        })
+        .await
+    }
+}
+
+fn file(call: &Call, target: &Target, span: Span) -> io::Result<Result<ToolOutcome, ToolError>> {
+    let (file, metadata) = target.open_file()?;
+    let (file, size) = (file.into_std(), metadata.len());
+    let wanted = if size > MAX_LOADED_BYTES { 8 << 10 } else { MAX_LOADED_BYTES };
+    let mut bytes = Vec::with_capacity(size.min(wanted) as usize + 1);
+    (&file).take(wanted).read_to_end(&mut bytes)?;
+    let is_utf16 = text::utf16_of(&bytes).is_some();
+    if is_utf16 && size > MAX_LOADED_BYTES {
+        bytes = target.read(MAX_FILE_BYTES)?;
+    }
+    let (seen, decoded) = (call.caller().state::<Seen>(), text::decoded(&bytes).0);
+    let outcome = if let Some(media_type) = image_type(&bytes) {
+        if size > MAX_IMAGE_BYTES {
+            let message =
+                format!("{target} is an image of {size} bytes; the limit is {MAX_IMAGE_BYTES}. Shrink a copy.");
+            return Ok(Err(ToolError::new(Code::TooLarge, message)));
+        }
+        seen.note_all(target, blake3::hash(&bytes));
+        let mut outcome = ToolOutcome::ok(format!("{target}: {media_type}, {size} bytes"));
+        outcome.content.push(Content::Image { media_type: media_type.into(), data: BASE64_STANDARD.encode(&bytes) });
+        outcome
+    } else if text::is_binary(&decoded) {
+        ToolOutcome::ok(format!("{target} is a binary file of {size} bytes, and is not shown. Inspect it with Bash."))
+    } else if size > MAX_LOADED_BYTES && !is_utf16 {
+        ToolOutcome::ok(large::window(call, &file, span)?.into_text())
+    } else {
+        let window = Window::of(&decoded, span)?;
+        seen.note(target, blake3::hash(&bytes), window.shown.clone(), window.total.unwrap_or_default());
+        ToolOutcome::ok(window.into_text())
+    };
+    call.caller().activity().inspected.insert(target.to_string());
+    Ok(Ok(outcome))
+}
+
+/// By content, since a provider refuses an image whose declared type is wrong.
+fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] if text::is_binary(bytes) => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+fn folder(call: &Call, target: &Target, span: Span) -> io::Result<ToolOutcome> {
+    let mark = |entry: &Entry| {
+        Some(match entry.kind() {
+            Kind::Folder => "/".into(),
+            Kind::Link => format!(" -> {}", text::shown(&entry.read_link().ok()?)),
+            Kind::File | Kind::Other => String::new(),
+        })
+    };
+    let entries = call.workspace().walk(target).with_ignored().descending(|_| false).collect(mark)?;
+    let lines = entries.iter().map(|(path, mark)| format!("{}{mark}\n", text::shown(look::below(target, path))));
+    let window = Window::of(lines.collect::<String>().as_bytes(), span)?;
+    Ok(ToolOutcome::ok(format!("{target} is a folder:\n{}", window.into_text())))
+}

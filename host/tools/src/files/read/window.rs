@@ -1,0 +1,98 @@
+//! A run of numbered lines, and the note that says where it lies.
+
+use std::fmt::Write;
+use std::io::{self, BufRead, Read};
+use std::ops::Range;
+
+use crate::files::text::{self, BOM, counted};
+
+const MAX_LINES: usize = 2000;
+const MAX_BYTES: usize = 128_000;
+const MAX_LINE_BYTES: usize = 8000;
+
+/// The lines that were asked for.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    offset: i64,
+    limit: usize,
+}
+
+impl Span {
+    pub(super) fn new(offset: Option<i64>, limit: Option<usize>) -> Self {
+        Self { offset: offset.unwrap_or(1), limit: limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES) }
+    }
+
+    /// The first line, counted from 0. `None` if that depends on a total which is not known.
+    pub(super) fn first(self, total: Option<usize>) -> Option<usize> {
+        let distance = self.offset.unsigned_abs() as usize;
+        if self.offset < 0 { Some(total?.saturating_sub(distance)) } else { Some(distance.saturating_sub(1)) }
+    }
+}
+
+pub(super) struct Window {
+    text: String,
+    /// Counted from 0.
+    pub(super) shown: Range<usize>,
+    pub(super) total: Option<usize>,
+    has_more: bool,
+    has_crlf: bool,
+    is_lossy: bool,
+}
+
+impl Window {
+    pub(super) fn of(text: &[u8], span: Span) -> io::Result<Self> {
+        let total = text::count_lines(text);
+        let first = span.first(Some(total)).unwrap_or_default();
+        let start: usize = text::lines(text).take(first).map(<[u8]>::len).sum();
+        Self::read(&text[start..], first, span, Some(total))
+    }
+
+    /// `source` stands at the start of line `first`.
+    pub(super) fn read(mut source: impl BufRead, first: usize, span: Span, total: Option<usize>) -> io::Result<Self> {
+        let mut window =
+            Self { text: String::new(), shown: first..first, total, has_more: false, has_crlf: false, is_lossy: false };
+        let mut line = Vec::new();
+        while source.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
+            if window.shown.len() == span.limit || window.text.len() + line.len() > MAX_BYTES {
+                window.has_more = true;
+                break;
+            }
+            let rest = if line.ends_with(b"\n") { 0 } else { source.skip_until(b'\n')? };
+            window.push(&line, rest);
+            line.clear();
+        }
+        Ok(window)
+    }
+
+    /// `rest` is how many bytes of the line, its ending included, were not read.
+    fn push(&mut self, line: &[u8], rest: usize) {
+        let line = line.strip_prefix(BOM).filter(|_| self.shown.end == 0).unwrap_or(line);
+        let content = text::without_ending(line);
+        self.shown.end += 1;
+        self.has_crlf |= line.ends_with(b"\r\n");
+        self.is_lossy |= str::from_utf8(content).is_err_and(|error| rest == 0 || error.error_len().is_some());
+        let cut = if rest > 1 { format!("[… {rest} bytes cut; Grep shows any part]") } else { String::new() };
+        let _ = writeln!(self.text, "{}\t{}{cut}", self.shown.end, String::from_utf8_lossy(content));
+    }
+
+    pub(super) fn into_text(self) -> String {
+        let (first, last) = (self.shown.start + 1, self.shown.end);
+        let mut note = match self.total {
+            Some(0) => "Empty.".into(),
+            Some(total) if self.shown.len() == total => format!("{}.", counted(total, "line")),
+            Some(total) if self.shown.is_empty() => format!("No line {first}: the last is {total}."),
+            Some(total) => format!("Lines {first}-{last} of {total}."),
+            None => format!("Lines {first}-{last} of a file too large to count."),
+        };
+        if self.has_more {
+            note += &format!(" Continue with offset={}.", last + 1);
+        }
+        if self.has_crlf {
+            note += " Has CRLF line endings.";
+        }
+        if self.is_lossy {
+            note += " Not UTF-8: \u{fffd} stands for other bytes, so keep it out of edits.";
+        }
+        format!("{}[{note}]", self.text)
+    }
+}
