@@ -7,11 +7,12 @@ mod edit;
 mod glob;
 mod grep;
 mod look;
+mod preview;
 mod read;
 mod replace;
 mod rewrite;
 mod seen;
-mod text;
+pub(crate) mod text;
 mod write;
 
 use std::sync::Arc;
@@ -29,5 +30,6 @@ pub fn all() -> Vec<Arc<dyn Tool>> {
         Arc::new(grep::Grep::default()),
         Arc::new(edit::Edit),
         Arc::new(write::Write),
+        Arc::new(preview::BrowserPreview::default()),
     ]
 }

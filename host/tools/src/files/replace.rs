@@ -15,6 +15,8 @@ use rustix::fs::{AtFlags, Gid, Mode, Uid};
 pub enum New {
     /// A file with these bytes. It keeps the mode of the file that it replaces.
     Bytes(Vec<u8>),
+    /// A file with these bytes and permission bits.
+    BytesAndMode(Vec<u8>, u32),
     /// A copy of a file.
     Copy {
         /// Opens the original. It is called late, so that a long list of changes holds no file open.
@@ -53,6 +55,7 @@ pub(crate) fn replace_if<E: From<io::Error>>(
     let place = Place { folder: &folder, name, old };
     match new {
         New::Bytes(bytes) => place.put_file(None, |file| file.write_all(&bytes), proceed),
+        New::BytesAndMode(bytes, mode) => place.put_file(Some(mode), |file| file.write_all(&bytes), proceed),
         New::Copy { open, mode } => place.put_file(Some(mode), |file| io::copy(&mut open()?, file).map(drop), proceed),
         New::Link(link) => proceed(None).and_then(|()| Ok(place.put_link(link)?)),
         New::Folder { mode } => proceed(None).and_then(|()| Ok(place.put_folder(mode)?)),

@@ -46,6 +46,17 @@ pub(super) enum Cause {
     },
 }
 
+impl Cause {
+    /// The step that this one reverses as a whole.
+    pub(super) fn reverses(self) -> Option<u64> {
+        match self {
+            Self::Prompt => None,
+            Self::Undo { of } => of,
+            Self::Redo { of } => Some(of),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Transition {
     pub(super) agent: String,
@@ -124,8 +135,9 @@ impl Store {
         let mut bytes = 0;
         for (age, &number) in numbers.iter().rev().enumerate() {
             bytes += self.0.metadata(name(number, "pack")).map_or(0, |pack| pack.len());
-            let is_source = matches!(cause, Cause::Undo { of: Some(of) } | Cause::Redo { of } if of == number);
-            if (bytes > MAX_STEP_BYTES || age + 1 >= MAX_STEPS) && !is_source {
+            // An undo still needs the steps that it reverses.
+            let is_needed = cause.reverses() == Some(number) || cause == Cause::Undo { of: None };
+            if (bytes > MAX_STEP_BYTES || age + 1 >= MAX_STEPS) && !is_needed {
                 self.remove(number, &["jsonl", "pack", "base-index", "base-pack"]);
             }
         }

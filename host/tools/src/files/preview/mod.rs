@@ -1,0 +1,57 @@
+//! BrowserPreview: a workspace page and its assets, served on loopback for the user to look at.
+
+mod server;
+mod site;
+
+use async_trait::async_trait;
+use remit_protocol::{Code, ToolError, ToolOutcome, ToolSpec};
+use remit_sandbox::workspace::Target;
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+use super::look;
+use crate::{Call, Caller, Tool};
+use server::Server;
+
+/// The server starts with the first call and stops with the session, so a delegate's page outlives the delegate.
+#[derive(Default)]
+pub(super) struct BrowserPreview(OnceCell<Server>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Args {
+    #[serde(alias = "file_path", alias = "filePath", alias = "file")]
+    path: String,
+}
+
+#[async_trait]
+impl Tool for BrowserPreview {
+    fn name(&self) -> &str {
+        "BrowserPreview"
+    }
+
+    fn spec(&self, _: &Caller) -> ToolSpec {
+        ToolSpec::new(
+            self.name(),
+            "Give the user a link to view a workspace HTML page, with local assets only.",
+            r#"{"type":"object","properties":{"path":{"type":"string"}},"required":["path"]}"#,
+        )
+    }
+
+    async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
+        let Args { path } = call.args()?;
+        let page = call.blocking(move |call| page(call, &path)).await?;
+        let unavailable = |error| ToolError::new(Code::Unavailable, format!("Cannot serve on loopback: {error}"));
+        let server = self.0.get_or_try_init(|| Server::start(call.workspace().clone())).await.map_err(unavailable)?;
+        let url = server.site().publish(&page).map_err(unavailable)?;
+        let mut outcome = ToolOutcome::ok(format!("The user can open {page} at {url} while this session lasts."));
+        outcome.details.url = Some(url);
+        Ok(outcome)
+    }
+}
+
+fn page(call: &Call, path: &str) -> Result<Target, ToolError> {
+    let page = site::servable(call.workspace(), path.as_ref())?;
+    page.open_file().map_err(|error| look::failure(call.workspace(), &page, &error))?;
+    Ok(page)
+}

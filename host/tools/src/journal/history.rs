@@ -1,0 +1,86 @@
+//! Reading the store: which steps still stand, and what they did to each path.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::PathBuf;
+
+use super::state::State;
+use super::store::{Cause, Extent, Record, Store, Transition};
+
+/// One step's log.
+pub(super) struct Logged {
+    pub(super) number: u64,
+    pub(super) cause: Cause,
+    /// When it began, in seconds since 1970.
+    pub(super) time: u64,
+    pub(super) records: Vec<Record>,
+    pub(super) is_reversed: bool,
+}
+
+impl Logged {
+    pub(super) fn is_standing_prompt(&self) -> bool {
+        self.cause == Cause::Prompt && !self.is_reversed
+    }
+}
+
+/// The steps, oldest first.
+pub(super) fn steps(store: &Store) -> io::Result<Vec<Logged>> {
+    let (mut steps, mut reversed) = (Vec::new(), HashSet::new());
+    for number in store.numbers()?.into_iter().rev() {
+        let records = store.records(number)?;
+        let Some(&Record::Begin { cause, time, .. }) = records.first() else { continue };
+        let is_reversed = reversed.contains(&number);
+        // A reversal that was cut short reverses nothing, so that running it again completes it.
+        if !is_reversed && matches!(records.last(), Some(Record::End)) {
+            reversed.extend(cause.reverses());
+        }
+        steps.push(Logged { number, cause, time, records, is_reversed });
+    }
+    steps.reverse();
+    Ok(steps)
+}
+
+/// All that some steps did to one path.
+pub(super) struct Span {
+    pub(super) origin: State,
+    /// The step whose pack holds the origin's content, and where.
+    pub(super) kept: Option<(u64, Extent)>,
+    /// Every state that they left it in. Going back from any of these loses nobody else's work.
+    pub(super) states: HashSet<State>,
+    /// Whether a direct command, or anybody else, had a hand in it.
+    pub(super) is_mixed: bool,
+    follows_baseline: bool,
+}
+
+impl Span {
+    fn new(step: u64, first: &Transition, follows_baseline: bool) -> Self {
+        let (origin, kept) = (first.before.clone(), first.kept.map(|extent| (step, extent)));
+        Self { states: [origin.clone()].into(), origin, kept, is_mixed: false, follows_baseline }
+    }
+}
+
+/// The spans of `steps`, or of one agent's part in them. A folder comes before what it holds.
+pub(super) fn spans(steps: &[&Logged], agent: Option<&str>) -> BTreeMap<PathBuf, Span> {
+    let mut spans = BTreeMap::<PathBuf, Span>::new();
+    for step in steps {
+        let mut follows_baseline = false;
+        for record in &step.records {
+            follows_baseline |= matches!(record, Record::Baseline { .. });
+            let (Record::Change(change) | Record::Found(change)) = record else { continue };
+            let is_found = matches!(record, Record::Found(_));
+            if agent.is_some_and(|agent| is_found || agent != change.agent) {
+                continue;
+            }
+            let fresh = || Span::new(step.number, change, follows_baseline);
+            let span = spans.entry(change.path.0.clone()).or_insert_with(fresh);
+            span.is_mixed |= is_found || !span.states.contains(&change.before);
+            // The baseline is older than the changes that were logged after it was taken.
+            if is_found && span.follows_baseline {
+                let Span { origin, kept, .. } = fresh();
+                (span.origin, span.kept) = (origin, kept);
+            }
+            span.states.insert(change.after.clone());
+        }
+    }
+    spans
+}

@@ -1,0 +1,263 @@
+//! Going back: choosing what to reverse, checking each path, and writing the old state as a step of its own.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rayon::prelude::*;
+use remit_sandbox::Workspace;
+use remit_sandbox::workspace::walk::{Kind, Stamp};
+
+use super::history::{self, Logged, Span};
+use super::plan::{Action, Item, Plan, Status};
+use super::state::{Seen, State};
+use super::store::{Cause, Record, Store};
+use super::write::{Entry, Known, WriteError, logged_replace, logged_target};
+use super::{Active, Journal, MAX_STEP_BYTES, recover};
+use crate::MAIN_AGENT;
+use crate::files::{New, diff, text};
+
+const MAX_DIFF_BYTES: usize = 1 << 20;
+
+/// What to roll back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selection {
+    /// The latest prompt that changed something and is not undone.
+    Last,
+    /// The prompt with this [`Prompt::number`], or what an earlier undo left of it.
+    Prompt(u64),
+    /// All that the agent with this id did.
+    Agent(String),
+    /// The latest undo.
+    Redo,
+}
+
+/// What to do about changes that may be the user's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unconfirmed {
+    /// The user agreed to roll them back.
+    Include,
+    /// Leave them as they are.
+    Leave,
+}
+
+/// A prompt that changed something and is not undone.
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    /// Its number in the store. Undos take numbers too.
+    pub number: u64,
+    /// When its first change was made.
+    pub time: SystemTime,
+    /// How many paths it changed.
+    pub paths: usize,
+    /// The ids of the agents that changed them.
+    pub agents: BTreeSet<String>,
+}
+
+/// An undo that could not be planned or begun.
+#[derive(Debug, thiserror::Error)]
+pub enum UndoError {
+    /// The selection covers no change.
+    #[error("{0}")]
+    Nothing(String),
+    /// A prompt is still at work.
+    #[error("a prompt of this session is still running; undo once it has ended")]
+    Busy,
+    /// The store cannot be read or written.
+    #[error("the undo store cannot be used: {0}")]
+    Store(#[from] io::Error),
+}
+
+impl Journal {
+    /// The prompts that can be undone, oldest first. This blocks, as do the methods below.
+    pub fn prompts(&self, workspace: &Workspace) -> Result<Vec<Prompt>, UndoError> {
+        let Some(store) = self.existing(workspace)? else { return Ok(vec![]) };
+        let prompt = |step: &Logged| Prompt {
+            number: step.number,
+            time: SystemTime::UNIX_EPOCH + Duration::from_secs(step.time.min(u32::MAX.into())),
+            paths: history::spans(&[step], None).len(),
+            agents: agents_in([step]),
+        };
+        Ok(history::steps(&store)?.iter().filter(|step| step.is_standing_prompt()).map(prompt).collect())
+    }
+
+    /// What rolling back `selection` would do. The workspace is not changed.
+    pub fn preview(&self, workspace: &Workspace, selection: &Selection) -> Result<Plan, UndoError> {
+        let steps = self.existing(workspace)?.map_or(Ok(vec![]), |store| history::steps(&store))?;
+        let prompts = || steps.iter().filter(|step| step.is_standing_prompt());
+        let of_prompt = |step: &Logged| {
+            plan(workspace, &[step], None, format!("prompt {}", step.number), Cause::Undo { of: Some(step.number) })
+        };
+        let of_undo =
+            |step: &Logged| plan(workspace, &[step], None, "the last undo".into(), Cause::Redo { of: step.number });
+        let (plan, otherwise) = match selection {
+            Selection::Last => (prompts().rev().find_map(of_prompt), "nothing to undo in this session".into()),
+            Selection::Prompt(number) => {
+                let chosen = steps.iter().find(|step| step.number == *number && step.cause == Cause::Prompt);
+                (chosen.and_then(of_prompt), format!("nothing to undo in prompt {number}"))
+            }
+            Selection::Agent(id) => {
+                let (steps, subject) = (Vec::from_iter(prompts()), format!("the work of {id}"));
+                let known = Vec::from_iter(agents_in(prompts())).join(", ");
+                let known = if known.is_empty() { "no agent" } else { &known };
+                let otherwise = format!("nothing to undo for {id}; changes are recorded for {known}");
+                (plan(workspace, &steps, Some(id), subject, Cause::Undo { of: None }), otherwise)
+            }
+            Selection::Redo => {
+                let mut undos =
+                    steps.iter().rev().filter(|step| !step.is_reversed && matches!(step.cause, Cause::Undo { .. }));
+                (undos.find_map(of_undo), "nothing to redo in this session".into())
+            }
+        };
+        plan.ok_or(UndoError::Nothing(otherwise))
+    }
+
+    /// The changes that `plan` would roll back, as a unified diff from the old content to the present. It is cut at
+    /// 1 MiB, and holds the files' own text, so pass it through [`visible`](remit_protocol::text::visible).
+    pub fn diff(&self, plan: &Plan) -> Result<String, UndoError> {
+        let store = self.store()?;
+        let mut out = String::new();
+        for item in &plan.items {
+            let seen = Seen::at(&item.target)?;
+            let sides = (text_of(&item.goal, || kept(&store, item)), text_of(&seen.state, || seen.bytes));
+            out += &match sides {
+                _ if matches!(item.status, Status::Failed(_)) => continue,
+                (Some(None), Some(None)) => continue,
+                (Some(old), Some(new)) if old == new => format!("Mode of {} changed\n", item.path),
+                (Some(old), Some(new)) => diff::unified(&item.path, old.as_deref(), new.as_deref(), MAX_DIFF_BYTES),
+                _ => format!("{} changed, and is too large to compare\n", item.path),
+            };
+            if out.len() > MAX_DIFF_BYTES {
+                break;
+            }
+        }
+        Ok(diff::cut(&out, MAX_DIFF_BYTES))
+    }
+
+    /// Carries out `plan`, and returns it with what became of each path. A path that has changed since it was made
+    /// is a conflict. The undo is itself recorded, for [`Selection::Redo`].
+    pub fn undo(&self, workspace: &Workspace, mut plan: Plan, unconfirmed: Unconfirmed) -> Result<Plan, UndoError> {
+        let store = self.store()?;
+        if !recover(workspace, &store)? {
+            return Err(UndoError::Busy);
+        }
+        let is_due = |item: &&mut Item| {
+            item.status == Status::Ready || (item.status == Status::Unconfirmed && unconfirmed == Unconfirmed::Include)
+        };
+        // First what makes room, from the inside out; then the rest, from the outside in.
+        let (clearing, building): (Vec<_>, Vec<_>) = plan.items.iter_mut().filter(is_due).partition(|item| {
+            item.goal == State::Absent
+                || (!item.goal.is_folder() && item.found.is_some_and(|now| now.kind() == Kind::Folder))
+        });
+        if clearing.is_empty() && building.is_empty() {
+            return Ok(plan);
+        }
+        let mut active = Active::begin(store, plan.cause)?;
+        for item in clearing.into_iter().rev().chain(building) {
+            item.status = restore(workspace, &mut active, item);
+        }
+        // While changes are left for the user to confirm, the next undo must choose the same step.
+        if !plan.needs_confirmation() {
+            active.step.append(&[Record::End])?;
+        }
+        Ok(plan)
+    }
+
+    fn store(&self) -> io::Result<Store> {
+        Store::open(self.folder.as_deref().ok_or(io::ErrorKind::NotFound)?)
+    }
+
+    /// The store, if anything was ever recorded, with a prompt that was cut short brought to its end.
+    fn existing(&self, workspace: &Workspace) -> io::Result<Option<Store>> {
+        match self.store() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            store => store.and_then(|store| recover(workspace, &store).map(|_| Some(store))),
+        }
+    }
+}
+
+fn agents_in<'a>(steps: impl IntoIterator<Item = &'a Logged>) -> BTreeSet<String> {
+    let agent = |record: &Record| match record {
+        Record::Change(change) | Record::Found(change) => Some(change.agent.clone()),
+        _ => None,
+    };
+    steps.into_iter().flat_map(|step| &step.records).filter_map(agent).collect()
+}
+
+/// `None` if every path already holds what it held before.
+fn plan(workspace: &Workspace, steps: &[&Logged], agent: Option<&str>, subject: String, cause: Cause) -> Option<Plan> {
+    let spans = history::spans(steps, agent).into_par_iter();
+    let mut items: Vec<_> = spans.filter_map(|(path, span)| item(workspace, &path, span, agent.is_some())).collect();
+    // What an undo replaces must fit in the store too, or the undo could not be undone.
+    let mut room = MAX_STEP_BYTES;
+    for item in items.iter_mut().filter(|item| matches!(item.status, Status::Ready | Status::Unconfirmed)) {
+        match room.checked_sub(item.found.filter(|now| now.kind() == Kind::File).map_or(0, |now| now.size)) {
+            Some(left) => room = left,
+            None => item.status = Status::NotUndoable,
+        }
+    }
+    let mut records = steps.iter().flat_map(|step| &step.records);
+    let misses_commands = agent.is_none() && records.any(|record| matches!(record, Record::NoBaseline));
+    (!items.is_empty() || misses_commands).then_some(Plan { subject, items, misses_commands, cause })
+}
+
+fn item(workspace: &Workspace, path: &Path, span: Span, is_for_one_agent: bool) -> Option<Item> {
+    let target = logged_target(workspace, path).ok()?;
+    let looked = workspace.to_write(&target).map_err(io::Error::other).and_then(|_| Seen::at(&target));
+    let (found, state) = looked.as_ref().map_or((None, &State::Absent), |seen| (seen.stamp, &seen.state));
+    let is_lost = |state: &State| matches!(state, State::Unread { .. });
+    let status = match &looked {
+        Err(error) => Status::Failed(error.to_string()),
+        Ok(_) if *state == span.origin => return None,
+        Ok(_) if !span.states.contains(state) || (span.is_mixed && is_for_one_agent) => Status::Conflict,
+        Ok(_) if is_lost(state) || is_lost(&span.origin) => Status::NotUndoable,
+        Ok(_) if matches!(span.origin, State::File { .. }) && span.kept.is_none() => Status::NotUndoable,
+        Ok(_) if span.is_mixed => Status::Unconfirmed,
+        Ok(_) => Status::Ready,
+    };
+    let (action, subject) = match (&span.origin, state) {
+        (State::Absent, _) => (Action::Delete, state),
+        (origin, State::Absent) => (Action::Recreate, origin),
+        (origin, _) => (Action::Restore, origin),
+    };
+    let path = text::shown(path) + if subject.is_folder() { "/" } else { "" };
+    Some(Item { path, action, status, target, found, goal: span.origin, kept: span.kept })
+}
+
+/// The content that `item` goes back to, if the store has it unharmed.
+fn kept(store: &Store, item: &Item) -> Option<Vec<u8>> {
+    let (State::File { hash, .. }, Some((step, extent))) = (&item.goal, item.kept) else { return None };
+    extent.read(&store.pack(step).ok()?, hash)
+}
+
+/// One side of a diff: `Some(None)` where there is no file, and `None` where its content is not to be had.
+fn text_of(state: &State, content: impl FnOnce() -> Option<Vec<u8>>) -> Option<Option<Vec<u8>>> {
+    match state {
+        State::Absent | State::Folder { .. } => Some(None),
+        State::Link { to } => Some(Some(format!("link to {}\n", text::shown(&to.0)).into_bytes())),
+        State::File { .. } | State::Unread { .. } => content().map(Some),
+    }
+}
+
+fn restore(workspace: &Workspace, active: &mut Active, item: &Item) -> Status {
+    let new = match (&item.goal, kept(&active.store, item)) {
+        (State::Absent, _) => New::Absent,
+        (State::Folder { mode }, _) => New::Folder { mode: *mode },
+        (State::Link { to }, _) => New::Link(to.0.clone()),
+        (State::File { mode, .. }, Some(bytes)) => New::BytesAndMode(bytes, *mode),
+        (State::File { .. } | State::Unread { .. }, _) => return Status::Failed("the store's copy is damaged".into()),
+    };
+    // A folder's stamp moves with its entries, which this undo changes too.
+    let is_folder = |stamp: Option<_>| stamp.as_ref().map(Stamp::kind) == Some(Kind::Folder);
+    let is_expected = |found| found == item.found || (is_folder(found) && is_folder(item.found));
+    let log = |entries: Vec<Entry>| active.log(MAIN_AGENT, entries);
+    match logged_replace(workspace, &item.target, new, Known::default(), is_expected, log) {
+        Ok(()) => Status::Done,
+        Err(WriteError::Conflict) => Status::Conflict,
+        Err(WriteError::Io(error)) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {
+            if item.goal == State::Absent { Status::InUse } else { Status::Conflict }
+        }
+        Err(WriteError::Io(error)) => Status::Failed(error.to_string()),
+    }
+}

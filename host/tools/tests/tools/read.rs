@@ -1,0 +1,143 @@
+use std::fs::File;
+use std::io::Write;
+
+use remit_protocol::{Code, Content};
+use serde_json::json;
+
+use crate::support::{Session, assert_holds, let_stamps_settle, utf16};
+
+fn numbered(count: usize) -> String {
+    (1..=count).map(|number| format!("line {number}\n")).collect()
+}
+
+#[test]
+fn lines_are_numbered_and_the_total_is_given() {
+    let session = Session::new(&[("a.txt", "one\ntwo"), ("empty", "")]);
+    assert_eq!(session.ok("Read", json!({"path": "a.txt"})), "1\tone\n2\ttwo\n[2 lines.]");
+    assert_eq!(session.ok("Read", json!({"path": "empty"})), "[Empty.]");
+    assert_eq!(session.ok("Read", json!({"path": "a.txt", "offset": 9})), "[No line 9: the last is 2.]");
+    assert_eq!(session.ok("Read", json!({"path": "a.txt", "offset": -1})), "2\ttwo\n[Lines 2-2 of 2.]");
+    assert_eq!(Vec::from_iter(&session.main.activity().inspected), ["a.txt", "empty"]);
+}
+
+#[test]
+fn a_window_ends_at_2000_lines_or_128_kb_and_says_how_to_continue() {
+    let session = Session::new(&[("long", &numbered(2500)), ("wide", &format!("{}\n", "x".repeat(999)).repeat(500))]);
+    assert!(
+        session
+            .ok("Read", json!({"path": "long"}))
+            .ends_with("line 2000\n[Lines 1-2000 of 2500. Continue with offset=2001.]")
+    );
+    assert!(session.ok("Read", json!({"path": "long", "offset": 2001})).ends_with("[Lines 2001-2500 of 2500.]"));
+    let wide = session.ok("Read", json!({"path": "wide", "limit": 1_000_000}));
+    assert!(wide.len() < 128_100 && wide.ends_with("[Lines 1-127 of 500. Continue with offset=128.]"));
+}
+
+#[test]
+fn a_very_long_line_is_cut_and_says_so() {
+    let session = Session::new(&[("min.js", &format!("{}\nnext\n", "é".repeat(50_000)))]);
+    let text = session.ok("Read", json!({"path": "min.js"}));
+    assert!(
+        text.len() < 9000 && text.ends_with("é[… 92001 bytes cut; Grep shows any part]\n2\tnext\n[2 lines.]"),
+        "{text}"
+    );
+}
+
+#[test]
+fn text_is_shown_however_it_was_saved() {
+    let session = Session::new(&[("dos", "\u{feff}één\r\ntwee\r\n")]);
+    session.put("little", utf16("één\ntwee\n", u16::to_le_bytes));
+    session.put("big", utf16("één\ntwee\n", u16::to_be_bytes));
+    session.put("latin", b"caf\xe9\n");
+    assert_eq!(session.ok("Read", json!({"path": "dos"})), "1\téén\n2\ttwee\n[2 lines. Has CRLF line endings.]");
+    for path in ["little", "big"] {
+        assert_eq!(session.ok("Read", json!({"path": path})), "1\téén\n2\ttwee\n[2 lines.]");
+    }
+    assert_holds(&session.ok("Read", json!({"path": "latin"})), "1\tcaf\u{fffd}\n[1 line. Not UTF-8");
+}
+
+#[test]
+fn an_image_goes_to_the_model_and_another_binary_does_not() {
+    let session = Session::new(&[("text.png", "not an image\n"), ("a.out", "\x7fELF\0\0")]);
+    session.put("picture.jpg", b"\x89PNG\r\n\x1a\n\0");
+    let image = Content::Image { media_type: "image/png".into(), data: "iVBORw0KGgoA".into() };
+    assert_eq!(session.call("Read", json!({"path": "picture.jpg"})).content[1], image);
+    assert_holds(&session.ok("Read", json!({"path": "text.png"})), "1\tnot an image");
+    assert_holds(&session.ok("Read", json!({"path": "a.out"})), "a.out is a binary file of 6 bytes");
+    File::options().write(true).open(session.path("picture.jpg")).unwrap().set_len(4_000_000).unwrap();
+    session.ends(Code::TooLarge, "Read", json!({"path": "picture.jpg"}));
+}
+
+#[test]
+fn a_folder_is_listed_without_its_secrets() {
+    let session = Session::new(&[("src/a.rs", ""), ("b.txt", ""), (".env", "KEY=1"), ("host-data/log", "")]);
+    session.link("latest", "b.txt");
+    let listing = session.ok("Read", json!({"path": "."}));
+    assert_eq!(listing, ". is a folder:\n1\tb.txt\n2\tlatest -> b.txt\n3\tsrc/\n[3 lines.]");
+}
+
+#[test]
+fn a_missing_file_gets_near_names() {
+    let session =
+        Session::new(&[("src/parser.rs", ""), ("README.md", ""), ("lib/deep/util.py", ""), (".env.local", "")]);
+    let missing = |path: &str| session.ends(Code::NotFound, "Read", json!({"path": path}));
+    assert_holds(&missing("src/praser.rs"), "Near names: src/parser.rs");
+    assert_holds(&missing("readme.md"), "Near names: README.md");
+    assert_holds(&missing("nowhere/util.py"), "Near names: lib/deep/util.py");
+    assert_eq!(missing("env.local"), "env.local does not exist. Find it with Glob.");
+}
+
+#[test]
+fn absolute_paths_work_also_through_a_link_to_the_workspace() {
+    let real = Session::new(&[("a.txt", "one\n")]);
+    let link = real.base.join("link");
+    std::os::unix::fs::symlink(&real.root, &link).unwrap();
+    let session = Session::at(&link);
+    for path in [link.join("a.txt"), real.path("a.txt")] {
+        assert_holds(&session.ok("Read", json!({"path": path})), "1\tone");
+    }
+}
+
+#[test]
+fn secrets_are_denied_and_the_outside_is_asked_for() {
+    let session = Session::new(&[(".env", "KEY=1"), ("../work-other/a", "outside")]);
+    session.link("alias", ".env");
+    session.link("out", "../work-other/a");
+    session.ends(Code::Denied, "Read", json!({"path": "alias"}));
+    session.ends(Code::NeedsApproval, "Read", json!({"path": "out"}));
+    session.ends(Code::NeedsApproval, "Grep", json!({"pattern": "o", "path": "../work-other"}));
+    session.ends(Code::NeedsApproval, "Glob", json!({"pattern": "../work-other/*"}));
+}
+
+#[test]
+fn a_fifo_is_refused_at_once_by_every_tool() {
+    let session = Session::new(&[]);
+    assert!(std::process::Command::new("mkfifo").arg(session.path("pipe")).status().unwrap().success());
+    assert_holds(&session.ends(Code::Failed, "Read", json!({"path": "pipe"})), "not a regular file");
+    session.ends(Code::Failed, "Grep", json!({"pattern": "a", "path": "pipe"}));
+    session.ends(Code::Failed, "Write", json!({"path": "pipe", "content": "a"}));
+    assert_eq!(session.ok("Grep", json!({"pattern": "a"})), "No matches.");
+}
+
+#[test]
+fn any_window_of_a_file_too_large_to_load_is_right_also_after_it_grows() {
+    let line = |number: usize| format!("{number:0>999}\n");
+    let session = Session::new(&[("log", &(1..=9000).map(line).collect::<String>())]);
+    let_stamps_settle();
+    for offset in [1, 263, 264, 4500, 9000] {
+        let text = session.ok("Read", json!({"path": "log", "offset": offset, "limit": 1}));
+        assert!(text.starts_with(&format!("{offset}\t{}[Lines {offset}-{offset} of 9000.", line(offset))), "{text}");
+    }
+    File::options().append(true).open(session.path("log")).unwrap().write_all(b"tail").unwrap();
+    assert_eq!(session.ok("Read", json!({"path": "log", "offset": -1})), "9001\ttail\n[Lines 9001-9001 of 9001.]");
+}
+
+#[test]
+fn a_10_gb_log_gives_its_window_without_being_counted() {
+    let session = Session::new(&[("log", &numbered(5000))]);
+    File::options().write(true).open(session.path("log")).unwrap().set_len(10 << 30).unwrap();
+    let text = session.ok("Read", json!({"path": "log", "limit": 1}));
+    assert_eq!(text, "1\tline 1\n[Lines 1-1 of a file too large to count. Continue with offset=2.]");
+    session.ends(Code::TooLarge, "Read", json!({"path": "log", "offset": -5}));
+    session.ends(Code::TooLarge, "Edit", crate::support::edit("log", "line 1\n", ""));
+}
