@@ -1,1 +1,16 @@
-//! Remit's WASM component host: model providers and tool plugins.
+//! Remit's WASM component host. A [`Runtime`] turns configuration into model providers and tools, whose components it
+//! loads on first use and runs with no files, environment or sockets, and with bounded memory, time and output.
+
+mod adapter;
+mod error;
+mod http;
+mod provider;
+mod runtime;
+mod wasm;
+
+pub use adapter::{Adapter, Auth, Decoded, Description, HttpRequest};
+pub use error::PluginError;
+pub use provider::{ModelConfig, PriceConfig, ProviderConfig, default_aliases, default_model, key_variables};
+pub use runtime::Runtime;
+pub use secrecy::SecretString;
+pub use wasm::{Notify, Source};

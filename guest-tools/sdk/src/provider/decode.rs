@@ -1,0 +1,113 @@
+//! From the bytes of a response to events.
+
+use std::num::NonZeroUsize;
+
+use serde::Deserialize;
+use sse_core::SseEvent;
+
+use super::{Event, Failure, FailureKind, ToolCall};
+
+/// Reads the body of one successful response. For server-sent events, use [`Sse`].
+pub trait Decoder {
+    /// Reads the next piece, which may start or stop anywhere.
+    fn feed(&mut self, chunk: &[u8], events: &mut Events) -> Result<(), Failure>;
+
+    /// The body has ended, and no event has finished the reply.
+    fn end(&mut self, _events: &mut Events) {}
+}
+
+/// The events of one call into the adapter. Neighbouring text is joined, so that it crosses to the host in one piece.
+#[derive(Default)]
+pub struct Events(Vec<Event>);
+
+impl Events {
+    /// Adds any event.
+    pub fn push(&mut self, event: Event) {
+        self.0.push(event);
+    }
+
+    /// Adds visible text.
+    pub fn text(&mut self, more: &str) {
+        match self.0.last_mut() {
+            _ if more.is_empty() => {}
+            Some(Event::Text(text)) => text.push_str(more),
+            _ => self.push(Event::Text(more.into())),
+        }
+    }
+
+    /// Adds reasoning.
+    pub fn reasoning(&mut self, more: &str) {
+        match self.0.last_mut() {
+            _ if more.is_empty() => {}
+            Some(Event::Reasoning(text)) => text.push_str(more),
+            _ => self.push(Event::Reasoning(more.into())),
+        }
+    }
+}
+
+impl From<Events> for Vec<Event> {
+    fn from(events: Events) -> Self {
+        events.0
+    }
+}
+
+impl ToolCall {
+    /// A call whose arguments are still to come.
+    pub fn named(id: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: String::new(), opaque: None }
+    }
+}
+
+/// Reads a stream of server-sent events, one whole event at a time.
+pub trait SseDecoder {
+    /// Reads the `data` of one event.
+    fn data(&mut self, data: &str, events: &mut Events) -> Result<(), Failure>;
+
+    /// The stream has ended, and no event has finished the reply.
+    fn end(&mut self, _events: &mut Events) {}
+}
+
+/// The [`Decoder`] that splits a body into server-sent events for `D`.
+pub struct Sse<D> {
+    framing: sse_core::SseDecoder,
+    inner: D,
+}
+
+impl<D: Default> Default for Sse<D> {
+    fn default() -> Self {
+        // The host already bounds the body and this instance's memory.
+        Self { framing: sse_core::SseDecoder::with_limit(NonZeroUsize::MAX), inner: D::default() }
+    }
+}
+
+impl<D: SseDecoder> Decoder for Sse<D> {
+    fn feed(&mut self, mut chunk: &[u8], events: &mut Events) -> Result<(), Failure> {
+        while let Some(event) = self.framing.next(&mut chunk) {
+            if let Ok(SseEvent::Message(message)) = event
+                && !message.data.trim().is_empty()
+            {
+                self.inner.data(&message.data, events)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, events: &mut Events) {
+        // Some servers leave out the last blank line. If what is left is unreadable, the stream was cut.
+        match self.feed(b"\n\n", events) {
+            Ok(()) => self.inner.end(events),
+            Err(failure) if failure.message.starts_with(UNREADABLE) => {}
+            Err(failure) => events.push(Event::Failure(failure)),
+        }
+    }
+}
+
+const UNREADABLE: &str = "the reply is unreadable";
+
+/// Parses the JSON of one event.
+pub fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Failure> {
+    serde_json::from_str(data).map_err(|error| {
+        let start = &data[..data.floor_char_boundary(200)];
+        Failure::new(FailureKind::Server, format!("{UNREADABLE} ({error}): {start}"))
+    })
+}

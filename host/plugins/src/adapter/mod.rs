@@ -1,0 +1,211 @@
+//! A provider component, seen from the host: a conversation goes in, and a cleared request or a bounded reply comes out.
+
+mod abi;
+mod history;
+mod reply;
+mod rules;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use remit_protocol::{ModelInfo, Progress, ProviderError, Request};
+
+pub use abi::{Auth, Description};
+use reply::Assembly;
+pub use reply::Decoded;
+pub use rules::HttpRequest;
+
+use crate::error::quoted;
+use crate::wasm::{Budget, Guest, Loaded, World};
+use crate::{Notify, PluginError, Runtime, Source};
+
+const WORLD: World = World { name: "provider", export: "codec", link: |_| Ok(()) };
+/// The names of the adapters that are compiled in.
+pub(crate) const BUNDLED: [&str; 2] = ["openai-chat", "anthropic"];
+/// How long an adapter may work on one request, unless the provider's configuration says otherwise.
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+pub(crate) type OnProgress<'a> = dyn for<'p> FnMut(Progress<'p>) + Send + 'a;
+
+/// A loaded provider component. Its methods work offline, for tests and tools; [`Runtime::provider`] puts one to use.
+pub struct Adapter {
+    loaded: Arc<Loaded>,
+    description: Description,
+}
+
+impl Runtime {
+    /// Loads the adapter at `source` and asks it to describe itself.
+    pub async fn adapter(&self, source: &Source, notify: &mut Notify<'_>) -> Result<Adapter, PluginError> {
+        Ok(Adapter::start(self, source, TIME_LIMIT, notify).await?.0)
+    }
+}
+
+impl Adapter {
+    /// The adapter, and the instance that described it, which has seen no conversation.
+    pub(crate) async fn start(
+        runtime: &Runtime,
+        source: &Source,
+        time_limit: Duration,
+        notify: &mut Notify<'_>,
+    ) -> Result<(Self, Guest), PluginError> {
+        let loaded = runtime.loader.load(source, WORLD, notify).await?;
+        let budget = &mut Budget::new(time_limit);
+        let mut guest = Guest::new(&loaded, budget).await?;
+        let (description,) = guest.call("describe", (), budget).await?;
+        let adapter = Self { loaded, description };
+        rules::check_description(&adapter.description).map_err(|rule| adapter.broke(&rule))?;
+        Ok((adapter, guest))
+    }
+
+    /// What it says of itself.
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+
+    /// The interfaces that the component imports.
+    pub fn imports(&self) -> &[String] {
+        &self.loaded.imports
+    }
+
+    /// What would be sent for `request`. `options` is a JSON object.
+    pub async fn encode(
+        &self,
+        model: &ModelInfo,
+        options: &str,
+        request: &Request<'_>,
+    ) -> Result<HttpRequest, ProviderError> {
+        self.job(&mut None, TIME_LIMIT).encode(model, options, request).await
+    }
+
+    /// Decodes a recorded response whose body arrives as `chunks`.
+    pub async fn replay(&self, status: u16, chunks: impl IntoIterator<Item = &[u8]>) -> Decoded {
+        let mut idle = None;
+        let mut job = self.job(&mut idle, TIME_LIMIT);
+        let mut decoding = job.begin(status, Vec::new()).await;
+        for chunk in chunks {
+            decoding.feed(chunk, &mut |_| {}).await;
+        }
+        decoding.end(&mut |_| {}).await
+    }
+
+    /// The work on one request. `idle` holds the agent's instance between calls, when it is sound and worth keeping.
+    pub(crate) fn job<'a>(&'a self, idle: &'a mut Option<Guest>, time_limit: Duration) -> Job<'a> {
+        Job { adapter: self, idle, budget: Budget::new(time_limit) }
+    }
+
+    fn broke(&self, rule: &str) -> PluginError {
+        PluginError::Stopped { name: self.loaded.name.clone(), reason: quoted(rule) }
+    }
+}
+
+pub(crate) struct Job<'a> {
+    adapter: &'a Adapter,
+    idle: &'a mut Option<Guest>,
+    budget: Budget,
+}
+
+impl<'a> Job<'a> {
+    /// The instance is out of `idle` while it is in use, so an error or a dropped future leaves none behind.
+    async fn take(&mut self) -> Result<Guest, PluginError> {
+        match self.idle.take() {
+            Some(guest) => Ok(guest),
+            None => Box::pin(Guest::new(&self.adapter.loaded, &mut self.budget)).await,
+        }
+    }
+
+    fn put_back(&mut self, guest: Guest) {
+        *self.idle = Some(guest).filter(Guest::is_worth_keeping);
+    }
+
+    pub async fn encode(
+        &mut self,
+        model: &ModelInfo,
+        options: &str,
+        request: &Request<'_>,
+    ) -> Result<HttpRequest, ProviderError> {
+        let origin = model.id();
+        let messages = history::repair(request.messages, &origin);
+        let tokens = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+        let tools = request.tools.iter();
+        let lowered = abi::Request {
+            model: &model.name,
+            system: request.system,
+            turns: history::turns(&messages, &origin),
+            tools: tools
+                .map(|tool| abi::ToolSpec { name: &tool.name, description: &tool.description, schema: &tool.schema })
+                .collect(),
+            forbid_calls: request.forbid_calls,
+            thinking: request.thinking.map(Into::into),
+            max_output_tokens: request.max_output_tokens.map(tokens),
+            model_output_limit: model.max_output_tokens.map(tokens),
+            cache_key: request.cache_key,
+            options,
+        };
+        let mut guest = self.take().await?;
+        let (encoded,): (Result<abi::HttpRequest, abi::Failure>,) =
+            guest.call("encode", (lowered,), &mut self.budget).await?;
+        let cleared = rules::clear(encoded?, &self.adapter.description, &model.name);
+        let cleared = cleared.map_err(|rule| self.adapter.broke(&rule))?;
+        self.put_back(guest);
+        Ok(cleared)
+    }
+
+    /// Starts on a response. Whatever goes wrong from here on is told by [`Decoding::end`].
+    pub async fn begin(&mut self, status: u16, headers: Vec<(String, String)>) -> Decoding<'_, 'a> {
+        let headers: Vec<_> = headers.into_iter().map(|(name, value)| abi::Header { name, value }).collect();
+        let begun = async {
+            let mut guest = self.take().await?;
+            guest.call::<_, ()>("begin", (status, headers), &mut self.budget).await.map(|()| guest)
+        };
+        let mut assembly = Assembly::new(status);
+        let guest = begun.await.map_err(|error| assembly.fail(error.into())).ok();
+        Decoding { job: self, guest, assembly }
+    }
+}
+
+/// One response on its way through an adapter.
+pub(crate) struct Decoding<'j, 'a> {
+    job: &'j mut Job<'a>,
+    guest: Option<Guest>,
+    assembly: Assembly,
+}
+
+impl Decoding<'_, '_> {
+    /// Whether the reply has finished or failed, so that the rest of the body does not matter.
+    pub fn is_over(&self) -> bool {
+        self.assembly.is_over()
+    }
+
+    pub fn fail(&mut self, error: ProviderError) {
+        self.assembly.fail(error);
+    }
+
+    pub async fn feed(&mut self, chunk: &[u8], progress: &mut OnProgress<'_>) {
+        self.assembly.saw(chunk);
+        if let Some(guest) = self.guest.as_mut().filter(|_| !self.assembly.is_over()) {
+            let events = guest.call("decode", (chunk,), &mut self.job.budget).await;
+            self.take(events, progress);
+        }
+    }
+
+    pub async fn end(mut self, progress: &mut OnProgress<'_>) -> Decoded {
+        if let Some(guest) = self.guest.as_mut().filter(|_| !self.assembly.is_over()) {
+            let events = guest.call("end", (), &mut self.job.budget).await;
+            self.take(events, progress);
+        }
+        if let Some(guest) = self.guest {
+            self.job.put_back(guest);
+        }
+        self.assembly.conclude()
+    }
+
+    fn take(&mut self, events: Result<(Vec<abi::Event>,), PluginError>, progress: &mut OnProgress<'_>) {
+        let adapter = self.job.adapter;
+        let taken =
+            events.and_then(|(events,)| self.assembly.take(events, progress).map_err(|rule| adapter.broke(&rule)));
+        if let Err(error) = taken {
+            self.guest = None;
+            self.assembly.fail(error.into());
+        }
+    }
+}

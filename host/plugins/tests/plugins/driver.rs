@@ -1,0 +1,194 @@
+//! Requests on the wire: keys, pooling, retries, deadlines.
+
+use std::time::Duration;
+
+use remit_protocol::{ErrorKind, Part, Progress, Stop};
+use serde_json::json;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_reply_streams_in_and_the_key_goes_in_the_adapters_header() {
+    let first = sse([delta(json!({"content": "Hel"}))]);
+    let rest = sse([delta(json!({"content": "lo"})), json!({"usage": {"prompt_tokens": 7, "completion_tokens": 2}})]);
+    let server = Server::start([Response::ok(first).then(rest + "data: [DONE]\n\n")]).await;
+    let mut streamed = String::new();
+    let on_text =
+        |progress: Progress| streamed.extend(if let Progress::Text(text) = progress { Some(text) } else { None });
+    let reply = converse(&mut *channel(&server, json!({})), "hi", on_text).await.unwrap();
+
+    assert_eq!((&*streamed, reply.parts, reply.stop), ("Hello", vec![Part::text("Hello")], Stop::End));
+    assert_eq!(reply.usage.map(|usage| (usage.input_tokens, usage.output_tokens)), Some((7, 2)));
+    let request = &server.received()[0];
+    assert_eq!((&*request.method, &*request.target), ("POST", "/v1/chat/completions"));
+    assert_eq!(request.headers["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(request.json()["messages"], json!([{"role": "user", "content": "hi"}]));
+}
+
+#[tokio::test]
+async fn anthropic_gets_its_own_headers_and_the_users() {
+    let text = json!({"type": "content_block_delta", "index": 0, "delta": {"text": "ok"}});
+    let server = Server::start([Response::ok(sse([text, json!({"type": "message_stop"})]))]).await;
+    let base_url = format!("{}/v1/?api-version=1", server.origin);
+    let settings = json!({"adapter": "anthropic", "base-url": base_url, "headers": {"X-Team": "a"}});
+    assert_eq!(ask(&mut *channel(&server, settings), "hi").await.unwrap(), "ok");
+
+    let request = &server.received()[0];
+    assert_eq!(request.target, "/v1/messages?api-version=1");
+    assert_eq!(
+        ["x-api-key", "anthropic-version", "x-team"].map(|name| &*request.headers[name]),
+        [KEY, "2023-06-01", "a"]
+    );
+    assert!(!request.headers.contains_key("authorization"));
+}
+
+#[tokio::test]
+async fn rounds_share_a_connection() {
+    let server = Server::start([says("ok")]).await;
+    let mut channel = channel(&server, json!({}));
+    for _ in 0..20 {
+        ask(&mut *channel, "hi").await.unwrap();
+    }
+    assert!(server.connections() < 10, "{} connections", server.connections());
+}
+
+#[tokio::test]
+async fn only_passing_failures_are_retried_and_only_once_by_default() {
+    let quota = r#"{"error":{"code":"insufficient_quota","message":"pay"}}"#;
+    for (response, kind, requests) in [
+        (Response::new(500, "oops"), ErrorKind::Server, 2),
+        (Response::new(429, "slow down"), ErrorKind::RateLimit, 2),
+        (Response::new(529, ""), ErrorKind::Overloaded, 2),
+        (Response::new(500, "oops").header("x-should-retry", "false"), ErrorKind::Server, 1),
+        (Response::new(400, "no"), ErrorKind::InvalidRequest, 1),
+        (Response::new(401, "no"), ErrorKind::Auth, 1),
+        (Response::new(429, quota), ErrorKind::Quota, 1),
+        (Response::new(429, "Request too large for m"), ErrorKind::ContextOverflow, 1),
+    ] {
+        let server = Server::start([response]).await;
+        let error = ask(&mut *channel(&server, json!({})), "hi").await.unwrap_err();
+        assert_eq!((error.kind, server.received().len()), (kind, requests), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn the_number_of_retries_is_a_setting_and_a_retry_sends_the_same_bytes() {
+    let server =
+        Server::start([Response::new(503, ""), Response::new(503, ""), Response::new(503, ""), says("ok")]).await;
+    assert_eq!(ask(&mut *channel(&server, json!({"retries": 3})), "hi").await.unwrap(), "ok");
+    assert!(server.received().iter().all(|request| request.body == server.received()[0].body));
+}
+
+#[tokio::test]
+async fn the_servers_delay_is_obeyed_up_to_eight_seconds() {
+    let google = r#"{"error":{"details":[{"retryDelay":"2.5s"}]}}"#;
+    let limited = |body: &str| Response::new(429, body);
+    for (response, expected) in [
+        (limited("").header("retry-after", "3"), 3000),
+        (limited("").header("retry-after", "3").header("retry-after-ms", "2700"), 2700),
+        (limited("").header("retry-after", "1").header("retry-after-ms", "0"), 1000),
+        (limited("").header("retry-after", "3600"), 8000),
+        (limited("").header("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT"), 8000),
+        (limited(google), 2500),
+    ] {
+        let server = Server::start([response]).await;
+        let mut channel = channel(&server, json!({"max-retry-delay": null}));
+        let (sender, mut delays) = tokio::sync::mpsc::unbounded_channel();
+        let on_retry = |progress: Progress| {
+            if let Progress::Retrying { delay, .. } = progress {
+                sender.send(delay).unwrap();
+            }
+        };
+        tokio::select! {
+            ended = converse(&mut *channel, "hi", on_retry) => panic!("it did not wait: {ended:?}"),
+            delay = delays.recv() => assert_eq!(delay, Some(Duration::from_millis(expected))),
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_rate_limit_pauses_the_other_agents_on_that_provider_only() {
+    let server = Server::start([Response::new(429, "").header("retry-after", "600"), says("ok")]).await;
+    let settings = json!({"retries": 0, "max-retry-delay": 600});
+    let provider = runtime().provider("test", &config(&server, settings.clone()), None).unwrap();
+    ask(&mut *provider.model("a").unwrap().open(), "hi").await.unwrap_err();
+
+    let mut other = provider.model("b").unwrap().open();
+    let paused = tokio::sync::Notify::new();
+    let on_pause = |progress: Progress| {
+        if matches!(progress, Progress::Paused(_)) {
+            paused.notify_one();
+        }
+    };
+    tokio::select! {
+        ended = converse(&mut *other, "hi", on_pause) => panic!("it did not pause: {ended:?}"),
+        () = paused.notified() => assert_eq!(server.received().len(), 1),
+    }
+    assert_eq!(ask(&mut *channel(&server, settings), "hi").await.unwrap(), "ok");
+}
+
+#[tokio::test]
+async fn a_stream_that_is_cut_or_stalls_is_an_error_even_after_a_whole_call() {
+    let call = json!({"tool_calls": [{"index": 0, "id": "c", "function": {"name": "Bash", "arguments": "{}"}}]});
+    for (ending, words) in [(Ending::Whole, "cut off"), (Ending::Cut, "cut off"), (Ending::Stall, "idle-timeout")] {
+        let events = sse([delta(json!({"content": "a"})), delta(call.clone())]);
+        let server = Server::start([Response::ok(events).ending(ending)]).await;
+        let idle_timeout = if ending == Ending::Stall { 0.3 } else { 60.0 };
+        let settings = json!({"idle-timeout": idle_timeout, "retries": 0});
+        let error = ask(&mut *channel(&server, settings), "hi").await.unwrap_err();
+        assert!(error.kind == ErrorKind::Network && error.message.contains(words), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_finished_reply_does_not_wait_for_a_server_that_keeps_the_stream_open() {
+    let server = Server::start([says("ok").ending(Ending::Stall)]).await;
+    assert_eq!(ask(&mut *channel(&server, json!({})), "hi").await.unwrap(), "ok");
+}
+
+#[tokio::test]
+async fn an_abandoned_request_leaves_nothing_for_the_next() {
+    let half =
+        Response::ok("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\ndata: {\"cho").ending(Ending::Stall);
+    let server = Server::start([half, says("ok")]).await;
+    let mut channel = channel(&server, json!({"retries": 0}));
+    let began = tokio::sync::Notify::new();
+    let on_text = |progress: Progress| {
+        if matches!(progress, Progress::Text(_)) {
+            began.notify_one();
+        }
+    };
+    tokio::select! {
+        ended = converse(&mut *channel, "hi", on_text) => panic!("{ended:?}"),
+        () = began.notified() => {}
+    }
+    assert_eq!(ask(&mut *channel, "hi").await.unwrap(), "ok");
+}
+
+#[tokio::test]
+async fn a_redirect_is_not_followed() {
+    let elsewhere = Server::start([says("ok")]).await;
+    let server = Server::start([Response::new(307, "").header("location", &elsewhere.origin)]).await;
+    let error = ask(&mut *channel(&server, json!({})), "hi").await.unwrap_err();
+    assert!(error.message.contains("follows no redirect"), "{error}");
+    assert_eq!(elsewhere.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_web_page_in_place_of_a_reply_is_quoted_as_text() {
+    let server = Server::start([Response::ok("<html>\x1b[2JSign in</html>")]).await;
+    let error = ask(&mut *channel(&server, json!({})), "hi").await.unwrap_err();
+    assert!(error.message.contains("check base-url") && error.message.contains(r"\u{1b}[2JSign in"), "{error}");
+}
+
+#[tokio::test]
+async fn every_call_gets_an_id_of_its_own() {
+    let call = |index, id| json!({"index": index, "id": id, "function": {"name": "Read", "arguments": ""}});
+    let calls = json!({"tool_calls": [call(0, ""), call(1, "same"), call(2, "same")]});
+    let server = Server::start([Response::ok(sse([delta(calls)]) + "data: [DONE]\n\n")]).await;
+    let reply = converse(&mut *channel(&server, json!({})), "hi", |_| {}).await.unwrap();
+
+    let ids: std::collections::BTreeSet<_> = Part::calls(&reply.parts).map(|call| &*call.id).collect();
+    assert!(ids.len() == 3 && ids.contains("same") && !ids.contains(""), "{ids:?}");
+    assert!(reply.stop == Stop::ToolUse && Part::calls(&reply.parts).all(|call| call.arguments == "{}"));
+}
