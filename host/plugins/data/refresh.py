@@ -31,7 +31,7 @@ def thinking_levels(vendor: str, name: str, entry: Entry) -> str:
     usual = {"low", "medium", "high"}
     if "claude" in name and not entry.get("supports_adaptive_thinking"):
         usual = set(LEVELS)  # a budget can be any size
-    if ("claude" in name or vendor == "gemini") and not entry.get("thinking_always_on"):
+    if ("claude" in name or name.startswith("gemini-2")) and not entry.get("thinking_always_on"):
         usual.add("off")
     flag = "supports_{}_reasoning_effort".format
     return ",".join(level for level in LEVELS if entry.get(flag(level.replace("off", "none")), level in usual))

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use remit_sdk::provider::claude::Seal;
-use remit_sdk::provider::{Event, Events, Failure, SseDecoder, Stop, ToolCall, Usage, parse};
+use remit_sdk::provider::{Event, Events, Failure, SseDecoder, Stop, ToolCall, Usage, count, parse};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -130,15 +130,14 @@ impl Reply {
 
     /// Later counts replace earlier ones, field by field.
     fn count(&mut self, counts: &Value, events: &mut Events) {
-        let zero = Usage { input_tokens: 0, cache_read_tokens: 0, cache_write_tokens: 0, output_tokens: 0 };
-        let mut usage = self.usage.unwrap_or(zero);
+        let mut usage = self.usage.unwrap_or(Usage::from_totals(0, 0, 0, 0));
         for (name, place) in [
             ("input_tokens", &mut usage.input_tokens),
             ("cache_read_input_tokens", &mut usage.cache_read_tokens),
             ("cache_creation_input_tokens", &mut usage.cache_write_tokens),
             ("output_tokens", &mut usage.output_tokens),
         ] {
-            *place = counts[name].as_u64().and_then(|count| count.try_into().ok()).unwrap_or(*place);
+            *place = count(&counts[name]).unwrap_or(*place);
         }
         self.usage = Some(usage);
         events.push(Event::Usage(usage));

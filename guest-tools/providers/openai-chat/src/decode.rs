@@ -1,6 +1,6 @@
 //! The streamed reply. Compatible servers leave out or null almost any field, so all are optional.
 
-use remit_sdk::provider::{Event, Events, Failure, FailureKind, SseDecoder, Stop, ToolCall, Usage, parse};
+use remit_sdk::provider::{Event, Events, Failure, FailureKind, SseDecoder, Stop, ToolCall, Usage, count, parse};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -189,7 +189,6 @@ impl Reply {
 }
 
 fn usage(counts: &Value) -> Option<Usage> {
-    let count = |value: &Value| u32::try_from(value.as_u64()?).ok();
     let (prompt, completion) = (count(&counts["prompt_tokens"]).unwrap_or(0), count(&counts["completion_tokens"])?);
     let details = &counts["prompt_tokens_details"];
     let cached = [&details["cached_tokens"], &counts["prompt_cache_hit_tokens"], &counts["cached_tokens"]];
@@ -199,10 +198,5 @@ fn usage(counts: &Value) -> Option<Usage> {
     let with_reasoning =
         completion.saturating_add(count(&counts["completion_tokens_details"]["reasoning_tokens"]).unwrap_or(0));
     let is_apart = count(&counts["total_tokens"]) == Some(prompt.saturating_add(with_reasoning));
-    Some(Usage {
-        input_tokens: prompt.saturating_sub(read).saturating_sub(written),
-        cache_read_tokens: read,
-        cache_write_tokens: written,
-        output_tokens: if is_apart { with_reasoning } else { completion },
-    })
+    Some(Usage::from_totals(prompt, read, written, if is_apart { with_reasoning } else { completion }))
 }

@@ -49,7 +49,7 @@ pub fn body(request: &Request, options: &Options) -> Vec<u8> {
         let cap = if matches!(dialect, OpenAi | Groq | XAi) { "max_completion_tokens" } else { "max_tokens" };
         body.optional(cap, request.max_output_tokens);
         if dialect == OpenAi {
-            body.optional("prompt_cache_key", Some(&request.cache_key).filter(|key| !key.is_empty()));
+            body.optional("prompt_cache_key", request.cache_key());
         }
         if let Some(level) = request.thinking {
             thinking(body, dialect, level);
@@ -118,9 +118,7 @@ impl Encoder<'_> {
     }
 
     fn user(&self, messages: &mut Array, user: &UserTurn, is_breakpoint: bool) {
-        // Tool messages hold only text, so their pictures follow in a user message.
-        let pictures = user.results.iter().flat_map(|result| &result.content).filter(|piece| piece.image().is_some());
-        let content: Vec<&Content> = pictures.chain(&user.content).collect();
+        let content = user.content_with_result_images();
         for (index, result) in user.results.iter().enumerate() {
             let is_last = content.is_empty() && index + 1 == user.results.len();
             messages.object(|message| {

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use serde::Deserialize;
 use sse_core::SseEvent;
 
-use super::{Event, Failure, FailureKind, ToolCall};
+use super::{Event, Failure, FailureKind, ToolCall, Usage};
 
 /// Reads the body of one successful response. For server-sent events, use [`Sse`].
 pub trait Decoder {
@@ -56,6 +56,19 @@ impl ToolCall {
     pub fn named(id: impl Into<String>, name: impl Into<String>) -> Self {
         Self { id: id.into(), name: name.into(), arguments: String::new(), opaque: None }
     }
+}
+
+impl Usage {
+    /// For APIs whose count of `input` includes what was read from the cache and written to it.
+    pub fn from_totals(input: u32, cache_read_tokens: u32, cache_write_tokens: u32, output_tokens: u32) -> Self {
+        let input_tokens = input.saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens);
+        Self { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens }
+    }
+}
+
+/// `value` if it is a count, such as of tokens.
+pub fn count(value: &serde_json::Value) -> Option<u32> {
+    value.as_u64()?.try_into().ok()
 }
 
 /// Reads a stream of server-sent events, one whole event at a time.

@@ -24,7 +24,7 @@ pub use bindings::exports::remit::plugin::codec::{
     Auth, Content, Description, Event, Failure, FailureKind, Header, HttpRequest, Image, Part, Passage, Request, Stop,
     Thinking, ToolCall, ToolResult, ToolSpec, Turn, Usage, UserTurn,
 };
-pub use decode::{Decoder, Events, Sse, SseDecoder, parse};
+pub use decode::{Decoder, Events, Sse, SseDecoder, count, parse};
 pub use request::{IdRule, texts};
 
 /// One model API.

@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Content, Failure, FailureKind, Header, HttpRequest, Image, Request, Thinking, ToolSpec};
+use super::{
+    Content, Failure, FailureKind, Header, HttpRequest, Image, Part, Request, Thinking, ToolCall, ToolSpec, UserTurn,
+};
 
 impl Request {
     /// The user's `options` for this provider and model.
@@ -13,6 +15,26 @@ impl Request {
         serde_json::from_str(&self.options).map_err(|error| {
             Failure::new(FailureKind::InvalidRequest, format!("its `options` in config.yaml are wrong: {error}"))
         })
+    }
+
+    /// The cache key, if there is one of a length that APIs accept.
+    pub fn cache_key(&self) -> Option<Cow<'_, str>> {
+        (!self.cache_key.is_empty()).then(|| IdRule::Any(64).fit(&self.cache_key))
+    }
+}
+
+impl UserTurn {
+    /// The results' pictures and then what the user said, for APIs whose tool results hold only text.
+    pub fn content_with_result_images(&self) -> Vec<&Content> {
+        let pictures = self.results.iter().flat_map(|result| &result.content).filter(|piece| piece.image().is_some());
+        pictures.chain(&self.content).collect()
+    }
+}
+
+impl Part {
+    /// The call, if this is one.
+    pub fn call(&self) -> Option<&ToolCall> {
+        if let Self::ToolCall(call) = self { Some(call) } else { None }
     }
 }
 

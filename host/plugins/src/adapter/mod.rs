@@ -21,7 +21,7 @@ use crate::{Notify, PluginError, Runtime, Source};
 
 const WORLD: World = World { name: "provider", export: "codec", link: |_| Ok(()) };
 /// The names of the adapters that are compiled in.
-pub(crate) const BUNDLED: [&str; 2] = ["openai-chat", "anthropic"];
+pub(crate) const BUNDLED: [&str; 5] = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"];
 /// How long an adapter may work on one request, unless the provider's configuration says otherwise.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(30);
 

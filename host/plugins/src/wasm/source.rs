@@ -16,7 +16,7 @@ macro_rules! bundle {
     };
 }
 
-static BUNDLED: &[(&str, &[u8])] = bundle!["openai-chat", "anthropic"];
+static BUNDLED: &[(&str, &[u8])] = bundle!["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"];
 
 /// A component.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
