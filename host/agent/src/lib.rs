@@ -1,1 +1,18 @@
-//! Remit's agent loop, delegation and session log.
+//! Remit's agent loop, delegation and session log. Start at [`Session`].
+
+mod agent;
+mod budget;
+pub mod catalog;
+mod compaction;
+mod delegation;
+mod history;
+pub mod log;
+mod models;
+mod modes;
+mod prompts;
+mod session;
+mod skill;
+
+pub use budget::Limits;
+pub use models::ModelError;
+pub use session::{Prompt, Session, SessionBuilder, SessionError, ToolHandle};

@@ -14,7 +14,7 @@ pub struct Event {
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
-    /// When, in milliseconds since the Unix epoch.
+    /// When, in microseconds since the Unix epoch. Strictly increasing in a session, so it also orders the files.
     pub at: u64,
     /// The delegate that it happened to; `None` for the main agent.
     #[serde(flatten)]

@@ -1,0 +1,208 @@
+//! The one loop. The main agent and every delegate run it, with different grants, prompts and limits.
+
+mod request;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use remit_protocol::{
+    Channel, Content, EventKind, Model, Part, ProviderError, Stop, ThinkingLevel, ToolCall, ToolSpec,
+};
+use remit_tools::{Caller, LogError, Tools};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::budget::Budget;
+use crate::compaction::Compactor;
+use crate::delegation::TASK;
+use crate::history::History;
+use crate::prompts;
+
+const MAX_EDIT_FAILURES: u32 = 3;
+
+/// All that tells one agent from another.
+pub(crate) struct Setup {
+    pub(crate) caller: Caller,
+    pub(crate) model: Arc<dyn Model>,
+    pub(crate) system: String,
+    pub(crate) thinking: Option<ThinkingLevel>,
+    pub(crate) budget: Budget,
+    pub(crate) max_turns: Option<u32>,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) cache_key: String,
+}
+
+/// How others reach into a running agent between rounds. Kept in its [`Caller::state`].
+#[derive(Default)]
+pub(crate) struct Inbox {
+    /// The user's messages, to be read before the next request.
+    pub(crate) steering: Mutex<Vec<Vec<Content>>>,
+    /// Set by a tool after which the loop must hand back to the session, as when the mode changes.
+    pub(crate) hand_back: AtomicBool,
+}
+
+/// The ways in which the loop ends of its own accord.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Finish {
+    Answered(Stop),
+    OutOfTurns,
+    HandedBack,
+}
+
+/// The ways in which it is cut short.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Halt {
+    #[error("interrupted")]
+    Cancelled,
+    #[error("the model sent nothing for {} s", .0.as_secs())]
+    Idle(Duration),
+    #[error("{0}")]
+    OverBudget(String),
+    #[error(transparent)]
+    Provider(#[from] ProviderError),
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error("{MAX_EDIT_FAILURES} edits of {0} in a row found no single match; read the file again before editing it")]
+    StuckEditing(String),
+    #[error(
+        "the conversation does not fit the model's window even after compaction; use a model with a larger window, or a shorter prompt and AGENTS.md"
+    )]
+    ContextFull,
+}
+
+pub(crate) struct Agent<'a> {
+    tools: &'a Arc<Tools>,
+    pub(crate) setup: Setup,
+    pub(crate) history: &'a mut History,
+    pub(crate) compactor: Compactor,
+    specs: Vec<ToolSpec>,
+    channel: Box<dyn Channel>,
+    pub(crate) turns: u32,
+    pub(crate) tool_calls: u32,
+    /// The text of the newest reply.
+    pub(crate) answer: String,
+    /// The newest text of the replies before that one.
+    pub(crate) earlier_text: String,
+}
+
+impl<'a> Agent<'a> {
+    pub(crate) fn new(tools: &'a Arc<Tools>, setup: Setup, history: &'a mut History) -> Self {
+        Self {
+            tools,
+            history,
+            compactor: Compactor::new(setup.model.info().context_window),
+            specs: tools.specs(&setup.caller),
+            channel: setup.model.open(),
+            setup,
+            turns: 0,
+            tool_calls: 0,
+            answer: String::new(),
+            earlier_text: String::new(),
+        }
+    }
+
+    /// Alternates requests and tool calls until the model answers.
+    pub(crate) async fn run(&mut self) -> Result<Finish, Halt> {
+        let span = tracing::info_span!(
+            "invoke_agent",
+            gen_ai.operation.name = "invoke_agent",
+            gen_ai.agent.name = &*self.setup.caller.name,
+            gen_ai.agent.id = &*self.setup.caller.id,
+        );
+        self.rounds().instrument(span).await
+    }
+
+    async fn rounds(&mut self) -> Result<Finish, Halt> {
+        let inbox = self.setup.caller.state::<Inbox>();
+        loop {
+            let steering = std::mem::take(&mut *inbox.steering.lock());
+            for content in steering {
+                self.record(EventKind::User { content })?;
+            }
+            let out_of_turns = self.setup.max_turns.is_some_and(|cap| self.turns >= cap);
+            if out_of_turns {
+                self.record(EventKind::Reminder { text: prompts::LAST_TURN.into() })?;
+            }
+            let (calls, stop) = self.take_turn(out_of_turns).await?;
+            if out_of_turns {
+                return Ok(Finish::OutOfTurns);
+            }
+            if calls.is_empty() {
+                return Ok(Finish::Answered(stop));
+            }
+            self.execute(&calls).await;
+            if inbox.hand_back.swap(false, Ordering::Relaxed) {
+                return Ok(Finish::HandedBack);
+            }
+            let activity = self.setup.caller.activity();
+            if let Some((path, _)) = activity.edit_failures.iter().find(|(_, count)| **count >= MAX_EDIT_FAILURES) {
+                return Err(Halt::StuckEditing(path.clone()));
+            }
+        }
+    }
+
+    /// Only a batch of nothing but `Task` calls fans out; any other runs in order.
+    async fn execute(&mut self, calls: &[ToolCall]) {
+        self.tool_calls += calls.len() as u32;
+        self.history.begin_calls();
+        let fans_out = calls.iter().all(|call| call.name.eq_ignore_ascii_case(TASK));
+        for batch in calls.chunks(if fans_out { calls.len() } else { 1 }) {
+            let outcomes = join_all(batch.iter().map(|call| self.tools.execute(&self.setup.caller, call))).await;
+            for (call, outcome) in batch.iter().zip(outcomes) {
+                self.history.settle(&call.id, outcome);
+            }
+        }
+    }
+
+    /// Starts a prompt or a brief, after giving a result to any call that a crash left open.
+    pub(crate) fn begin(&mut self, content: Vec<Content>) -> Result<(), LogError> {
+        self.repair()?;
+        self.record(EventKind::User { content })
+    }
+
+    pub(crate) fn repair(&mut self) -> Result<(), LogError> {
+        self.history.repairs().into_iter().try_for_each(|event| self.record(event))
+    }
+
+    /// Logs an event, then lets it shape the conversation.
+    pub(crate) fn record(&mut self, event: EventKind) -> Result<(), LogError> {
+        self.setup.caller.emit(event.clone())?;
+        self.history.apply(event);
+        Ok(())
+    }
+
+    fn note_text(&mut self, parts: &[Part]) {
+        const KEPT_BYTES: usize = 64 << 10;
+        let previous = std::mem::replace(&mut self.answer, Part::joined(parts));
+        if !previous.trim().is_empty() {
+            self.earlier_text += &previous;
+            self.earlier_text += "\n\n";
+            let excess = self.earlier_text.len().saturating_sub(KEPT_BYTES);
+            self.earlier_text.drain(..self.earlier_text.ceil_char_boundary(excess));
+        }
+    }
+
+    /// The size of the part of each request that compaction cannot shrink.
+    pub(crate) fn fixed_bytes(&self) -> usize {
+        let tools = self.specs.iter().map(|spec| spec.name.len() + spec.description.len() + spec.schema.len());
+        self.setup.system.len() + tools.sum::<usize>()
+    }
+}
+
+/// Runs `work` to its end. If `trigger` comes first, `cancel` fires, and `work` is left to wind down.
+pub(crate) async fn cancelled_by<T>(
+    trigger: impl Future<Output = ()>,
+    cancel: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> T {
+    let mut work = Box::pin(work);
+    tokio::select! {
+        biased;
+        () = trigger => cancel.cancel(),
+        done = &mut work => return done,
+    }
+    work.await
+}

@@ -1,0 +1,157 @@
+//! Shortening a conversation that is about to outgrow its model's window.
+//!
+//! The newest messages stay, the user's words are carried over as they were written, and the model summarises the
+//! rest. Every part has a fixed share of the window, and what exceeds its share is cut mechanically.
+
+use std::fmt::Write;
+
+use remit_protocol::{Content, EventKind, Message, Part, Spend};
+
+use crate::agent::{Agent, Halt};
+use crate::history::{BYTES_PER_TOKEN, History, clipped, size};
+use crate::prompts;
+
+/// Shares of the window, in percent.
+const COMPACT_ABOVE: u64 = 80;
+const FUTILE_ABOVE: u64 = 70;
+const TAIL: u64 = 20;
+const USER_WORDS: u64 = 15;
+const SUMMARY: u64 = 10;
+const TRANSCRIPT: u64 = 45;
+
+const MAX_FUTILE_IN_A_ROW: u32 = 3;
+/// How much of each tool call and result the summariser is shown.
+const EXCERPT_CHARS: usize = 2_000;
+
+pub(crate) struct Compactor {
+    window: Option<u64>,
+    futile_in_a_row: u32,
+}
+
+impl Compactor {
+    pub(crate) fn new(window: Option<u64>) -> Self {
+        Self { window, futile_in_a_row: 0 }
+    }
+}
+
+impl Agent<'_> {
+    fn context_tokens(&self) -> u64 {
+        self.history.tokens(self.fixed_bytes())
+    }
+
+    /// Compacts if the next request would come close to the window.
+    pub(crate) async fn make_room(&mut self) -> Result<(), Halt> {
+        let Some(window) = self.compactor.window else { return Ok(()) };
+        if self.context_tokens() <= share(window, COMPACT_ABOVE) || !self.compact(window).await? {
+            return Ok(());
+        }
+        let futile = self.context_tokens() > share(window, FUTILE_ABOVE);
+        self.compactor.futile_in_a_row = if futile { self.compactor.futile_in_a_row + 1 } else { 0 };
+        if self.compactor.futile_in_a_row >= MAX_FUTILE_IN_A_ROW { Err(Halt::ContextFull) } else { Ok(()) }
+    }
+
+    /// The provider found the request too long, so the window is no larger than that request, whatever was configured.
+    pub(crate) async fn recover_from_overflow(&mut self) -> Result<bool, Halt> {
+        let window = self.context_tokens().min(self.compactor.window.unwrap_or(u64::MAX));
+        self.compactor.window = Some(window);
+        self.compact(window).await
+    }
+
+    /// Compacts at the user's request, as if the window were full.
+    pub(crate) async fn compact_now(&mut self) -> Result<bool, Halt> {
+        const SMALLEST_WINDOW: u64 = 8_000;
+        self.repair()?;
+        self.compact(self.context_tokens().max(SMALLEST_WINDOW).min(self.compactor.window.unwrap_or(u64::MAX))).await
+    }
+
+    /// Returns whether there was anything to compact.
+    async fn compact(&mut self, window: u64) -> Result<bool, Halt> {
+        let bytes = |percent| (share(window, percent) as usize).saturating_mul(BYTES_PER_TOKEN);
+        let messages = self.history.messages();
+        let (kept, clip) = tail(messages, bytes(TAIL));
+        let (older, newest) = messages.split_at(messages.len() - kept);
+        if older.len() <= 1 && clip.is_none() && kept > 0 {
+            return Ok(false);
+        }
+        let carried = carried_words(self.history, newest, bytes(USER_WORDS));
+        let transcript = clipped(&transcript(older), bytes(TRANSCRIPT));
+        let (summary, usage) = self.summarise(transcript).await?;
+        let summary =
+            format!("{}\n\n{carried}## Work so far\n{}", prompts::COMPACTED, clipped(&summary, bytes(SUMMARY)));
+        self.record(EventKind::Compacted { summary, kept, clip, usage })?;
+        Ok(true)
+    }
+
+    /// The model's summary or, if it gives none, the transcript itself for the caller to cut.
+    async fn summarise(&mut self, transcript: String) -> Result<(String, Spend), Halt> {
+        let question = Message::User(vec![Content::text(format!("<transcript>\n{transcript}</transcript>"))]);
+        let (answer, usage) = self.ask_aside(prompts::SUMMARISER, question).await;
+        let cause = match answer {
+            Ok(summary) if !summary.trim().is_empty() => return Ok((summary, usage)),
+            Ok(_) => "it was empty".to_owned(),
+            Err(Halt::Provider(error)) => error.message,
+            Err(halt) => return Err(halt),
+        };
+        let text = format!("The model gave no summary ({cause}), so older messages were cut instead.");
+        self.record(EventKind::Notice { text })?;
+        Ok((transcript, usage))
+    }
+}
+
+fn share(window: u64, percent: u64) -> u64 {
+    window.saturating_mul(percent) / 100
+}
+
+/// How many of the newest messages fit in `room`, never parting a call from its result, and what the results must be
+/// cut to if not even the last round fits whole.
+fn tail(messages: &[Message], room: usize) -> (usize, Option<usize>) {
+    let is_result = |message: &Message| matches!(message, Message::ToolResult { .. });
+    let (mut kept, mut bytes) = (0, 0);
+    for (count, message) in (1..).zip(messages.iter().rev()) {
+        bytes += size(message);
+        if bytes > room {
+            break;
+        }
+        if !is_result(message) {
+            kept = count;
+        }
+    }
+    let results = messages.iter().rev().take_while(|message| is_result(message)).count();
+    match messages.iter().rev().nth(results) {
+        _ if kept > 0 => (kept, None),
+        // A prompt that has had no answer is never cut.
+        Some(Message::User(_)) => (1, None),
+        Some(reply) if results > 0 && size(reply) < room / 2 => (results + 1, Some((room - size(reply)) / results)),
+        _ => (0, None),
+    }
+}
+
+/// The user's messages that `kept` does not hold, and the current plan. The newest message is always whole.
+fn carried_words(history: &History, kept: &[Message], room: usize) -> String {
+    let is_kept = |words: &str| {
+        kept.iter().any(|message| matches!(message, Message::User(content) if matches!(content.first(), Some(Content::Text { text }) if text == words)))
+    };
+    let quoted = |words: &String| if is_kept(words) { String::new() } else { format!("<user>\n{words}\n</user>\n") };
+    let Some((newest, earlier)) = history.user_words().split_last() else { return String::new() };
+    let earlier = clipped(&earlier.iter().map(quoted).collect::<String>(), room);
+    let proposal = history.proposal().map(|text| format!("## Last submitted\n{text}\n\n")).unwrap_or_default();
+    format!("## The user's messages\n{earlier}{}\n{proposal}", quoted(newest))
+}
+
+fn transcript(messages: &[Message]) -> String {
+    let mut text = String::new();
+    for message in messages {
+        let _ = match message {
+            Message::User(content) => writeln!(text, "User: {}", Content::joined(content)),
+            Message::ToolResult { content, .. } => {
+                writeln!(text, "Result: {}", clipped(&Content::joined(content), EXCERPT_CHARS))
+            }
+            Message::Assistant { parts, .. } => writeln!(text, "Agent: {}", Part::joined(parts)).and_then(|()| {
+                Part::calls(parts).try_for_each(|call| {
+                    writeln!(text, "Call: {} {}", call.name, clipped(&call.arguments, EXCERPT_CHARS))
+                })
+            }),
+        };
+    }
+    text
+}

@@ -1,0 +1,150 @@
+//! Bounded delegates behind the one `Task` tool.
+
+mod lanes;
+mod report;
+mod roster;
+mod run;
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use remit_protocol::text::one_line;
+use remit_protocol::{Code, Model, ToolError, ToolOutcome, ToolSpec};
+use remit_tools::{Call, Caller, Tool};
+use serde::Deserialize;
+
+pub(crate) use lanes::Lanes;
+pub(crate) use roster::{Roster, delegate_grant, owned_paths};
+
+use crate::budget::Budget;
+use crate::catalog::Definition;
+
+pub(crate) const TASK: &str = "Task";
+
+/// Descriptions written for other hosts can run to pages of examples, and are paid for in every request.
+const MAX_DESCRIPTION_CHARS: usize = 400;
+
+const SCHEMA: &str = r#"{"type":"object","properties":{"agent":{"type":"string"},"task":{"type":"string"},"description":{"type":"string","description":"Short label"},"ownership":{"type":"array","items":{"type":"string"},"description":"Only it can change these paths, and no others"},"resume":{"type":"string","description":"Earlier delegate's id"}},"required":["agent","task"]}"#;
+
+/// What an agent that may delegate hands down.
+pub(crate) struct Parent {
+    pub(crate) roster: Arc<Roster>,
+    pub(crate) model: Arc<dyn Model>,
+    pub(crate) budget: Budget,
+    /// Set when the parent is itself a delegate: the only agents that it may call.
+    pub(crate) delegates: Option<Vec<String>>,
+}
+
+#[derive(Default)]
+struct ParentSlot(Mutex<Option<Arc<Parent>>>);
+
+impl Parent {
+    /// Lets `caller` delegate from here on.
+    pub(crate) fn install(self, caller: &Caller) {
+        *caller.state::<ParentSlot>().0.lock() = Some(Arc::new(self));
+    }
+
+    fn of(caller: &Caller) -> Option<Arc<Self>> {
+        caller.state::<ParentSlot>().0.lock().clone()
+    }
+
+    fn offered(&self) -> impl Iterator<Item = &Definition> {
+        self.roster.catalog.definitions.iter().filter(|definition| self.admit(definition).is_ok())
+    }
+
+    /// The definition called `name`, if this parent may run it.
+    fn choose(&self, name: &str) -> Result<&Definition, ToolError> {
+        let offer = |mut error: ToolError| {
+            let names: Vec<_> = self.offered().map(|definition| definition.name.as_str()).collect();
+            let _ = write!(error.message, " You can call: {}.", names.join(", "));
+            error
+        };
+        let missing = || offer(ToolError::new(Code::NotFound, format!("No agent is named {name}.")));
+        let definition = self.roster.catalog.get(name).ok_or_else(missing)?;
+        self.admit(definition).map_err(offer)?;
+        Ok(definition)
+    }
+
+    fn admit(&self, definition: &Definition) -> Result<(), ToolError> {
+        let name = &definition.name;
+        self.roster.admit(definition)?;
+        match &self.delegates {
+            Some(listed) if !listed.iter().any(|listed| listed.eq_ignore_ascii_case(name)) => Err(ToolError::denied(
+                "delegates",
+                format!("Your definition does not list {name} among its delegates."),
+            )),
+            Some(_) if definition.tools.writes() => Err(ToolError::denied(
+                "delegates",
+                format!("{name} can write, and a delegate's delegates must be read-only."),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    #[serde(alias = "subagent_type")]
+    agent: String,
+    #[serde(alias = "prompt")]
+    task: String,
+    description: Option<String>,
+    #[serde(alias = "fileOwnership")]
+    ownership: Option<Paths>,
+    resume: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`ownership` must be a list of paths")]
+enum Paths {
+    Many(Vec<String>),
+    One(String),
+}
+
+impl Arguments {
+    fn ownership(&self) -> &[String] {
+        match &self.ownership {
+            Some(Paths::Many(paths)) => paths,
+            Some(Paths::One(path)) if !path.is_empty() => std::slice::from_ref(path),
+            _ => &[],
+        }
+    }
+}
+
+pub(crate) struct Task;
+
+#[async_trait]
+impl Tool for Task {
+    fn name(&self) -> &str {
+        TASK
+    }
+
+    fn spec(&self, caller: &Caller) -> ToolSpec {
+        let mut description =
+            "Run a delegate, which sees only `task`, and get its report. Send only Task calls together to run them in parallel. Agents:".to_owned();
+        for definition in Parent::of(caller).iter().flat_map(|parent| parent.offered()) {
+            let summary = one_line(&definition.description.replace('\n', " "), MAX_DESCRIPTION_CHARS);
+            let _ = write!(description, "\n{}: {summary}", definition.name);
+        }
+        ToolSpec::new(TASK, description, SCHEMA)
+    }
+
+    async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
+        let no_model = || ToolError::new(Code::Unavailable, "Task needs a model, and this session has none.");
+        let parent = Parent::of(call.caller()).ok_or_else(no_model)?;
+        let arguments: Arguments = call.args()?;
+        if arguments.task.trim().is_empty() {
+            return Err(ToolError::new(
+                Code::InvalidArguments,
+                "`task` is empty. The delegate sees nothing else, so brief it fully.",
+            ));
+        }
+        run::delegate(call, &parent, parent.choose(&arguments.agent)?, arguments).await
+    }
+
+    fn winds_down(&self) -> bool {
+        true
+    }
+}

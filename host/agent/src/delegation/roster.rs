@@ -1,0 +1,117 @@
+//! The catalog as one prompt sees it: read once, with its model pins resolved.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use remit_protocol::{Code, Mode, Model, ToolError};
+use remit_sandbox::workspace::Zone;
+use remit_sandbox::{Grant, Limit, Workspace};
+use remit_tools::Tools;
+
+use super::TASK;
+use crate::catalog::{Catalog, Definition};
+use crate::models::{ModelError, Models};
+use crate::modes::MODE_TOOLS;
+use crate::prompts::Surroundings;
+use crate::session::Shared;
+use crate::skill::SKILL;
+
+const MAX_PINNED_PROVIDERS: usize = 8;
+
+type Pins = HashMap<String, Result<Arc<dyn Model>, ModelError>>;
+
+pub(crate) struct Roster {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) catalog: Catalog,
+    pub(crate) surroundings: Surroundings,
+    /// What the user should hear about the catalog and `AGENTS.md`.
+    pub(crate) warnings: Vec<String>,
+    mode: Mode,
+    pins: Pins,
+}
+
+impl Roster {
+    /// Reads files, so it blocks.
+    pub(crate) fn load(shared: Arc<Shared>, mode: Mode) -> Self {
+        let workspace = shared.tools.workspace();
+        let catalog = Catalog::load(&shared.sources, workspace.root());
+        let mut warnings: Vec<_> = catalog.diagnostics.iter().map(ToString::to_string).collect();
+        let surroundings =
+            Surroundings::read(workspace, &shared.ceiling, &shared.date, |warning| warnings.push(warning));
+        Self { pins: resolve_pins(&catalog, &shared.models), catalog, surroundings, warnings, mode, shared }
+    }
+
+    /// Refuses a definition that no agent may run now.
+    pub(crate) fn admit(&self, definition: &Definition) -> Result<(), ToolError> {
+        if let Some(refusal) = definition.refusal() {
+            return Err(ToolError::denied("explorer is read-only", refusal + "."));
+        }
+        if self.mode != Mode::Agent && definition.tools.writes() {
+            let (name, mode) = (&definition.name, self.mode.as_str());
+            return Err(ToolError::denied(
+                format!("mode {mode}"),
+                format!("{name} can write, and {mode} mode is read-only."),
+            ));
+        }
+        Ok(())
+    }
+
+    /// The model that `definition` pins, or else its parent's.
+    pub(super) fn model(&self, definition: &Definition, parents: &Arc<dyn Model>) -> Result<Arc<dyn Model>, ToolError> {
+        let pinned = definition.model.as_ref().and_then(|pin| self.pins.get(pin));
+        pinned.map_or(Ok(parents.clone()), Clone::clone).map_err(|error| {
+            ToolError::new(
+                Code::Unavailable,
+                format!("{} pins a model, and no other is used in its place: {error}", definition.name),
+            )
+        })
+    }
+}
+
+fn resolve_pins(catalog: &Catalog, models: &Models) -> Pins {
+    let (mut pins, mut providers) = (Pins::new(), Vec::new());
+    for pin in catalog.definitions.iter().filter_map(|definition| definition.model.as_ref()) {
+        let within_cap = |model: Arc<dyn Model>| {
+            if !providers.contains(&model.info().provider) {
+                if providers.len() == MAX_PINNED_PROVIDERS {
+                    let cause =
+                        format!("definitions may pin at most {MAX_PINNED_PROVIDERS} providers; unpin or disable some");
+                    return Err(ModelError { name: pin.clone(), cause });
+                }
+                providers.push(model.info().provider.clone());
+            }
+            Ok(model)
+        };
+        pins.entry(pin.clone()).or_insert_with(|| models.resolve(pin).and_then(within_cap));
+    }
+    pins
+}
+
+/// The parent's grant, narrowed by the definition and by what the delegate owns.
+pub(crate) fn delegate_grant(
+    tools: &Tools,
+    parent: &Grant,
+    definition: &Definition,
+    owned: &[PathBuf],
+    delegates: bool,
+) -> Grant {
+    let mut inheritable = tools.names(parent);
+    inheritable.retain(|tool| ![TASK, SKILL].iter().chain(&MODE_TOOLS).any(|main_only| main_only == tool));
+    let also = if delegates { &[TASK][..] } else { &[] };
+    let grant = parent.narrow(definition.tools.limit(format!("definition {}", definition.name), &inheritable, also));
+    if owned.is_empty() { grant } else { grant.narrow(Limit::new("ownership").editing(owned.to_vec())) }
+}
+
+/// `paths` in canonical form, relative to the workspace.
+pub(crate) fn owned_paths(workspace: &Workspace, paths: &[String]) -> Result<Vec<PathBuf>, ToolError> {
+    let canonical = |path: &String| {
+        let target = workspace.locate(path.strip_suffix("/**").unwrap_or(path))?;
+        if target.zone() == Zone::Workspace && !target.to_string().contains('*') {
+            return Ok(target.relative().to_owned());
+        }
+        let message = format!("{path} cannot be owned: name files or folders inside the workspace, without wildcards.");
+        Err(ToolError::new(Code::InvalidArguments, message))
+    };
+    paths.iter().map(canonical).collect()
+}

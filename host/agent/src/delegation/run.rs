@@ -1,0 +1,178 @@
+//! One delegate, from its `Task` call to its result. However it ends, that end is only a tool result.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use remit_protocol::{Attribution, Code, Content, DelegateStatus, Event, EventKind, Stop, ToolError, ToolOutcome};
+use remit_tools::{Call, Caller};
+
+use super::report::{self, Ending, Record};
+use super::{Arguments, Parent, delegate_grant, owned_paths};
+use crate::agent::{Agent, Finish, Halt, Setup, cancelled_by};
+use crate::budget::Limits;
+use crate::catalog::Definition;
+use crate::history::History;
+use crate::log::{AgentLog, StoreError};
+
+pub(super) async fn delegate(
+    call: &Call,
+    parent: &Parent,
+    definition: &Definition,
+    arguments: Arguments,
+) -> Result<ToolOutcome, ToolError> {
+    let (roster, shared) = (&parent.roster, &parent.roster.shared);
+    let model = roster.model(definition, &parent.model)?;
+    let budget = parent.budget.within(Limits { max_cost: definition.max_cost, max_tokens: None });
+    budget
+        .admit(model.info())
+        .map_err(|why| ToolError::new(Code::Unavailable, format!("{} was not started: {why}", definition.name)))?;
+
+    let resume = arguments.resume.clone().filter(|id| !id.is_empty());
+    let id = resume.clone().unwrap_or_else(|| shared.lanes.new_id(&definition.name));
+    let busy = || ToolError::new(Code::Conflict, format!("{id} is still running. Wait for its report."));
+    let enrolment = shared.lanes.enrol(&id).ok_or_else(busy)?;
+    let nested = parent.delegates.is_some();
+    let attribution = Attribution {
+        agent_id: id.clone(),
+        agent_name: definition.name.clone(),
+        parent_tool_call_id: call.id().into(),
+        parent_agent_id: nested.then(|| call.caller().id.to_string()),
+    };
+    let Past { log, mut history, ownership } = match resume {
+        Some(_) => reopen(call, parent, attribution).await?,
+        None => Past { log: shared.recorder.create(Some(attribution)), history: History::default(), ownership: vec![] },
+    };
+
+    // A resumed worker keeps its bounds unless it is given new ones. A reader has nothing to own.
+    let wanted = if arguments.ownership().is_empty() { &ownership } else { arguments.ownership() };
+    let owned = if definition.tools.writes() { owned_paths(call.workspace(), wanted)? } else { vec![] };
+    let _claim = call.tools().claim(&id, &owned)?;
+    let ownership = shown(&owned);
+
+    let delegates = !nested && definition.delegates.iter().any(|name| roster.catalog.get(name).is_some());
+    let mut caller = Caller::new(delegate_grant(call.tools(), &call.caller().grant, definition, &owned, delegates));
+    (caller.id, caller.name) = (id.as_str().into(), definition.name.as_str().into());
+    (caller.cancel, caller.events) = (call.caller().cancel.child_token(), log.clone());
+    if delegates {
+        let delegates = Some(definition.delegates.clone());
+        Parent { roster: roster.clone(), model: model.clone(), budget: budget.clone(), delegates }.install(&caller);
+    }
+    let setup = Setup {
+        caller: caller.clone(),
+        system: roster.surroundings.delegate_prompt(&definition.body, &ownership, definition.project_instructions),
+        thinking: definition.thinking.or(shared.thinking),
+        budget: budget.clone(),
+        max_turns: definition.max_turns,
+        idle_timeout: Some(definition.idle_timeout),
+        cache_key: format!("{}-{id}", shared.recorder.session),
+        model: model.clone(),
+    };
+    let mut agent = Agent::new(call.tools(), setup, &mut history);
+
+    let mut lane = None;
+    let mut out_of_time = false;
+    let work = async {
+        agent.record(EventKind::DelegateQueued {
+            description: arguments.description,
+            model: model.info().id(),
+            ownership,
+        })?;
+        lane = caller.cancel.run_until_cancelled(shared.lanes.acquire(nested)).await.ok_or(Halt::Cancelled)?;
+        agent.record(EventKind::DelegateStarted)?;
+        agent.begin(vec![Content::text(arguments.task)])?;
+        let deadline = async {
+            tokio::time::sleep(definition.max_duration).await;
+            out_of_time = true;
+        };
+        cancelled_by(deadline, &caller.cancel, agent.run()).await
+    };
+    let finish = cancelled_by(enrolment.stop.cancelled(), &caller.cancel, work).await;
+    call.tools().release(&caller).await;
+    log.close();
+    drop(lane);
+
+    let ending = match finish {
+        Err(Halt::Cancelled) if out_of_time => Ending::because(
+            DelegateStatus::TimedOut,
+            "max_duration",
+            format!("it ran for {} s", definition.max_duration.as_secs()),
+        ),
+        Err(Halt::Cancelled) if enrolment.stop.is_cancelled() => {
+            Ending::because(DelegateStatus::Stopped, "stopped", "the user stopped it; do not restart it unasked")
+        }
+        finish => ending(finish, &agent.answer),
+    };
+    let activity = std::mem::take(&mut *caller.activity());
+    call.caller().activity().touched.extend(activity.touched.iter().cloned());
+    let text = match ending.status {
+        DelegateStatus::Completed | DelegateStatus::Truncated if !agent.answer.trim().is_empty() => agent.answer,
+        _ => agent.earlier_text + &agent.answer,
+    };
+    let (turns, tool_calls, usage) = (agent.turns, agent.tool_calls, budget.spent());
+    let record = Record { id, agent: definition.name.clone(), ending, text, turns, tool_calls, usage, activity };
+    Ok(report::outcome(call, record).await)
+}
+
+fn ending(finish: Result<Finish, Halt>, answer: &str) -> Ending {
+    use DelegateStatus::*;
+    let halt = match finish {
+        Ok(Finish::OutOfTurns) => return Ending::because(Truncated, "max_turns", "it used all its turns"),
+        Ok(Finish::Answered(Stop::Refusal)) => return Ending::because(Failed, "refusal", "the model refused"),
+        Ok(Finish::Answered(Stop::Length)) => {
+            return Ending::because(Truncated, "max_output", "the model's output limit cut it short");
+        }
+        Ok(_) if answer.trim().is_empty() => {
+            return Ending::because(Failed, "empty_report", "its final message was empty");
+        }
+        Ok(_) => return Ending { status: Completed, cause: None },
+        Err(halt) => halt,
+    };
+    let (status, code) = match halt {
+        Halt::Cancelled => (Aborted, "aborted"),
+        Halt::Idle(_) => (TimedOut, "idle_timeout"),
+        Halt::OverBudget(_) => (OverBudget, "over_budget"),
+        Halt::Provider(_) => (Failed, "provider_error"),
+        Halt::Log(_) => (Failed, "log_error"),
+        Halt::StuckEditing(_) => (Failed, "edit_failures"),
+        Halt::ContextFull => (Failed, "context_full"),
+    };
+    Ending::because(status, code, halt.to_string())
+}
+
+fn shown(paths: &[PathBuf]) -> Vec<String> {
+    paths.iter().map(|path| if path.as_os_str().is_empty() { ".".into() } else { path.display().to_string() }).collect()
+}
+
+/// What a delegate starts from.
+struct Past {
+    log: Arc<AgentLog>,
+    history: History,
+    ownership: Vec<String>,
+}
+
+async fn reopen(call: &Call, parent: &Parent, attribution: Attribution) -> Result<Past, ToolError> {
+    let recorder = parent.roster.shared.recorder.clone();
+    call.blocking(move |_| {
+        let Attribution { agent_id: id, agent_name: name, parent_agent_id, .. } = attribution.clone();
+        let unknown = || {
+            ToolError::new(
+                Code::NotFound,
+                format!("You started no {name} with the id {id}. Omit `resume` to start one."),
+            )
+        };
+        let (mut history, mut ownership, mut is_ours) = (History::default(), vec![], false);
+        let replay = |Event { kind, delegate, .. }| {
+            is_ours = delegate.is_some_and(|was| was.agent_name == name && was.parent_agent_id == parent_agent_id);
+            match kind {
+                EventKind::DelegateQueued { ownership: owned, .. } => ownership = owned,
+                kind => history.apply(kind),
+            }
+        };
+        match recorder.reopen(Some(attribution), replay) {
+            Ok(log) if is_ours => Ok(Past { log, history, ownership }),
+            Ok(_) | Err(StoreError::NotFound(_) | StoreError::Busy(_)) => Err(unknown()),
+            Err(error) => Err(ToolError::new(Code::Failed, format!("{id} cannot be resumed: {error}"))),
+        }
+    })
+    .await
+}

@@ -1,0 +1,184 @@
+//! An agent's conversation. Live and reloaded alike, it is built by applying events, so the two cannot differ.
+
+use std::collections::HashSet;
+
+use remit_protocol::text::head_and_tail;
+use remit_protocol::{Code, Content, EventKind, Message, Part, Stop, ToolOutcome};
+
+use crate::modes::is_submission;
+
+/// About what vendors charge for a picture, in the bytes of text that would cost the same.
+const IMAGE_BYTES: usize = 6_000;
+const MESSAGE_OVERHEAD_BYTES: usize = 24;
+
+#[derive(Default)]
+pub(crate) struct History {
+    messages: Vec<Message>,
+    /// The newest reply's calls, until all have results. They may settle in any order.
+    open_calls: Vec<OpenCall>,
+    call_ids: HashSet<String>,
+    /// What compaction must carry over word for word: the user's messages, and the latest plan or goal.
+    user_words: Vec<String>,
+    proposal: Option<String>,
+    bytes: usize,
+    /// The provider's last count of the whole context, and how many bytes the messages had then.
+    counted: Option<(u64, usize)>,
+}
+
+struct OpenCall {
+    id: String,
+    tool: String,
+    arguments: String,
+    started: bool,
+    result: Option<Message>,
+}
+
+impl History {
+    pub(crate) fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    pub(crate) fn user_words(&self) -> &[String] {
+        &self.user_words
+    }
+
+    pub(crate) fn proposal(&self) -> Option<&str> {
+        self.proposal.as_deref()
+    }
+
+    pub(crate) fn apply(&mut self, event: EventKind) {
+        match event {
+            EventKind::User { content } => {
+                // Later pieces are attachments, which can be read again.
+                self.user_words.push(Content::joined(content.get(..1).unwrap_or_default()));
+                self.push(Message::User(content));
+            }
+            EventKind::Reminder { text } => self.push(Message::User(vec![Content::text(text)])),
+            EventKind::Assistant { model, parts, stop, usage } if stop != Stop::Error && !parts.is_empty() => {
+                self.open(&parts);
+                self.push(Message::Assistant { origin: model, parts });
+                self.counted = (usage.tokens.total() > 0).then_some((usage.tokens.total(), self.bytes));
+            }
+            EventKind::ToolStart { call_id, within: None, .. } => {
+                self.open_calls.iter_mut().filter(|call| call.id == call_id).for_each(|call| call.started = true);
+            }
+            EventKind::ToolEnd { call_id, outcome, .. } => self.settle(&call_id, outcome),
+            EventKind::Compacted { summary, kept, clip, .. } => self.replace(summary, kept, clip),
+            _ => {}
+        }
+    }
+
+    fn push(&mut self, message: Message) {
+        self.bytes += size(&message);
+        self.messages.push(message);
+    }
+
+    fn open(&mut self, parts: &[Part]) {
+        if let Some(call) = Part::calls(parts).filter(|call| is_submission(&call.name)).last() {
+            self.proposal = Some(call.arguments.clone());
+        }
+        self.call_ids.extend(Part::calls(parts).map(|call| call.id.clone()));
+        let open = Part::calls(parts).map(|call| OpenCall {
+            id: call.id.clone(),
+            tool: call.name.clone(),
+            arguments: call.arguments.clone(),
+            started: false,
+            result: None,
+        });
+        self.open_calls = open.collect();
+    }
+
+    pub(crate) fn settle(&mut self, call_id: &str, outcome: ToolOutcome) {
+        let Some(call) = self.open_calls.iter_mut().find(|call| call.id == call_id) else { return };
+        let (call_id, name, is_error) = (call.id.clone(), call.tool.clone(), !outcome.is_ok());
+        call.result = Some(Message::ToolResult { call_id, name, content: outcome.content, is_error });
+        if self.open_calls.iter().all(|call| call.result.is_some()) {
+            for result in std::mem::take(&mut self.open_calls).into_iter().filter_map(|call| call.result) {
+                self.push(result);
+            }
+        }
+    }
+
+    fn replace(&mut self, summary: String, kept: usize, clip: Option<usize>) {
+        let tail = self.messages.split_off(self.messages.len().saturating_sub(kept));
+        (self.messages, self.bytes, self.counted) = (vec![], 0, None);
+        self.push(Message::User(vec![Content::text(summary)]));
+        for mut message in tail {
+            if let (Message::ToolResult { content, .. }, Some(limit)) = (&mut message, clip) {
+                *content = vec![Content::text(clipped(&Content::joined(content), limit))];
+            }
+            self.push(message);
+        }
+    }
+
+    /// Renames calls whose ids were used before, as some servers number each reply's calls from zero.
+    pub(crate) fn make_ids_unique(&self, parts: &mut [Part]) {
+        let mut fresh = HashSet::new();
+        for part in parts {
+            let Part::ToolCall(call) = part else { continue };
+            let mut number = self.call_ids.len() + fresh.len();
+            while call.id.is_empty() || self.call_ids.contains(&call.id) || !fresh.insert(call.id.clone()) {
+                number += 1;
+                call.id = format!("call_{number}");
+            }
+        }
+    }
+
+    /// Marks every open call as begun: from here on, nothing short of its result says that it had no effect.
+    pub(crate) fn begin_calls(&mut self) {
+        self.open_calls.iter_mut().for_each(|call| call.started = true);
+    }
+
+    /// The events that give a result to each call that a crash left without one. No call is ever run again.
+    pub(crate) fn repairs(&self) -> Vec<EventKind> {
+        let mut events = vec![];
+        for call in self.open_calls.iter().filter(|call| call.result.is_none()) {
+            let (call_id, tool) = (call.id.clone(), call.tool.clone());
+            let outcome = if call.started {
+                let text = "The host stopped during this call, so its effect is unknown. Check before repeating it.";
+                ToolOutcome::new(Code::UnknownEffect, text)
+            } else {
+                let (call_id, tool, arguments) = (call_id.clone(), tool.clone(), call.arguments.clone());
+                events.push(EventKind::ToolStart { call_id, tool, arguments, within: None });
+                ToolOutcome::new(Code::Aborted, "The host stopped before this call began. It had no effect.")
+            };
+            events.push(EventKind::ToolEnd { call_id, tool, outcome });
+        }
+        events
+    }
+
+    /// How many tokens the next request will hold, given the size of its system prompt and tools.
+    pub(crate) fn tokens(&self, fixed_bytes: usize) -> u64 {
+        let by_size = tokens_in(self.bytes + fixed_bytes);
+        // Fresh tool output is denser than prose.
+        let by_count = self.counted.map(|(tokens, bytes)| tokens.saturating_add((self.bytes - bytes) as u64 / 3));
+        by_count.unwrap_or_default().max(by_size)
+    }
+}
+
+pub(crate) const BYTES_PER_TOKEN: usize = 4;
+
+pub(crate) fn tokens_in(bytes: usize) -> u64 {
+    (bytes / BYTES_PER_TOKEN) as u64
+}
+
+pub(crate) fn clipped(text: &str, limit: usize) -> String {
+    head_and_tail(text, limit, |cut| format!("\n[{cut} characters cut to fit the context]\n")).into_owned()
+}
+
+/// What a message weighs in the context, in bytes of text.
+pub(crate) fn size(message: &Message) -> usize {
+    let of_content = |piece: &Content| match piece {
+        Content::Text { text } => text.len(),
+        Content::Image { .. } => IMAGE_BYTES,
+    };
+    let of_part = |part: &Part| match part {
+        Part::Text { text, .. } | Part::Reasoning { text, .. } => text.len(),
+        Part::ToolCall(call) => MESSAGE_OVERHEAD_BYTES + call.name.len() + call.arguments.len(),
+    };
+    let body: usize = match message {
+        Message::User(content) | Message::ToolResult { content, .. } => content.iter().map(of_content).sum(),
+        Message::Assistant { parts, .. } => parts.iter().map(of_part).sum(),
+    };
+    MESSAGE_OVERHEAD_BYTES + body
+}

@@ -1,0 +1,272 @@
+//! Describing a session. Nothing is granted, read from the environment or written to disk unless it is asked for.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use remit_protocol::{Code, Event, EventKind, Mode, Permission, Provider, ThinkingLevel, ToolError};
+use remit_sandbox::workspace::{Policy, Zone};
+use remit_sandbox::{Grant, Limit, Workspace};
+use remit_tools::journal::Journal;
+use remit_tools::{Approver, Caller, Consent, Tool, Tools};
+use tokio::sync::mpsc;
+
+use super::{Controls, Inner, Session, SessionError, Shared};
+use crate::budget::{Budget, Limits};
+use crate::catalog::Sources;
+use crate::delegation::{Lanes, Task};
+use crate::history::History;
+use crate::log::{self, MemoryStore, Observer, Recorder, Store, StoreError};
+use crate::models::Models;
+use crate::modes::{self, MODE_TOOLS};
+use crate::skill::SkillTool;
+
+const DEFAULT_LANES: usize = 4;
+
+/// Describes a [`Session`]. By default it has no tools, no model and no permissions, and logs to memory.
+#[derive(Default)]
+#[must_use]
+pub struct SessionBuilder {
+    workspace: PathBuf,
+    policy: Policy,
+    all_tools: bool,
+    granted_tools: Vec<String>,
+    own_tools: Vec<Arc<dyn Tool>>,
+    allowed: Vec<Permission>,
+    askable: Vec<Permission>,
+    approver: Option<Arc<dyn Approver>>,
+    approval_expiry: Option<Duration>,
+    models: Models,
+    model: Option<String>,
+    default_model: Option<String>,
+    thinking: Option<ThinkingLevel>,
+    mode: Option<Mode>,
+    instructions: Option<String>,
+    sources: Sources,
+    lanes: Option<usize>,
+    explore_while_planning: bool,
+    limits: Limits,
+    store: Option<Arc<dyn Store>>,
+    undo_baselines: Option<PathBuf>,
+    resume: Option<String>,
+    observers: Vec<Observer>,
+}
+
+/// Defines methods that set one field each.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $field:ident: $type:ty => $wrap:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $field(mut self, $field: $type) -> Self {
+            self.$field = $wrap;
+            self
+        }
+    )*};
+}
+
+impl SessionBuilder {
+    pub(super) fn new(workspace: PathBuf) -> Self {
+        Self { workspace, ..Self::default() }
+    }
+
+    setters! {
+        /// The hard denies and the list of secret files.
+        policy: Policy => policy;
+        /// Who answers for what is askable and not allowed. With nobody, that is denied at once.
+        approver: Arc<dyn Approver> => Some(approver);
+        /// How long a request may wait before it is denied. By default, for ever.
+        approval_expiry: Duration => Some(approval_expiry);
+        /// The main agent's model: `PROVIDER/MODEL`, an alias, or a bare name that matches one model.
+        model: impl Into<String> => Some(model.into());
+        /// The model to use if none is set and no resumed session names one.
+        default_model: impl Into<String> => Some(default_model.into());
+        /// How hard models think, unless a definition says otherwise.
+        thinking: ThinkingLevel => Some(thinking);
+        /// The mode to start in. By default Agent, or that of the resumed session.
+        mode: Mode => Some(mode);
+        /// Text to add to the main agent's system prompt.
+        instructions: impl Into<String> => Some(instructions.into());
+        /// Where definitions and skills are read from, beyond the builtins.
+        sources: Sources => sources;
+        /// How many delegates run at once. By default four.
+        lanes: usize => Some(lanes);
+        /// Whether Plan and Goal mode offer read-only delegates.
+        explore_while_planning: bool => explore_while_planning;
+        /// The most that the whole tree may spend while the session is open.
+        limits: Limits => limits;
+        /// Where the log is kept.
+        store: Arc<dyn Store> => Some(store);
+        /// A private folder in which sessions share the file contents that undo needs.
+        undo_baselines: PathBuf => Some(undo_baselines);
+        /// Continues the stored session with this id.
+        resume: impl Into<String> => Some(resume.into());
+    }
+
+    /// Grants built-in tools by name: `Read`, `Glob`, `Grep`, `Edit`, `Write`, `BrowserPreview`, `Bash`, `Task`, `Skill`.
+    pub fn tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.granted_tools.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Grants every built-in tool. Changing files and running commands still need [`Self::allow`] or approval.
+    pub fn all_tools(mut self) -> Self {
+        self.all_tools = true;
+        self
+    }
+
+    /// Adds and grants a tool of your own. Delegates get it only through `tools: inherit`.
+    pub fn tool(mut self, tool: Arc<dyn Tool>) -> Self {
+        self.granted_tools.push(tool.name().into());
+        self.own_tools.push(tool);
+        self
+    }
+
+    /// Grants `permissions` with no asking. Relative paths start at the workspace.
+    pub fn allow(mut self, permissions: impl IntoIterator<Item = Permission>) -> Self {
+        self.allowed.extend(permissions);
+        self
+    }
+
+    /// Grants `permissions` subject to the [approver](Self::approver)'s answer. What is neither allowed nor askable
+    /// is denied without a question.
+    pub fn askable(mut self, permissions: impl IntoIterator<Item = Permission>) -> Self {
+        self.askable.extend(permissions);
+        self
+    }
+
+    /// Makes a provider's models available to the session and to definitions' pins.
+    pub fn provider(mut self, provider: Arc<dyn Provider>) -> Self {
+        self.models.providers.push(provider);
+        self
+    }
+
+    /// Lets `name` stand for `model` wherever a model is named.
+    pub fn alias(mut self, name: impl Into<String>, model: impl Into<String>) -> Self {
+        self.models.aliases.insert(name.into(), model.into());
+        self
+    }
+
+    /// Adds a delegate from the Markdown of its definition.
+    pub fn definition(mut self, name: impl Into<String>, markdown: impl Into<String>) -> Self {
+        self.sources.inline.push((name.into(), markdown.into()));
+        self
+    }
+
+    /// Calls `observer` with every event as it happens. The agent waits for it, so it should be quick.
+    pub fn on_event(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.observers.push(Box::new(observer));
+        self
+    }
+
+    /// The events as a channel, which closes when the last handle to the session is dropped.
+    pub fn events(self) -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (self.on_event(move |event| drop(sender.send(event.clone()))), receiver)
+    }
+
+    /// Opens the session. A new one writes nothing until something happens in it; a resumed one is read now.
+    pub fn build(mut self) -> Result<Session, SessionError> {
+        self.policy.read_only.extend(self.sources.user.iter().chain(&self.sources.folders).cloned());
+        let workspace = Arc::new(Workspace::open(&self.workspace, self.policy)?);
+        let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::default()));
+        let now = jiff::Timestamp::now();
+        let fresh_id = || format!("{}-{:08x}", now.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..));
+        let id = self.resume.clone().unwrap_or_else(fresh_id);
+        let recorder = Recorder::new(store.clone(), id.clone(), workspace.root().display().to_string(), self.observers);
+        let mut past = Past::default();
+        let log = match self.resume {
+            Some(_) => recorder.reopen(None, |event| past.apply(event.kind))?,
+            None => recorder.create(None),
+        };
+        if let Some(workspace) = past.workspace.filter(|path| *path != workspace.root().to_string_lossy()) {
+            return Err(SessionError::OtherWorkspace { id, workspace });
+        }
+        let delegates = self.resume.map(|id| log::delegates(&*store, &id)).transpose().map_err(StoreError::from)?;
+
+        let allowed = canonical(&workspace, self.allowed)?;
+        let ceiling = Limit::new("session").only(allowed.iter().cloned().chain(canonical(&workspace, self.askable)?));
+        let mut journal = store.undo_folder(&id).map(Journal::open).unwrap_or_default();
+        if let Some(folder) = self.undo_baselines {
+            journal = journal.sharing_baselines(folder);
+        }
+        let tools = Tools::new(workspace, Consent::new(allowed, self.approver, self.approval_expiry), journal);
+        let agents_own: [Arc<dyn Tool>; 2] = [Arc::new(Task), Arc::new(SkillTool)];
+        for tool in
+            remit_tools::files::all().into_iter().chain(agents_own).chain(self.own_tools).chain(modes::tools(&recorder))
+        {
+            tools.register(tool)?;
+        }
+        let known = tools.names(&Grant::new(ceiling.clone()));
+        if let Some(unknown) = self.granted_tools.iter().find(|name| !known.contains(name)) {
+            let message = format!("no tool is named {unknown}; the tools are: {}", known.join(", "));
+            return Err(ToolError::new(Code::UnknownTool, message).into());
+        }
+        let granted = self.granted_tools.iter().map(String::as_str).chain(MODE_TOOLS);
+        let ceiling = Grant::new(if self.all_tools { ceiling } else { ceiling.only_tools(granted) });
+
+        let mut main = Caller::new(ceiling.clone());
+        main.events = log.clone();
+        let lanes = Lanes::new(self.lanes.unwrap_or(DEFAULT_LANES), &delegates.unwrap_or_default());
+        let (models, sources, thinking, date) =
+            (self.models, self.sources, self.thinking, now.strftime("%F").to_string());
+        let mode = self.mode.or(past.mode).unwrap_or_default();
+        let session = Session(Arc::new(Inner {
+            shared: Arc::new(Shared { tools, recorder, ceiling, models, sources, lanes, thinking, date }),
+            log,
+            main,
+            budget: Budget::default().within(self.limits),
+            instructions: self.instructions,
+            explore_while_planning: self.explore_while_planning,
+            conversation: past.history.into(),
+            controls: Mutex::new(Controls {
+                mode,
+                model: None,
+                running: None,
+                announced: None,
+                warned: Default::default(),
+            }),
+        }));
+        if let Some(model) = self.model.or(past.model).or(self.default_model) {
+            session.set_model(&model)?;
+        }
+        Ok(session)
+    }
+}
+
+/// What a resumed session's log says.
+#[derive(Default)]
+struct Past {
+    history: History,
+    workspace: Option<String>,
+    model: Option<String>,
+    mode: Option<Mode>,
+}
+
+impl Past {
+    fn apply(&mut self, event: EventKind) {
+        match event {
+            EventKind::Session { workspace, .. } => self.workspace = Some(workspace),
+            EventKind::Settings { model, mode, .. } => (self.model, self.mode) = (Some(model), Some(mode)),
+            event => self.history.apply(event),
+        }
+    }
+}
+
+/// `permissions` with their paths in the form in which needs are stated.
+fn canonical(workspace: &Workspace, permissions: Vec<Permission>) -> Result<Vec<Permission>, ToolError> {
+    let canonical = |permission| {
+        Ok(match permission {
+            Permission::Read(path) => Permission::Read(workspace.locate(path)?.absolute().into()),
+            Permission::Write(path) => Permission::Write(workspace.locate(path)?.absolute().into()),
+            Permission::Edit(Some(path)) => match workspace.locate(path)? {
+                target if target.zone() == Zone::Workspace => Permission::Edit(Some(target.relative().into())),
+                target => {
+                    let message = format!("edit={target} is outside the workspace; use write={target}");
+                    return Err(ToolError::new(Code::InvalidArguments, message));
+                }
+            },
+            other => other,
+        })
+    };
+    permissions.into_iter().map(canonical).collect()
+}

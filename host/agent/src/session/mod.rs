@@ -1,0 +1,221 @@
+//! A session: one workspace, one main agent, and the delegates under it.
+
+mod builder;
+mod handle;
+mod prompt;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use remit_protocol::{Content, EventKind, Mode, Model, ModelInfo, Spend, ThinkingLevel, ToolError};
+use remit_sandbox::Grant;
+use remit_sandbox::workspace::WorkspaceError;
+use remit_tools::{Caller, DuplicateTool, Tools};
+use tokio_util::sync::CancellationToken;
+
+pub use builder::SessionBuilder;
+pub use handle::ToolHandle;
+pub use prompt::Prompt;
+
+use crate::agent::Inbox;
+use crate::budget::Budget;
+use crate::catalog::{Catalog, Sources};
+use crate::delegation::{Lanes, Roster, TASK};
+use crate::history::History;
+use crate::log::{AgentLog, Recorder, Store, StoreError};
+use crate::models::{ModelError, Models};
+use crate::modes::{self, Negotiation};
+use crate::skill::{SKILL, Shelf};
+
+/// A session that cannot be opened, or cannot do what was asked of it.
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    /// The workspace could not be opened.
+    #[error(transparent)]
+    Workspace(#[from] WorkspaceError),
+    /// The stored session could not be opened.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The model cannot be used.
+    #[error(transparent)]
+    Model(#[from] ModelError),
+    /// Two tools share a name.
+    #[error(transparent)]
+    DuplicateTool(#[from] DuplicateTool),
+    /// A path, an agent or a tool that was named cannot be used.
+    #[error(transparent)]
+    Tool(#[from] ToolError),
+    /// The stored session worked in another folder.
+    #[error("session {id} belongs to the workspace {workspace}; resume it there")]
+    OtherWorkspace {
+        /// The session's id.
+        id: String,
+        /// Where it worked.
+        workspace: String,
+    },
+    /// There is no model.
+    #[error("no model is set; name one as PROVIDER/MODEL")]
+    NoModel,
+    /// A request to the model could not be completed.
+    #[error("{0}")]
+    Halted(String),
+}
+
+/// What all the agents of a session share.
+pub(crate) struct Shared {
+    pub(crate) tools: Arc<Tools>,
+    pub(crate) recorder: Arc<Recorder>,
+    pub(crate) ceiling: Grant,
+    pub(crate) models: Models,
+    pub(crate) sources: Sources,
+    pub(crate) lanes: Lanes,
+    pub(crate) thinking: Option<ThinkingLevel>,
+    /// Fixed when the session opens, so that midnight does not move the request prefix.
+    pub(crate) date: String,
+}
+
+/// An agent at work in one workspace. Clones are handles to the same session.
+#[derive(Clone)]
+pub struct Session(Arc<Inner>);
+
+struct Inner {
+    shared: Arc<Shared>,
+    log: Arc<AgentLog>,
+    /// The main agent, with the ceiling for its grant. Each prompt works with a narrowed clone.
+    main: Caller,
+    budget: Budget,
+    instructions: Option<String>,
+    explore_while_planning: bool,
+    /// Held for the whole of a prompt, so prompts run one at a time.
+    conversation: tokio::sync::Mutex<History>,
+    controls: Mutex<Controls>,
+}
+
+/// What can be changed from outside while a prompt runs.
+struct Controls {
+    mode: Mode,
+    model: Option<Arc<dyn Model>>,
+    /// The running prompt's token.
+    running: Option<CancellationToken>,
+    /// The last `settings` event, and the warnings given, so that neither is repeated.
+    announced: Option<EventKind>,
+    warned: HashSet<String>,
+}
+
+impl Session {
+    /// Starts describing a session in the folder `workspace`. It can do nothing until it is granted something.
+    pub fn builder(workspace: impl Into<std::path::PathBuf>) -> SessionBuilder {
+        SessionBuilder::new(workspace.into())
+    }
+
+    /// What [`SessionBuilder::resume`] takes.
+    pub fn id(&self) -> &str {
+        &self.0.shared.recorder.session
+    }
+
+    /// Where its log is kept.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.0.shared.recorder.store
+    }
+
+    /// Its tools, with the workspace and the undo journal.
+    pub fn tools(&self) -> &Arc<Tools> {
+        &self.0.shared.tools
+    }
+
+    /// The delegates and skills that the next prompt would be offered. Reads files.
+    pub fn catalog(&self) -> Catalog {
+        Catalog::load(&self.0.shared.sources, self.tools().workspace().root())
+    }
+
+    /// What the whole tree has spent since the session was opened.
+    pub fn spent(&self) -> Spend {
+        self.0.budget.spent()
+    }
+
+    /// The current mode.
+    pub fn mode(&self) -> Mode {
+        self.0.controls.lock().mode
+    }
+
+    /// Sets the mode of the next prompt. Leaving Agent mode also interrupts a running prompt, so no writer outlasts it.
+    pub fn set_mode(&self, mode: Mode) {
+        let was = std::mem::replace(&mut self.0.controls.lock().mode, mode);
+        if was == Mode::Agent && mode != Mode::Agent {
+            self.interrupt();
+        }
+    }
+
+    /// The main agent's model.
+    pub fn model(&self) -> Option<ModelInfo> {
+        self.0.controls.lock().model.as_ref().map(|model| model.info().clone())
+    }
+
+    /// `PROVIDER/MODEL` for every model known to be usable.
+    pub fn usable_models(&self) -> Vec<String> {
+        self.0.shared.models.usable()
+    }
+
+    /// Sets the model of the next prompt. `name` is `PROVIDER/MODEL`, an alias, or a bare name that matches one model.
+    pub fn set_model(&self, name: &str) -> Result<ModelInfo, ModelError> {
+        let model = self.0.shared.models.resolve(name)?;
+        self.0.budget.admit(model.info()).map_err(|cause| ModelError { name: name.into(), cause })?;
+        Ok(self.0.controls.lock().model.insert(model).info().clone())
+    }
+
+    /// Stops the running prompt and all its delegates. [`Self::prompt`] returns once they are gone.
+    pub fn interrupt(&self) {
+        let running = self.0.controls.lock().running.clone();
+        running.inspect(CancellationToken::cancel);
+    }
+
+    /// Stops one running or queued delegate, and returns whether there was one. Its parent goes on.
+    pub fn stop_delegate(&self, id: &str) -> bool {
+        self.0.shared.lanes.stop(id)
+    }
+
+    /// Queues a message that the main agent reads before its next request.
+    /// Those that a prompt ended without reading are for [`Self::take_steering`], or else for the next prompt.
+    pub fn steer(&self, content: Vec<Content>) {
+        self.0.main.state::<Inbox>().steering.lock().push(content);
+    }
+
+    /// Takes back the steering messages that have not been read.
+    pub fn take_steering(&self) -> Vec<Vec<Content>> {
+        std::mem::take(&mut self.0.main.state::<Inbox>().steering.lock())
+    }
+
+    /// Interrupts, ends background commands, and lets go of the log so that the session can be resumed elsewhere.
+    pub async fn close(&self) {
+        self.0.shared.recorder.alive.cancel();
+        let _idle = self.0.conversation.lock().await;
+        self.tools().release(&self.0.main).await;
+        self.0.log.close();
+    }
+
+    /// Reads the catalog and the project's instructions afresh.
+    async fn roster(&self, mode: Mode) -> Result<Arc<Roster>, SessionError> {
+        let shared = self.0.shared.clone();
+        let loaded = tokio::task::spawn_blocking(move || Roster::load(shared, mode)).await;
+        loaded.map(Arc::new).map_err(|error| SessionError::Halted(error.to_string()))
+    }
+
+    /// The main agent as it is in `mode`: its grant is derived from the session's anew.
+    fn main_in(&self, mode: Mode, roster: &Roster, can_delegate: bool) -> Caller {
+        let mut caller = self.0.main.clone();
+        let Catalog { definitions, skills, .. } = &roster.catalog;
+        let limit = modes::limit(mode, self.0.explore_while_planning, &caller.state::<Negotiation>())
+            .without_tools((definitions.is_empty() || !can_delegate).then_some(TASK))
+            .without_tools(skills.is_empty().then_some(SKILL));
+        caller.grant = caller.grant.narrow(limit);
+        caller.state::<Shelf>().0.lock().clone_from(skills);
+        caller
+    }
+
+    /// Closes the journal's record of a prompt, and returns the files that commands changed unseen.
+    async fn end_changes(&self) -> Vec<String> {
+        let tools = self.tools().clone();
+        tokio::task::spawn_blocking(move || tools.journal().end_prompt(tools.workspace())).await.unwrap_or_default()
+    }
+}

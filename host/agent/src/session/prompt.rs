@@ -1,0 +1,269 @@
+//! One prompt, from the user's words to its result.
+
+use std::sync::Arc;
+
+use remit_protocol::{Content, EventKind, Mode, RunResult, RunStatus, Stop, ToolCall};
+use remit_sandbox::Limit;
+use remit_tools::{Activity, Caller};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{Session, SessionError};
+use crate::agent::{Agent, Finish, Halt, Inbox, Setup, cancelled_by};
+use crate::budget::{Budget, Limits};
+use crate::delegation::{Parent, TASK};
+use crate::history::History;
+use crate::modes::{Negotiation, Stage};
+
+const MAX_ANSWER_REPAIRS: u32 = 2;
+const MAX_GOAL_REMINDERS: u32 = 5;
+const MAX_MENTIONS: usize = 20;
+
+type Check = Box<dyn Fn(&str) -> Result<String, String> + Send + Sync>;
+
+/// What the user asks for. Text converts into one.
+pub struct Prompt {
+    content: Vec<Content>,
+    cancel: CancellationToken,
+    check: Option<Check>,
+}
+
+impl Prompt {
+    /// The user's words first, then any attachments.
+    pub fn new(content: Vec<Content>) -> Self {
+        Self { content, cancel: CancellationToken::new(), check: None }
+    }
+
+    /// Interrupts the prompt when `cancel` fires, even if that is before it has begun.
+    pub fn cancelled_by(mut self, cancel: CancellationToken) -> Self {
+        self.cancel = cancel;
+        self
+    }
+
+    /// Tells the model `requirement`, and passes its final answer through `check`, which returns the answer to use or
+    /// what is wrong with it. The model gets two tries at repair before the prompt fails.
+    pub fn checked(
+        mut self,
+        requirement: &str,
+        check: impl Fn(&str) -> Result<String, String> + Send + Sync + 'static,
+    ) -> Self {
+        match self.content.first_mut() {
+            Some(Content::Text { text }) => text.extend(["\n\n", requirement]),
+            _ => self.content.insert(0, Content::text(requirement)),
+        }
+        self.check = Some(Box::new(check));
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for Prompt {
+    fn from(text: T) -> Self {
+        Self::new(vec![Content::text(text)])
+    }
+}
+
+/// Why a prompt has no answer to give.
+struct Failure(RunStatus, String);
+
+impl From<Halt> for Failure {
+    fn from(halt: Halt) -> Self {
+        let status = match halt {
+            Halt::Cancelled => RunStatus::Interrupted,
+            Halt::OverBudget(_) => RunStatus::OverBudget,
+            _ => RunStatus::Failed,
+        };
+        Self(status, halt.to_string())
+    }
+}
+
+impl From<SessionError> for Failure {
+    fn from(error: SessionError) -> Self {
+        Self(RunStatus::Failed, error.to_string())
+    }
+}
+
+impl Session {
+    /// Runs one prompt to its end. A second call waits for the first. The result is also the last event.
+    pub async fn prompt(&self, prompt: impl Into<Prompt>) -> RunResult {
+        let prompt = prompt.into();
+        let mut history = self.0.conversation.lock().await;
+        let budget = self.0.budget.within(Limits::default());
+        let cancel = self.start_running();
+        *self.0.main.activity() = Activity::default();
+        self.tools().consent().take_went_unasked();
+        self.tools().journal().begin_prompt();
+
+        let mut text = String::new();
+        let span = tracing::info_span!("session", gen_ai.conversation.id = self.id());
+        let conversation = self.converse(&mut history, &prompt, &budget, &cancel, &mut text).instrument(span);
+        let ended = cancelled_by(prompt.cancel.cancelled(), &cancel, conversation).await;
+        self.0.controls.lock().running = None;
+        self.0.main.state::<Negotiation>().set(Stage::Idle);
+
+        let unseen = self.end_changes().await;
+        let mut changed = std::mem::take(&mut self.0.main.activity().touched);
+        changed.extend(unseen);
+        let Failure(status, error) = match (self.0.shared.recorder.failure(), ended) {
+            (Some(failure), _) => Failure(RunStatus::Failed, failure.to_string()),
+            (None, Err(failure)) => failure,
+            (None, Ok(())) if self.tools().consent().take_went_unasked() => {
+                Failure(RunStatus::NeedsApproval, "something was denied because nobody could be asked".into())
+            }
+            (None, Ok(())) => Failure(RunStatus::Completed, String::new()),
+        };
+        let (session_id, error) = (self.id().into(), (status != RunStatus::Completed).then_some(error));
+        let result = RunResult {
+            status,
+            text,
+            session_id,
+            usage: budget.spent(),
+            error,
+            files_changed: Vec::from_iter(changed),
+        };
+        let _ = self.0.main.emit(EventKind::Result(result.clone()));
+        result
+    }
+
+    /// Runs the loop until there is nothing left to ask of the model. `text` always holds its latest answer.
+    async fn converse(
+        &self,
+        history: &mut History,
+        prompt: &Prompt,
+        budget: &Budget,
+        cancel: &CancellationToken,
+        text: &mut String,
+    ) -> Result<(), Failure> {
+        let mut agent = self.main_agent(history, budget, cancel).await?;
+        agent.begin(prompt.content.clone()).map_err(Halt::from)?;
+        let negotiation = self.0.main.state::<Negotiation>();
+        let (mut repairs, mut goal_reminders) = (0, 0);
+        loop {
+            let finish = agent.run().await;
+            *text = std::mem::take(&mut agent.answer);
+            let reminder = match (finish?, negotiation.stage()) {
+                (Finish::HandedBack, Stage::Unapproved(proposal)) => {
+                    *text = proposal;
+                    return Ok(());
+                }
+                (Finish::HandedBack, _) => {
+                    self.0.controls.lock().mode = Mode::Agent;
+                    agent = self.main_agent(agent.history, budget, cancel).await?;
+                    continue;
+                }
+                _ if !self.0.main.state::<Inbox>().steering.lock().is_empty() => continue,
+                _ if let Some(reminder) = negotiation.reminder() => {
+                    spend_try(
+                        &mut goal_reminders,
+                        MAX_GOAL_REMINDERS,
+                        "the agent stopped before the goal was verified",
+                    )?;
+                    reminder
+                }
+                (finish, _) => match prompt.check.as_ref().map(|check| check(text)) {
+                    Some(Ok(checked)) => {
+                        *text = checked;
+                        return Ok(());
+                    }
+                    Some(Err(fault)) => {
+                        spend_try(
+                            &mut repairs,
+                            MAX_ANSWER_REPAIRS,
+                            &format!("the answer is still not valid: {fault}"),
+                        )?;
+                        format!("Your answer was not accepted: {fault}\nSend the corrected answer and nothing else.")
+                    }
+                    None => return Ok(remark_on(finish, &mut agent)?),
+                },
+            };
+            agent.record(EventKind::Reminder { text: reminder }).map_err(Halt::from)?;
+        }
+    }
+
+    /// Shortens the conversation now, and returns whether there was anything to shorten.
+    pub async fn compact(&self) -> Result<bool, SessionError> {
+        let mut history = self.0.conversation.lock().await;
+        let cancel = self.start_running();
+        let mut agent = self.main_agent(&mut history, &self.0.budget, &cancel).await?;
+        agent.compact_now().await.map_err(|halt| SessionError::Halted(halt.to_string()))
+    }
+
+    /// `text` followed by each workspace file that it mentions as `@path`, read as the Read tool would read it.
+    pub async fn with_mentions(&self, text: &str) -> Vec<Content> {
+        // Nothing that needs approval is inside this grant, so a mention never raises a question.
+        let mut reader = self.0.main.clone();
+        reader.grant = reader.grant.narrow(Limit::new("mention").only([]));
+        reader.events = Arc::new(|_| {});
+        let mut mentions: Vec<_> =
+            text.split_whitespace().filter_map(|word| word.strip_prefix('@')).take(MAX_MENTIONS).collect();
+        mentions.dedup();
+        let mut content = vec![Content::text(text)];
+        for path in mentions.into_iter().map(|path| path.trim_end_matches([',', '.', ':', ';', '?', '!', ')'])) {
+            let outcome = self
+                .tools()
+                .execute(&reader, &ToolCall::new("mention", "Read", serde_json::json!({"path": path})))
+                .await;
+            if outcome.is_ok() && !path.is_empty() {
+                content.push(Content::text(format!("[@{path}]")));
+                content.extend(outcome.content);
+            }
+        }
+        content
+    }
+
+    fn start_running(&self) -> CancellationToken {
+        self.0.controls.lock().running.insert(self.0.shared.recorder.alive.child_token()).clone()
+    }
+
+    /// The main agent, with the mode, model, catalog and instructions as they are now.
+    async fn main_agent<'a>(
+        &'a self,
+        history: &'a mut History,
+        budget: &Budget,
+        cancel: &CancellationToken,
+    ) -> Result<Agent<'a>, SessionError> {
+        let (mode, model) = {
+            let controls = self.0.controls.lock();
+            (controls.mode, controls.model.clone().ok_or(SessionError::NoModel)?)
+        };
+        let roster = self.roster(mode).await?;
+        let mut caller = self.main_in(mode, &roster, true);
+        caller.cancel = cancel.clone();
+        let settings =
+            EventKind::Settings { model: model.info().id(), context_window: model.info().context_window, mode };
+        self.announce(&caller, settings, &roster.warnings);
+        let system = roster.surroundings.main_prompt(mode, caller.grant.has_tool(TASK), self.0.instructions.as_deref());
+        Parent { roster, model: model.clone(), budget: budget.clone(), delegates: None }.install(&caller);
+        let (thinking, budget, cache_key) = (self.0.shared.thinking, budget.clone(), self.id().into());
+        let setup = Setup { caller, model, system, thinking, budget, max_turns: None, idle_timeout: None, cache_key };
+        Ok(Agent::new(self.tools(), setup, history))
+    }
+
+    fn announce(&self, caller: &Caller, settings: EventKind, warnings: &[String]) {
+        let mut controls = self.0.controls.lock();
+        let mut events = Vec::from_iter(
+            (controls.announced.replace(settings.clone()).as_ref() != Some(&settings)).then_some(settings),
+        );
+        let fresh = warnings.iter().filter(|warning| controls.warned.insert((*warning).clone()));
+        events.extend(fresh.map(|text| EventKind::Notice { text: text.clone() }));
+        drop(controls);
+        for event in events {
+            // If the log fails, so does recording the prompt, which comes next.
+            let _ = caller.emit(event);
+        }
+    }
+}
+
+fn spend_try(used: &mut u32, allowed: u32, otherwise: &str) -> Result<(), Failure> {
+    *used += 1;
+    if *used > allowed { Err(Failure(RunStatus::Failed, otherwise.into())) } else { Ok(()) }
+}
+
+/// Tells the user when an answer is not what the model set out to give.
+fn remark_on(finish: Finish, agent: &mut Agent<'_>) -> Result<(), Halt> {
+    let text = match finish {
+        Finish::Answered(Stop::Length) => "The answer was cut short by the model's output limit.",
+        Finish::Answered(Stop::Refusal) => "The model refused.",
+        _ => return Ok(()),
+    };
+    Ok(agent.record(EventKind::Notice { text: text.into() })?)
+}

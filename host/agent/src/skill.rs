@@ -1,0 +1,62 @@
+//! The `Skill` tool: instructions that are listed by name and loaded only when they are wanted.
+
+use std::fmt::Write;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use remit_protocol::text::one_line;
+use remit_protocol::{Code, ToolError, ToolOutcome, ToolSpec};
+use remit_tools::{Call, Caller, Tool};
+
+use crate::catalog::Skill;
+
+pub(crate) const SKILL: &str = "Skill";
+
+const MAX_DESCRIPTION_CHARS: usize = 1_024;
+const SCHEMA: &str = r#"{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}"#;
+
+/// The skills of the current prompt, in the main agent's [`Caller::state`].
+#[derive(Default)]
+pub(crate) struct Shelf(pub(crate) Mutex<Vec<Skill>>);
+
+pub(crate) struct SkillTool;
+
+#[derive(serde::Deserialize)]
+struct Arguments {
+    #[serde(alias = "skill")]
+    name: String,
+}
+
+#[async_trait]
+impl Tool for SkillTool {
+    fn name(&self) -> &str {
+        SKILL
+    }
+
+    fn spec(&self, caller: &Caller) -> ToolSpec {
+        let mut description = "Load a skill's instructions before you start a task that it covers. Skills:".to_owned();
+        for skill in caller.state::<Shelf>().0.lock().iter() {
+            let _ = write!(
+                description,
+                "\n{}: {}",
+                skill.name,
+                one_line(&skill.description.replace('\n', " "), MAX_DESCRIPTION_CHARS)
+            );
+        }
+        ToolSpec::new(SKILL, description, SCHEMA)
+    }
+
+    async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
+        let Arguments { name } = call.args()?;
+        let shelf = call.caller().state::<Shelf>();
+        let skills = shelf.0.lock();
+        let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(&name)) else {
+            let names: Vec<_> = skills.iter().map(|skill| skill.name.as_str()).collect();
+            return Err(ToolError::new(
+                Code::NotFound,
+                format!("No skill is named {name}. The skills are: {}.", names.join(", ")),
+            ));
+        };
+        Ok(ToolOutcome::ok(format!("[{}; paths in it are relative to its folder]\n{}", skill.source, skill.body)))
+    }
+}
