@@ -1,0 +1,109 @@
+//! `config.yaml`. Only the user's own file is ever read: a repository cannot supply one.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use remit_agent::catalog::read_text;
+use remit_plugins::ProviderConfig;
+use remit_protocol::{Permission, ThinkingLevel};
+use serde::Deserialize;
+
+/// Configuration that cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    /// There is nowhere to keep Remit's files.
+    #[error("neither REMIT_HOME nor HOME is set; set REMIT_HOME to a folder that Remit may keep its files in")]
+    NoHome,
+    /// The file is unreadable or wrong.
+    #[error("{}: {message}", file.display())]
+    File {
+        /// The config file.
+        file: PathBuf,
+        /// The line, the cause and the remedy.
+        message: String,
+    },
+}
+
+/// The user's settings. `docs/configuration.md` describes each.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Config {
+    /// The default model.
+    pub model: Option<String>,
+    /// How hard models think.
+    pub thinking: Option<ThinkingLevel>,
+    /// Short names for models.
+    pub aliases: BTreeMap<String, String>,
+    /// Endpoints, beyond or over the presets.
+    pub providers: BTreeMap<String, ProviderConfig>,
+    /// What needs no asking, as for `--allow`.
+    pub allow: Vec<Permission>,
+    /// Seconds after which an unanswered permission request is denied.
+    pub approval_expiry: Option<u64>,
+    /// Patterns added to the list of secret files. `!PATTERN` takes files off it.
+    pub secrets: Vec<String>,
+    /// How many delegates run at once.
+    pub lanes: Option<NonZero<usize>>,
+    /// Whether Plan and Goal mode offer read-only delegates.
+    pub explore_while_planning: bool,
+    /// More folders of definitions.
+    pub agent_folders: Vec<PathBuf>,
+    /// Definitions to leave out.
+    pub disabled_agents: Vec<String>,
+}
+
+impl Config {
+    /// Reads `file`. A missing one is an empty one.
+    pub fn load(file: &Path) -> Result<Self, ConfigError> {
+        let parsed = match read_text(file) {
+            Ok(text) => Self::parse(text),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Ok(Self::default())
+            }
+            Err(error) => Err(error.to_string()),
+        };
+        parsed.map_err(|message| ConfigError::File { file: file.into(), message })
+    }
+
+    /// A key or keyword in another case, or with `_` for `-`, is respelled in place and the text is read again. That
+    /// leaves names that the user chose, such as providers', as they are.
+    fn parse(mut text: String) -> Result<Self, String> {
+        const MAX_RESPELLINGS: usize = 1_000;
+        for _ in 0..MAX_RESPELLINGS {
+            let error = match serde_yaml::from_str::<Option<Self>>(&text) {
+                Ok(config) => return Ok(config.unwrap_or_default()),
+                Err(error) => error,
+            };
+            let message = error.to_string();
+            let (Some((written, nearest)), Some(at)) = (misspelling(&message), error.location()) else {
+                return Err(message);
+            };
+            let start = text.get(at.index()..).and_then(|rest| rest.find(written)).map(|offset| at.index() + offset);
+            match start.filter(|_| letters(written) == letters(nearest)) {
+                Some(start) => text.replace_range(start..start + written.len(), nearest),
+                None => {
+                    return Err(format!(
+                        "line {}: `{written}` is not known here; the nearest is `{nearest}`",
+                        at.line()
+                    ));
+                }
+            }
+        }
+        Err("too many keys are misspelt; write them in lower case, with dashes".into())
+    }
+}
+
+/// The unknown word, and the nearest known one, from serde's "unknown field `a`, expected one of `b`, `c`".
+fn misspelling(message: &str) -> Option<(&str, &str)> {
+    let (_, rest) = message.split_once("unknown field `").or_else(|| message.split_once("unknown variant `"))?;
+    let mut quoted = rest.split('`').step_by(2);
+    let written = quoted.next()?;
+    let likeness = |known: &&str| (strsim::jaro_winkler(&letters(written), &letters(known)) * 1e6) as u64;
+    Some((written, quoted.max_by_key(likeness)?))
+}
+
+fn letters(word: &str) -> String {
+    word.to_lowercase().replace(['-', '_'], "")
+}

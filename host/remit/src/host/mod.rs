@@ -1,0 +1,130 @@
+//! Sessions set up as the `remit` binary sets them up: from the user's config and environment.
+
+mod config;
+mod paths;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use remit_agent::catalog::Sources;
+use remit_agent::log::DiskStore;
+use remit_plugins::Runtime;
+use remit_protocol::{Permission, Provider};
+use remit_sandbox::workspace::Policy;
+
+pub use config::{Config, ConfigError};
+pub use paths::Paths;
+
+use crate::{Session, SessionBuilder};
+
+/// The user's config and environment, read once, from which any number of sessions can be made.
+#[derive(Clone)]
+pub struct Host {
+    /// Remit's own folders.
+    pub paths: Paths,
+    /// The user's settings.
+    pub config: Config,
+    /// The component runtime that all these sessions share.
+    pub runtime: Arc<Runtime>,
+    providers: Vec<Arc<dyn Provider>>,
+    default_model: Option<String>,
+    aliases: BTreeMap<String, String>,
+    temp: PathBuf,
+}
+
+impl Host {
+    /// Reads this process's environment and the config that it points to.
+    pub fn from_env() -> Result<Self, ConfigError> {
+        Self::new(&|name| std::env::var(name).ok())
+    }
+
+    /// Like [`Self::from_env`], with `env` standing for the environment. An empty value counts as unset.
+    pub fn new(env: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
+        let env = &|name: &str| env(name).filter(|value| !value.is_empty());
+        let paths = Paths::from_env(env)?;
+        let config = Config::load(&paths.config_file())?;
+        let in_config =
+            |error: &dyn ToString| ConfigError::File { file: paths.config_file(), message: error.to_string() };
+        let runtime = Runtime::new(Some(paths.cache.clone()));
+        Ok(Self {
+            providers: runtime.providers(&config.providers, &paths.config, env).map_err(|error| in_config(&error))?,
+            default_model: config.model.clone().or_else(|| remit_plugins::default_model(env)),
+            aliases: remit_plugins::default_aliases(env).into_iter().chain(config.aliases.clone()).collect(),
+            temp: env("TMPDIR").map_or_else(|| Policy::default().temp, PathBuf::from),
+            runtime,
+            config,
+            paths,
+        })
+    }
+
+    /// The config's model, or else that of the first well-known key that is set.
+    pub fn default_model(&self) -> Option<&str> {
+        self.default_model.as_deref()
+    }
+
+    /// The user's sessions.
+    pub fn store(&self) -> DiskStore {
+        DiskStore::new(self.paths.sessions())
+    }
+
+    /// Where definitions and skills come from.
+    pub fn sources(&self) -> Sources {
+        let folders =
+            self.config.agent_folders.iter().map(|folder| self.paths.config.join(self.paths.expand(folder.clone())));
+        Sources {
+            user: self.paths.user_agents(),
+            folders: folders.collect(),
+            inline: vec![],
+            trust: Some(self.paths.trust()),
+            disabled: self.config.disabled_agents.clone(),
+        }
+    }
+
+    /// The hard denies.
+    pub fn policy(&self) -> Policy {
+        let Paths { config, state, cache, home } = self.paths.clone();
+        let mut policy =
+            Policy { private: vec![config, state, cache], home, temp: self.temp.clone(), ..Policy::default() };
+        policy.secrets.extend(self.config.secrets.iter().cloned());
+        policy
+    }
+
+    /// `permission` with a leading `~` in its path replaced by the home folder.
+    pub fn expand(&self, permission: Permission) -> Permission {
+        match permission {
+            Permission::Read(path) => Permission::Read(self.paths.expand(path)),
+            Permission::Write(path) => Permission::Write(self.paths.expand(path)),
+            other => other,
+        }
+    }
+
+    /// A session in `workspace` with every tool and provider, whose ceiling is everything but the hard denies.
+    /// What the config does not allow is asked for. No model is chosen: see [`Self::default_model`].
+    pub fn session(&self, workspace: impl Into<PathBuf>) -> SessionBuilder {
+        let config = &self.config;
+        // A skill's instructions point to the files beside them.
+        let skills = self.paths.user_agents().map(|agents| agents.join("skills")).filter(|skills| skills.is_dir());
+        let mut builder = Session::builder(workspace)
+            .all_tools()
+            .askable(Permission::everything())
+            .allow(
+                config
+                    .allow
+                    .iter()
+                    .map(|permission| self.expand(permission.clone()))
+                    .chain(skills.map(Permission::Read)),
+            )
+            .policy(self.policy())
+            .sources(self.sources())
+            .explore_while_planning(config.explore_while_planning)
+            .store(Arc::new(self.store()))
+            .undo_baselines(self.paths.state.join("baselines"));
+        builder = self.providers.iter().cloned().fold(builder, SessionBuilder::provider);
+        builder = self.aliases.iter().fold(builder, |builder, (name, model)| builder.alias(name, model));
+        builder = config.thinking.into_iter().fold(builder, SessionBuilder::thinking);
+        builder = config.lanes.into_iter().map(usize::from).fold(builder, SessionBuilder::lanes);
+        config.approval_expiry.into_iter().map(Duration::from_secs).fold(builder, SessionBuilder::approval_expiry)
+    }
+}
