@@ -1,1 +1,13 @@
-//! End-to-end tests.
+//! End-to-end tests: each drives the real executable, in a workspace and home of its own, against the scripted model.
+#![allow(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests set up real files and processes")]
+
+mod config;
+mod containment;
+mod crash;
+mod embedding;
+mod plugins;
+mod run;
+mod sessions;
+mod support;
+mod terminal;
+mod undo;

@@ -1,0 +1,63 @@
+//! `remit agents`: the catalog.
+
+use std::io::{self, Write};
+
+use remit::Host;
+use remit::catalog::{Catalog, Definition};
+use remit::protocol::text::{one_line, visible};
+use serde_json::json;
+
+use crate::exit::{Exit, Outcome};
+use crate::options::Options;
+use crate::run::print_json;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(options: &Options, args: Args) -> Outcome {
+    let Catalog { definitions, skills, diagnostics } =
+        Catalog::load(&Host::from_env()?.sources(), &options.workspace()?);
+    if args.json {
+        let agents: Vec<_> = definitions.iter().map(describe).collect();
+        let skills = skills
+            .iter()
+            .map(|skill| json!({"name": skill.name, "description": skill.description, "source": skill.source}));
+        print_json(&json!({"agents": agents, "skills": skills.collect::<Vec<_>>(), "diagnostics": diagnostics}))?;
+        return Ok(Exit::Done);
+    }
+    let mut out = io::stdout().lock();
+    for definition in &definitions {
+        let Definition { name, description, source, tools, model, delegates, .. } = definition;
+        let tools = Some(tools.labels().join(", ")).filter(|tools| !tools.is_empty()).unwrap_or_else(|| "none".into());
+        let mut text = format!("{name} ({source})\n  {}\n  tools: {tools}", one_line(description, 100));
+        text.extend(model.iter().map(|model| format!("\n  model: {model}")));
+        text.extend((!delegates.is_empty()).then(|| format!("\n  delegates: {}", delegates.join(", "))));
+        writeln!(out, "{}", visible(&text))?;
+    }
+    for diagnostic in &diagnostics {
+        writeln!(io::stderr(), "warning: {}", visible(&diagnostic.to_string()))?;
+    }
+    Ok(Exit::Done)
+}
+
+fn describe(definition: &Definition) -> serde_json::Value {
+    json!({
+        "name": definition.name,
+        "description": definition.description,
+        "tools": definition.tools.names,
+        "source": definition.source,
+        "commands": definition.tools.commands,
+        "inherit": definition.tools.inherit,
+        "model": definition.model,
+        "thinking": definition.thinking,
+        "max_turns": definition.max_turns,
+        "idle_timeout": definition.idle_timeout.as_secs(),
+        "max_duration": definition.max_duration.as_secs(),
+        "max_cost": definition.max_cost,
+        "delegates": definition.delegates,
+    })
+}

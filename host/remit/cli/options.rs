@@ -1,0 +1,104 @@
+//! The flags that every subcommand shares, and how they become a session.
+
+use std::path::PathBuf;
+
+use remit::protocol::{Mode, Permission, ThinkingLevel};
+use remit::{Host, Limits, SessionBuilder, log};
+
+use crate::exit::usage;
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Session options")]
+pub struct Options {
+    /// Work in DIR instead of the current folder
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub directory: Option<PathBuf>,
+    /// The model, or an alias
+    #[arg(long, value_name = "PROVIDER/MODEL", global = true)]
+    pub model: Option<String>,
+    /// How hard the model thinks: off, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", global = true)]
+    pub thinking: Option<ThinkingLevel>,
+    /// agent does the work; plan and goal only read, and propose
+    #[arg(long, value_name = "agent|plan|goal", global = true)]
+    pub mode: Option<Mode>,
+    /// Skip asking for: edit, bash, bash=PREFIX, git, net=HOST, net=any, read=PATH, write=PATH, workspace, tool=NAME
+    #[arg(long, value_name = "LIST", value_delimiter = ',', global = true)]
+    pub allow: Vec<Permission>,
+    /// Continue this workspace's latest session
+    #[arg(long = "continue", global = true, conflicts_with = "resume")]
+    pub continue_latest: bool,
+    /// Continue the session with this id
+    #[arg(long, value_name = "ID", global = true)]
+    pub resume: Option<String>,
+    /// The most that the agent and its delegates may spend
+    #[arg(long, value_name = "USD", value_parser = dollars, global = true)]
+    pub max_cost: Option<f64>,
+    /// The most tokens, input included, that the agent and its delegates may use
+    #[arg(long, value_name = "N", global = true)]
+    pub max_tokens: Option<u64>,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse().ok();
+    amount.filter(|amount: &f64| amount.is_finite() && *amount >= 0.0).ok_or("expected an amount such as 2.50")
+}
+
+impl Options {
+    /// The workspace's canonical path.
+    #[expect(clippy::disallowed_methods, reason = "the user's own choice of workspace")]
+    pub fn workspace(&self) -> anyhow::Result<PathBuf> {
+        let given = self.directory.clone().unwrap_or_else(|| ".".into());
+        given.canonicalize().map_err(|error| usage(format!("cannot work in {}: {error}", given.display())))
+    }
+
+    /// A session as the config and these flags describe it. It has a model only if `--model` or a resumed session
+    /// names one.
+    pub fn session(&self, host: &Host) -> anyhow::Result<SessionBuilder> {
+        let workspace = self.workspace()?;
+        let mut builder = host
+            .session(&workspace)
+            .allow(self.allow.iter().map(|permission| host.expand(permission.clone())))
+            .limits(Limits { max_cost: self.max_cost, max_tokens: self.max_tokens });
+        builder = self.model.iter().fold(builder, SessionBuilder::model);
+        builder = self.thinking.into_iter().fold(builder, SessionBuilder::thinking);
+        builder = self.mode.into_iter().fold(builder, SessionBuilder::mode);
+        if self.continue_latest {
+            let none =
+                || usage(format!("{} has no session to continue; start one without --continue", workspace.display()));
+            builder = builder.resume(log::latest(&host.store(), &workspace)?.ok_or_else(none)?.id);
+        }
+        Ok(self.resume.iter().fold(builder, SessionBuilder::resume))
+    }
+
+    /// Like [`Self::session`], with the default model if there is one.
+    pub fn session_with_model(&self, host: &Host) -> anyhow::Result<SessionBuilder> {
+        Ok(host.default_model().into_iter().fold(self.session(host)?, SessionBuilder::default_model))
+    }
+
+    /// The id that `given` or `--resume` names, or else that of this workspace's most recently written session.
+    pub fn session_id(&self, host: &Host, given: Option<String>) -> anyhow::Result<String> {
+        if let Some(id) = given.or_else(|| self.resume.clone()) {
+            return Ok(id);
+        }
+        let (store, workspace) = (host.store(), self.workspace()?);
+        let latest = log::summaries(&store)?.find(|session| session.workspace == workspace.to_string_lossy());
+        let none =
+            || usage(format!("{} has no session yet; `remit sessions --all` lists the others", workspace.display()));
+        Ok(latest.ok_or_else(none)?.id)
+    }
+}
+
+/// What to set when there is no model.
+pub fn no_model_advice(host: &Host) -> String {
+    format!(
+        "no model is configured. Set one of these variables:\n\n    {}\n\nor describe a server in {}:\n
+    model: local/qwen3
+    providers:
+      local:
+        adapter: openai-chat
+        base-url: http://127.0.0.1:8080/v1\n\n`remit demo` needs neither.",
+        remit::plugins::key_variables().join("\n    "),
+        host.paths.config_file().display(),
+    )
+}

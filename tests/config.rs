@@ -1,0 +1,1 @@
+//! `config.yaml`, the catalog and project trust, as people write them.

@@ -1,0 +1,1 @@
+//! ACP, MCP and the library.

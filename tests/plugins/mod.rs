@@ -1,0 +1,1 @@
+//! Adapters and tool components.

@@ -1,0 +1,1 @@
+//! `remit run`, `remit tool` and `remit demo`, as a script sees them.

@@ -1,0 +1,1 @@
+//! Stored sessions: continuing, listing, interrupting, and long conversations.

@@ -1,0 +1,1 @@
+//! The interactive terminal and the review page.
