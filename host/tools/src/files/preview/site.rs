@@ -71,12 +71,13 @@ impl Site {
         let mut response = self.route(request, is_inner).unwrap_or_else(|| plain(StatusCode::NOT_FOUND));
         let policy = format!(
             "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'self'; base-uri 'self'; \
-             frame-ancestors 'self' http://{}; webrtc 'block'; sandbox {SANDBOX}",
+             frame-ancestors 'self' http://{}; sandbox {SANDBOX}",
             self.outer
         );
         let defaults = [
             ("content-security-policy", &*policy),
-            ("connection-allowlist", "(response-origin)"),
+            // This covers what that policy does not, such as WebRTC. Our own redirects stay on our ports.
+            ("connection-allowlist", "(response-origin);redirects=allow"),
             ("referrer-policy", "same-origin"),
             ("x-content-type-options", "nosniff"),
             ("x-dns-prefetch-control", "off"),
