@@ -3,13 +3,14 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::PathBuf;
 
 use cap_std::fs::Dir;
 use cap_tempfile::TempFile;
 use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Kind, Stamp, open_in};
-use rustix::fs::{AtFlags, Gid, Mode, Uid};
+use rustix::fs::{Mode, XattrFlags};
 
 /// What a path is to hold.
 pub enum New {
@@ -84,8 +85,10 @@ impl Place<'_> {
         let mut file = staged.as_file().try_clone()?.into_std();
         fill(&mut file)?;
         let old = self.old.filter(|_| self.holds(Kind::File));
-        if old.is_some() {
-            self.pass_on_owner(&file);
+        if old.is_some()
+            && let Err(error) = self.pass_on_identity(&file)
+        {
+            tracing::debug!(%error, "a replaced file's attributes were not all kept");
         }
         if let Some(mode) = mode.or(old.map(|old| old.permissions())) {
             rustix::fs::fchmod(&file, Mode::from_raw_mode(mode as _)).map_err(io::Error::from)?;
@@ -95,11 +98,22 @@ impl Place<'_> {
         Ok(staged.replace(self.name)?)
     }
 
-    /// Only root can give a file away, so for others this keeps at most the group.
-    fn pass_on_owner(&self, file: &File) {
-        let Ok(old) = rustix::fs::statat(self.folder, self.name, AtFlags::SYMLINK_NOFOLLOW) else { return };
-        let (owner, group) = (Uid::from_raw(old.st_uid), Some(Gid::from_raw(old.st_gid)));
-        let _ = rustix::fs::fchown(file, Some(owner), group).or_else(|_| rustix::fs::fchown(file, None, group));
+    /// Gives `file` the old one's owner, access list and extended attributes, as far as the user may.
+    fn pass_on_identity(&self, file: &File) -> io::Result<()> {
+        let old = open_in(self.folder, self.name)?;
+        let (owner, group) = old.metadata().map(|old| (old.uid(), old.gid()))?;
+        let _ = fchown(file, Some(owner), Some(group)).or_else(|_| fchown(file, None, Some(group)));
+        let mut names = [0; 1024];
+        let length = rustix::fs::flistxattr(&old, &mut names)?;
+        // File capabilities vouch for the old content, so they go, as they would on any write.
+        for name in
+            names[..length].split(|byte| *byte == 0).filter(|name| !matches!(*name, b"" | b"security.capability"))
+        {
+            let mut value = vec![0; 64 << 10];
+            let length = rustix::fs::fgetxattr(&old, name, &mut value)?;
+            let _ = rustix::fs::fsetxattr(file, name, &value[..length], XattrFlags::empty());
+        }
+        Ok(())
     }
 
     fn put_link(&self, link: PathBuf) -> io::Result<()> {

@@ -31,7 +31,10 @@ fn lines_that_an_edit_only_quotes_keep_their_own_endings() {
 }
 
 #[test]
-fn a_carriage_return_that_is_spelled_out_can_be_removed() {
+fn only_an_edit_that_is_about_carriage_returns_changes_endings() {
+    check("a\r\nb\r\n", "a\r\nb", "a\nx\nb", "a\r\nx\r\nb\r\n");
+    check("a\r\nb\n", "b\n", "b\r\n", "a\r\nb\r\n");
+    check("a\r\nb\n", "\r", "", "a\nb\n");
     check("a\nb\r\nc\n", "b\r\n", "b\n", "a\nb\nc\n");
 }
 
@@ -89,6 +92,19 @@ fn the_mode_stays_and_a_link_is_edited_through() {
     assert_eq!(outcome.details.touched, ["bin/run"]);
     assert_eq!(outcome.details.diff.unwrap(), "--- a/bin/run\n+++ b/bin/run\n@@ -1,1 +1,1 @@\n-echo a\n+echo b\n");
     assert_eq!(session.tree().len(), 3, "no temporary file is left");
+}
+
+#[test]
+#[ignore = "needs a temporary folder that can hold extended attributes"]
+fn extended_attributes_stay() {
+    let session = Session::new(&[("f", "a")]);
+    let value = || {
+        let mut value = [0; 4];
+        rustix::fs::getxattr(session.path("f"), "user.tag", &mut value).map(|_| value)
+    };
+    rustix::fs::setxattr(session.path("f"), "user.tag", b"kept", rustix::fs::XattrFlags::empty()).unwrap();
+    session.ok("Edit", edit("f", "a", "b"));
+    assert_eq!(value(), Ok(*b"kept"));
 }
 
 #[test]

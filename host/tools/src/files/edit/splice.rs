@@ -21,12 +21,12 @@ pub(super) enum Failure {
 
 /// `content` with `old` replaced by `new`, and in how many places.
 ///
-/// LF and CRLF match each other, and new lines take the ending of the lines that they replace or join. An `old` that
-/// spells out a carriage return, and is there, is taken at its word, as is its `new`.
+/// LF and CRLF match each other, and new lines take the ending of the lines that they replace or join. Only an edit
+/// that is about carriage returns is taken byte for byte.
 pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, usize), Failure> {
-    let is_verbatim = old.contains('\r') && memmem::find(content, old.as_bytes()).is_some();
-    let [haystack, old, new] =
-        [content, old.as_bytes(), new.as_bytes()].map(|bytes| if is_verbatim { bytes.into() } else { with_lf(bytes) });
+    let (old, new) = (old.as_bytes(), new.as_bytes());
+    let is_verbatim = with_lf(old) == with_lf(new) || with_lf(old).contains(&b'\r');
+    let [haystack, old, new] = [content, old, new].map(|bytes| if is_verbatim { bytes.into() } else { with_lf(bytes) });
     let finder = memmem::Finder::new(&old);
     let first = finder.find(&haystack).ok_or(Failure::NoMatch)?;
     // The second match may overlap the first.
