@@ -35,6 +35,14 @@ fn each_option_gives_ripgreps_output() {
 }
 
 #[test]
+fn a_filter_that_lets_nothing_through_is_named_as_the_cause() {
+    let session = Session::new(&[("src/deep/a.rs", "word")]);
+    for glob in [json!("*.rs,*.js"), json!(["*.rs", "!deep/**"])] {
+        assert_holds(&session.ok("Grep", json!({"pattern": "word", "path": "src", "glob": glob})), "no file passes");
+    }
+}
+
+#[test]
 fn text_is_found_however_it_was_saved_and_binaries_only_when_named() {
     let session = Session::new(&[("bom", "\u{feff}word\n"), ("dos", "word\r\n\r\n"), ("binary", "word\n\0")]);
     session.put("latin", b"word\n\xe9\n");

@@ -35,7 +35,9 @@ fn grep(session: &Session, mut arguments: Value) -> Vec<String> {
     loop {
         (arguments["offset"], arguments["limit"]) = (rows.len().into(), 10_000.into());
         let page = session.ok("Grep", arguments.clone());
-        rows.extend(page.lines().filter(|row| !row.starts_with("[Cut") && *row != "No matches.").map(String::from));
+        rows.extend(
+            page.lines().filter(|row| !row.starts_with("[Cut") && !row.starts_with("No matches")).map(String::from),
+        );
         if !page.contains("continue with offset") {
             return rows.into_iter().filter(|row| row != "--").collect();
         }

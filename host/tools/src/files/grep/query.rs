@@ -20,6 +20,8 @@ const DEFAULT_ROWS: usize = 300;
 pub(super) const MAX_ROWS: usize = 10_000;
 const MAX_CONTEXT: usize = 100;
 const MAX_PATTERN_BYTES: usize = 16 << 10;
+/// The most memory for a compiled pattern, and for each thread's cache of its states.
+const MAX_REGEX_BYTES: usize = 32 << 20;
 /// The longest line, and for `multiline` the largest file.
 const MAX_BUFFER_BYTES: usize = 64 << 20;
 
@@ -74,8 +76,10 @@ pub(super) struct Query {
     /// Which rows of the whole result are wanted.
     pub(super) rows: std::ops::Range<usize>,
     pub(super) has_context: bool,
+    pub(super) has_filter: bool,
     searcher: SearcherBuilder,
-    globs: Override,
+    included: Override,
+    excluded: Override,
     types: Types,
 }
 
@@ -98,6 +102,7 @@ impl Query {
 
         let mut matcher = RegexMatcherBuilder::new();
         matcher.case_insensitive(ignores_case).multi_line(true).crlf(true);
+        matcher.size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES);
         if spans_lines {
             matcher.line_terminator(None).dot_matches_new_line(true);
         }
@@ -111,8 +116,10 @@ impl Query {
             output,
             rows: offset..offset.saturating_add(limit).min(MAX_ROWS),
             has_context: before + after > 0,
+            has_filter: !args.glob.is_empty() || !args.types.is_empty(),
             searcher,
-            globs: glob::matcher(args.glob.iter().filter(|glob| !glob.is_empty()))?,
+            included: glob::matcher(args.glob.iter().filter(|glob| !glob.starts_with('!')))?,
+            excluded: glob::matcher(args.glob.iter().filter(|glob| glob.starts_with('!')))?,
             types: types(&args.types)?,
         })
     }
@@ -124,15 +131,11 @@ impl Query {
     /// Whether the filters let through a path that a walk from `start` found. A glob may be written from the
     /// workspace's top, as for ripgrep, or from `start`.
     pub(super) fn admits(&self, start: &Target, path: &Path, is_folder: bool) -> bool {
-        let passes_globs = || {
-            let verdicts = [path, look::below(start, path)].map(|path| self.globs.matched(path, is_folder));
-            // With no glob that selects, a verdict can only exclude; else one that selects nothing says "ignore" too.
-            match self.globs.num_whitelists() == 0 || is_folder {
-                true => !verdicts.iter().any(|verdict| verdict.is_ignore()),
-                false => verdicts.iter().any(|verdict| verdict.is_whitelist()),
-            }
-        };
-        (self.globs.is_empty() || passes_globs()) && !self.types.matched(path, is_folder).is_ignore()
+        let passes = |globs: &Override, path| !globs.matched(path, is_folder).is_ignore();
+        let spellings = || [path, look::below(start, path)].into_iter();
+        (self.included.is_empty() || spellings().any(|path| passes(&self.included, path)))
+            && (self.excluded.is_empty() || spellings().all(|path| passes(&self.excluded, path)))
+            && !self.types.matched(path, is_folder).is_ignore()
     }
 }
 

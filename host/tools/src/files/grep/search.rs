@@ -32,7 +32,11 @@ pub(super) fn run(call: &Call, start: &Target, query: &Query, index: &Index) -> 
             worker.searcher.set_binary_detection(BinaryDetection::convert(0));
             search.file(&mut worker, start.relative(), file.into_std(), None)?;
         }
-        Err(error) if error.kind() == io::ErrorKind::IsADirectory => search.tree(call, start, index)?,
+        Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
+            if !search.tree(call, start, index)? && query.has_filter {
+                return Ok("No matches: no file passes the filter. A glob looks like *.rs or src/**/*.{ts,js}.".into());
+            }
+        }
         Err(error) => return Err(error),
     }
     Ok(results.into_text())
@@ -60,18 +64,19 @@ impl Worker {
 }
 
 impl Search<'_> {
-    fn tree(&self, call: &Call, start: &Target, index: &Index) -> io::Result<()> {
+    /// Returns whether there was any file to search.
+    fn tree(&self, call: &Call, start: &Target, index: &Index) -> io::Result<bool> {
         let workers: Vec<Mutex<Option<Worker>>> = (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
-        let (uses_index, searched) = (index.serves(&self.query.needs), AtomicUsize::new(0));
+        let (uses_index, admitted) = (index.serves(&self.query.needs), AtomicUsize::new(0));
         let visit = |entry: &Entry| {
             if entry.kind() != Kind::File || !self.query.admits(start, entry.path(), false) {
                 return None;
             }
+            admitted.fetch_add(1, Ordering::Relaxed);
             let verdict = uses_index.then(|| index.may_match(entry.stamp().ok()?, &self.query.needs));
             if verdict == Some(Some(false)) {
                 return None;
             }
-            searched.fetch_add(1, Ordering::Relaxed);
             let mut worker = workers[rayon::current_thread_index().unwrap_or(0) % workers.len()].lock();
             let worker = worker.get_or_insert_with(|| Worker::new(self.query));
             let unsummarised = (verdict == Some(None)).then_some(index);
@@ -81,8 +86,9 @@ impl Search<'_> {
         let enters = |folder: &Path| self.query.admits(start, folder, true) && !self.cancel.is_cancelled();
         let failures = call.workspace().walk(start).descending(enters).collect(visit)?;
         self.results.note_failures(failures);
-        index.finish(searched.into_inner());
-        Ok(())
+        let admitted = admitted.into_inner();
+        index.finish(admitted);
+        Ok(admitted > 0)
     }
 
     /// Searches `file`, and adds it to `index` if one is given.
