@@ -5,6 +5,7 @@ use remit_protocol::{Code, ToolError, ToolOutcome, ToolSpec};
 use remit_sandbox::workspace::Target;
 use serde::Deserialize;
 
+use super::read::MAX_LOADED_BYTES;
 use super::rewrite::{self, Draft, Old, Rewriter};
 use super::seen::{Knowledge, Seen};
 use super::text::{self, BOM, counted};
@@ -60,10 +61,15 @@ impl Rewriter for Args {
         let Some(old) = old else { return Ok(Draft { bytes, summary: format!("Created {target} ({lines}).") }) };
         let objection = match call.caller().state::<Seen>().of(target, old.hash) {
             _ if old.bytes.is_empty() || old.bytes == bytes => None,
+            Knowledge::Nothing
+                if text::is_binary(&text::decoded(&old.bytes).0) || old.bytes.len() as u64 > MAX_LOADED_BYTES =>
+            {
+                Some("is binary or very large, so you cannot have read it. Use Edit, or delete it first".into())
+            }
             Knowledge::Nothing => Some("exists, and you have not read it. Read it first, or use Edit".into()),
             Knowledge::Stale => Some("has changed since you read it. Read it again".into()),
             Knowledge::UpTo(line) => {
-                Some(format!("has lines that you have not read. Read from offset={line}, or use Edit"))
+                Some(format!("has more than you have read. Read from offset={line}; if that line is cut, use Edit"))
             }
             Knowledge::All if self.content.contains('\u{fffd}') && str::from_utf8(&old.bytes).is_err() => {
                 Some("is not UTF-8, and \u{fffd} would replace its other bytes for good. Use Edit around them".into())

@@ -58,6 +58,15 @@ fn a_file_that_was_read_in_part_is_not_overwritten_until_all_is() {
 }
 
 #[test]
+fn what_read_cuts_or_cannot_show_is_not_overwritten() {
+    let session = Session::new(&[("wide", &format!("a\n{}\n", "x".repeat(9000))), ("binary", "\0")]);
+    for (path, advice) in [("wide", "offset=2; if that line is cut, use Edit"), ("binary", "delete it first")] {
+        session.ok("Read", json!({"path": path}));
+        assert_holds(&session.ends(Code::Conflict, "Write", write(path, "x")), advice);
+    }
+}
+
+#[test]
 fn a_lossy_decoding_is_never_written_back_and_a_lost_form_is_named() {
     let session = Session::new(&[("dos", "\u{feff}a\r\n")]);
     session.put("latin", b"caf\xe9\n");

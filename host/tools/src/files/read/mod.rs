@@ -19,7 +19,7 @@ use crate::{Call, Caller, Tool};
 use window::{Span, Window};
 
 /// A larger file is not loaded: only the window is read.
-const MAX_LOADED_BYTES: u64 = 8 << 20;
+pub(super) const MAX_LOADED_BYTES: u64 = 8 << 20;
 /// 5 MB in base64, which is the least that providers take.
 const MAX_IMAGE_BYTES: u64 = 3_750_000;
 
@@ -92,7 +92,7 @@ fn file(call: &Call, target: &Target, span: Span) -> io::Result<Result<ToolOutco
         ToolOutcome::ok(large::window(call, &file, span)?.into_text())
     } else {
         let window = Window::of(&decoded, span)?;
-        seen.note(target, blake3::hash(&bytes), window.shown.clone(), window.total.unwrap_or_default());
+        seen.note(target, blake3::hash(&bytes), window.whole_lines(), window.total.unwrap_or_default());
         ToolOutcome::ok(window.into_text())
     };
     call.caller().activity().inspected.insert(target.to_string());

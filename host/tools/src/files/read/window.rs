@@ -32,7 +32,8 @@ impl Span {
 pub(super) struct Window {
     text: String,
     /// Counted from 0.
-    pub(super) shown: Range<usize>,
+    shown: Range<usize>,
+    first_cut: Option<usize>,
     pub(super) total: Option<usize>,
     has_more: bool,
     has_crlf: bool,
@@ -49,8 +50,15 @@ impl Window {
 
     /// `source` stands at the start of line `first`.
     pub(super) fn read(mut source: impl BufRead, first: usize, span: Span, total: Option<usize>) -> io::Result<Self> {
-        let mut window =
-            Self { text: String::new(), shown: first..first, total, has_more: false, has_crlf: false, is_lossy: false };
+        let mut window = Self {
+            text: String::new(),
+            shown: first..first,
+            first_cut: None,
+            total,
+            has_more: false,
+            has_crlf: false,
+            is_lossy: false,
+        };
         let mut line = Vec::new();
         while source.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
             if window.shown.len() == span.limit || window.text.len() + line.len() > MAX_BYTES {
@@ -68,11 +76,17 @@ impl Window {
     fn push(&mut self, line: &[u8], rest: usize) {
         let line = line.strip_prefix(BOM).filter(|_| self.shown.end == 0).unwrap_or(line);
         let content = text::without_ending(line);
+        self.first_cut = self.first_cut.or((rest > 1).then_some(self.shown.end));
         self.shown.end += 1;
         self.has_crlf |= line.ends_with(b"\r\n");
         self.is_lossy |= str::from_utf8(content).is_err_and(|error| rest == 0 || error.error_len().is_some());
         let cut = if rest > 1 { format!("[… {rest} bytes cut; Grep shows any part]") } else { String::new() };
         let _ = writeln!(self.text, "{}\t{}{cut}", self.shown.end, String::from_utf8_lossy(content));
+    }
+
+    /// The lines, counted from 0, up to the first that is not shown whole.
+    pub(super) fn whole_lines(&self) -> Range<usize> {
+        self.shown.start..self.first_cut.unwrap_or(self.shown.end)
     }
 
     pub(super) fn into_text(self) -> String {
