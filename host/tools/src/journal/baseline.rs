@@ -48,7 +48,10 @@ pub(super) fn take(workspace: &Workspace, store: &Store, number: u64, shelf: &St
     let (own_index, own_pack) = (name(number, "base-index"), name(number, "base-pack"));
     store.remove(number, &["base-index", "base-pack"]);
 
-    let wanted = smallest_first(&index);
+    // Never more than half of the free disk, beyond what is copied already.
+    let free = rustix::fs::fstatvfs(&store.0).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+    let room = (free / 2).saturating_add(shelf.0.metadata(&shelved_pack).map_or(0, |pack| pack.len()));
+    let wanted = smallest_first(&index, room.min(MAX_BASELINE_BYTES));
     let live: u64 = index.items.iter().filter(|(_, item)| wanted(item)).map(|(_, item)| item.stamp.size).sum();
     let mut earlier = shelf.0.read(&shelved_index).ok().and_then(|bytes| Index::decode(&bytes)).unwrap_or_default();
     // Without this link the pack is new, and so fails the test below.
@@ -90,7 +93,7 @@ pub(super) fn take(workspace: &Workspace, store: &Store, number: u64, shelf: &St
 }
 
 /// Chooses the files and links to copy: all up to the size at which the room runs out.
-fn smallest_first(index: &Index) -> impl Fn(&Item) -> bool + use<> {
+fn smallest_first(index: &Index, room: u64) -> impl Fn(&Item) -> bool + use<> {
     let fits = |item: &Item, limit: u64| {
         item.content != Content::Excluded
             && matches!(item.stamp.kind(), Kind::File | Kind::Link)
@@ -102,7 +105,7 @@ fn smallest_first(index: &Index) -> impl Fn(&Item) -> bool + use<> {
     let mut total = 0;
     let first_too_large = sizes.into_iter().find(|size| {
         total += size;
-        total > MAX_BASELINE_BYTES
+        total > room
     });
     let limit = first_too_large.map_or(MAX_FILE_BYTES, |size| size - 1);
     move |item| fits(item, limit)
