@@ -84,11 +84,16 @@ impl<'a> Frontmatter<'a> {
     }
 
     fn read_fields(&mut self, header: &str, first_line: usize) -> Result<(), Diagnostic> {
+        // Such a line would be taken for more of the value above it, and a restriction on it would be lost.
+        let is_garbled = |text: &str| text.contains(|character: char| character.is_control() && character != '\t');
+        if let Some((line, _)) = (first_line..).zip(header.lines()).find(|(_, text)| is_garbled(text)) {
+            return Err(self.fault(line, "this line holds a control character; remove it"));
+        }
         let entries = entries(header, first_line);
         let fields = match serde_yaml::from_str::<Mapping>(header) {
             Ok(mapping) => {
                 let line_of =
-                    |key: &str| entries.iter().find(|entry| entry.key == key).map_or(first_line, |entry| entry.line);
+                    |key: &str| entries.iter().rfind(|entry| entry.key == key).map_or(first_line, |entry| entry.line);
                 let keyed = mapping.into_iter().filter_map(|(key, value)| Some((loose(key.as_str()?), value)));
                 keyed.map(|(key, value)| Field { line: line_of(&key), key, value }).collect()
             }

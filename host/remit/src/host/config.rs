@@ -78,7 +78,7 @@ impl Config {
             };
             let message = error.to_string();
             let (Some((written, nearest)), Some(at)) = (misspelling(&message), error.location()) else {
-                return Err(message);
+                return Err(explained(&error, &text));
             };
             let start = text.get(at.index()..).and_then(|rest| rest.find(written)).map(|offset| at.index() + offset);
             match start.filter(|_| letters(written) == letters(nearest)) {
@@ -93,6 +93,16 @@ impl Config {
         }
         Err("too many keys are misspelt; write them in lower case, with dashes".into())
     }
+}
+
+/// The parser's message, with the line itself, whose tabs and odd spaces are otherwise hard to see.
+fn explained(error: &serde_yaml::Error, text: &str) -> String {
+    let number = error.location().map_or(1, |at| at.line());
+    let line = text.lines().nth(number.saturating_sub(1)).unwrap_or_default();
+    let remedy = if line.trim_start_matches(' ').starts_with('\t') { "; indent with spaces, not tabs" } else { "" };
+    // Only the key is shown, since a value may be a secret.
+    let key = line.split_inclusive(':').next().unwrap_or_default();
+    format!("{error} (line {number} begins {:?}){remedy}", key.chars().take(40).collect::<String>())
 }
 
 /// The unknown word, and the nearest known one, from serde's "unknown field `a`, expected one of `b`, `c`".
