@@ -70,7 +70,7 @@ impl Agent<'_> {
         let messages = self.history.messages();
         let (kept, clip) = tail(messages, bytes(TAIL));
         let (older, newest) = messages.split_at(messages.len() - kept);
-        if older.len() <= 1 && clip.is_none() && kept > 0 {
+        if messages.is_empty() || older.len() <= 1 && clip.is_none() && kept > 0 {
             return Ok(false);
         }
         let carried = carried_words(self.history, newest, bytes(USER_WORDS));
