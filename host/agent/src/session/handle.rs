@@ -52,7 +52,7 @@ impl Session {
 
 impl ToolHandle {
     fn new(session: &Session, caller: Caller) -> Self {
-        session.tools().journal().begin_prompt();
+        session.tools().journal().begin_prompt("direct tool calls");
         Self { session: session.clone(), caller, tag: fastrand::u32(..), calls: AtomicU64::new(0) }
     }
 

@@ -91,7 +91,7 @@ impl Session {
         let cancel = self.start_running();
         *self.0.main.activity() = Activity::default();
         self.tools().consent().take_went_unasked();
-        self.tools().journal().begin_prompt();
+        self.tools().journal().begin_prompt(&Content::joined(prompt.content.get(..1).unwrap_or_default()));
 
         let mut text = String::new();
         let span = tracing::info_span!("session", gen_ai.conversation.id = self.id());
@@ -134,6 +134,10 @@ impl Session {
         text: &mut String,
     ) -> Result<(), Failure> {
         let mut agent = self.main_agent(history, budget, cancel).await?;
+        let tools = self.tools().clone();
+        if let Ok(Some(text)) = tokio::task::spawn_blocking(move || tools.journal().take_news()).await {
+            agent.repair().and_then(|()| agent.record(EventKind::Reminder { text })).map_err(Halt::from)?;
+        }
         agent.begin(prompt.content.clone()).map_err(Halt::from)?;
         let negotiation = self.0.main.state::<Negotiation>();
         let (mut repairs, mut goal_reminders) = (0, 0);

@@ -3,7 +3,6 @@
 //! A baseline is an index and a pack. Packs only grow and indexes are only replaced, so the latest pair for a
 //! workspace is simply hard-linked between a shelf and the steps that use it, and no process waits for another.
 
-use std::cmp::Reverse;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -19,7 +18,7 @@ use remit_sandbox::workspace::walk::{Entry, Kind, open_in};
 
 use super::index::{Content, Index, Item, PackId};
 use super::store::{Store, name};
-use super::{MAX_BASELINE_BYTES, MAX_BASELINE_ENTRIES, MAX_FILE_BYTES, MAX_SHELF_BYTES};
+use super::{MAX_BASELINE_BYTES, MAX_BASELINE_ENTRIES, MAX_FILE_BYTES, shelf};
 
 /// How much one thread gathers before it appends to the pack.
 const BATCH_BYTES: usize = 1 << 20;
@@ -43,7 +42,7 @@ pub(super) fn survey(workspace: &Workspace, limit: usize) -> io::Result<Option<I
 pub(super) fn take(workspace: &Workspace, store: &Store, number: u64, shelf: &Store) -> io::Result<bool> {
     let began = SystemTime::now();
     let Some(mut index) = survey(workspace, MAX_BASELINE_ENTRIES)? else { return Ok(false) };
-    let key = &blake3::hash(workspace.root().as_os_str().as_bytes()).to_hex()[..32];
+    let key = shelf::key(workspace.root());
     let (shelved_index, shelved_pack) = (format!("{key}.index"), format!("{key}.pack"));
     let (own_index, own_pack) = (name(number, "base-index"), name(number, "base-pack"));
     store.remove(number, &["base-index", "base-pack"]);
@@ -88,7 +87,7 @@ pub(super) fn take(workspace: &Workspace, store: &Store, number: u64, shelf: &St
             tracing::debug!(%error, "the next baseline will start from nothing");
         }
     }
-    tidy(shelf, key);
+    shelf::sweep_baselines(shelf);
     Ok(true)
 }
 
@@ -173,25 +172,4 @@ impl Copier<'_> {
 struct Batch<'a> {
     bytes: Vec<u8>,
     items: Vec<&'a mut Item>,
-}
-
-/// Drops the baselines of the workspaces that were used longest ago, until the rest fit.
-fn tidy(shelf: &Store, current: &str) {
-    let baseline = |entry: cap_std::fs::DirEntry| {
-        let key = entry.file_name().to_str()?.strip_suffix(".index")?.to_owned();
-        let index = entry.metadata().ok()?;
-        let size = index.len() + shelf.0.metadata(format!("{key}.pack")).map_or(0, |pack| pack.len());
-        Some((Reverse(index.modified().ok()?), key, size))
-    };
-    let mut baselines: Vec<_> = shelf.0.entries().into_iter().flatten().flatten().filter_map(baseline).collect();
-    baselines.sort();
-    let mut total = 0;
-    for (_, key, size) in baselines {
-        // Counting a small one as large also bounds their number.
-        total += size.max(MAX_SHELF_BYTES / 64);
-        if total > MAX_SHELF_BYTES && key != current {
-            let _ = shelf.0.remove_file(format!("{key}.pack"));
-            let _ = shelf.0.remove_file(format!("{key}.index"));
-        }
-    }
 }

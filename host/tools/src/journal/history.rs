@@ -13,6 +13,8 @@ pub(super) struct Logged {
     pub(super) cause: Cause,
     /// When it began, in seconds since 1970.
     pub(super) time: u64,
+    /// The start of a prompt's text, or what an undo rolled back.
+    pub(super) title: String,
     pub(super) records: Vec<Record>,
     pub(super) is_reversed: bool,
 }
@@ -21,6 +23,14 @@ impl Logged {
     pub(super) fn is_standing_prompt(&self) -> bool {
         self.cause == Cause::Prompt && !self.is_reversed
     }
+
+    pub(super) fn subject(&self) -> String {
+        match self.cause {
+            Cause::Prompt if self.title.is_empty() => format!("prompt {}", self.number),
+            Cause::Prompt => format!("prompt {} ({})", self.number, self.title),
+            Cause::Undo { .. } | Cause::Redo { .. } => format!("the undo of {}", self.title),
+        }
+    }
 }
 
 /// The steps, oldest first.
@@ -28,13 +38,13 @@ pub(super) fn steps(store: &Store) -> io::Result<Vec<Logged>> {
     let (mut steps, mut reversed) = (Vec::new(), HashSet::new());
     for number in store.numbers()?.into_iter().rev() {
         let records = store.records(number)?;
-        let Some(&Record::Begin { cause, time, .. }) = records.first() else { continue };
+        let Some(Record::Begin { cause, time, title, .. }) = records.first().cloned() else { continue };
         let is_reversed = reversed.contains(&number);
         // A reversal that was cut short reverses nothing, so that running it again completes it.
         if !is_reversed && matches!(records.last(), Some(Record::End)) {
             reversed.extend(cause.reverses());
         }
-        steps.push(Logged { number, cause, time, records, is_reversed });
+        steps.push(Logged { number, cause, time, title, records, is_reversed });
     }
     steps.reverse();
     Ok(steps)

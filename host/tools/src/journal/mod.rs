@@ -8,6 +8,7 @@ mod history;
 mod index;
 mod plan;
 mod settle;
+mod shelf;
 mod state;
 mod store;
 mod undo;
@@ -20,6 +21,7 @@ use std::{fmt, io};
 
 use parking_lot::Mutex;
 use remit_protocol::ToolError;
+use remit_protocol::text::one_line;
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::walk::Stamp;
 use remit_sandbox::workspace::{Target, Zone};
@@ -40,13 +42,14 @@ const MAX_STEP_BYTES: u64 = 512 << 20;
 const MAX_STEPS: usize = 100;
 const MAX_BASELINE_BYTES: u64 = 1 << 30;
 const MAX_BASELINE_ENTRIES: usize = 500_000;
-const MAX_SHELF_BYTES: u64 = 4 << 30;
+const MAX_TITLE_CHARACTERS: usize = 60;
 
 /// One session's record of changes. The default keeps nothing.
 #[derive(Default)]
 pub struct Journal {
     folder: Option<PathBuf>,
     shelf: Option<PathBuf>,
+    title: Mutex<String>,
     active: Mutex<Option<Active>>,
     has_baseline: AtomicBool,
 }
@@ -80,22 +83,27 @@ impl Journal {
     }
 
     /// Keeps the latest baseline in the private `folder`, which sessions share, so that each copies only what changed
-    /// since the last. It must be on the store's file system to be of use.
+    /// since the last. It must be on the store's file system for that. These sessions' stores are also bounded together.
     #[must_use]
     pub fn sharing_baselines(self, folder: PathBuf) -> Self {
         Self { shelf: Some(folder), ..self }
     }
 
-    /// Makes later changes part of a new prompt.
-    pub fn begin_prompt(&self) {
+    /// Makes later changes part of a new prompt. The start of its `text` names it to the user.
+    pub fn begin_prompt(&self, text: &str) {
         self.close();
+        *self.title.lock() = one_line(text, MAX_TITLE_CHARACTERS);
     }
 
     /// Ends the prompt, and returns the files that its direct commands changed. This blocks.
     pub fn end_prompt(&self, workspace: &Workspace) -> Vec<String> {
         let Some(Active { store, step, .. }) = self.close() else { return vec![] };
+        let number = step.number;
         // A step that is left open here is ended by the next change or undo, as after a crash.
         let settled = settle::settle(workspace, &store, step);
+        if let Some(Err(error)) = self.shelf.as_ref().map(|shelf| shelf::sweep_stores(shelf, store.kept_by(number))) {
+            tracing::warn!(%error, "cannot drop old undo data");
+        }
         settled.inspect_err(|error| tracing::warn!(%error, "cannot complete the undo record")).unwrap_or_default()
     }
 
@@ -117,7 +125,9 @@ impl Journal {
             Some(active) => Ok(active),
             None => Store::create(folder).and_then(|store| {
                 recover(workspace, &store)?;
-                Ok(slot.insert(Active::begin(store, Cause::Prompt)?))
+                let active = Active::begin(store, Cause::Prompt, self.title.lock().clone())?;
+                self.shelf.iter().try_for_each(|shelf| shelf::enrol(shelf, folder))?;
+                Ok(slot.insert(active))
             }),
         };
         active.and_then(|active| work(active, folder)).map_err(|error| {
@@ -170,8 +180,8 @@ fn recover(workspace: &Workspace, store: &Store) -> io::Result<bool> {
 }
 
 impl Active {
-    fn begin(store: Store, cause: Cause) -> io::Result<Self> {
-        Ok(Self { step: store.begin(cause)?, store, latest: HashMap::new() })
+    fn begin(store: Store, cause: Cause, title: String) -> io::Result<Self> {
+        Ok(Self { step: store.begin(cause, title)?, store, latest: HashMap::new() })
     }
 
     fn log(&mut self, agent: &str, entries: Vec<Entry>) -> io::Result<()> {

@@ -15,7 +15,7 @@ const MAX_LISTED: usize = 200;
 /// What an undo would do; or, once it has run, what it did. Displaying it gives a line per path, safe for a terminal.
 #[derive(Debug)]
 pub struct Plan {
-    /// What is rolled back, such as `prompt 3` or `the work of worker-1`.
+    /// What is rolled back, such as `prompt 3 (Fix the build)` or `the work of worker-1`.
     pub subject: String,
     /// One per path that differs from what it held before.
     pub items: Vec<Item>,
@@ -57,6 +57,8 @@ pub enum Status {
     Ready,
     /// It can, but the change may be the user's own save, so the user must agree.
     Unconfirmed,
+    /// The change may be the user's own save, and the user chose to keep it.
+    Kept,
     /// It was.
     Done,
     /// It has changed since, and is left alone.
@@ -75,9 +77,10 @@ impl Plan {
         self.items.iter().any(|item| item.status == Status::Unconfirmed)
     }
 
-    /// Whether everything was rolled back.
+    /// Whether everything was rolled back that the user did not choose to keep.
     pub fn is_complete(&self) -> bool {
-        !self.misses_commands && self.items.iter().all(|item| matches!(item.status, Status::Done | Status::InUse))
+        !self.misses_commands
+            && self.items.iter().all(|item| matches!(item.status, Status::Done | Status::InUse | Status::Kept))
     }
 }
 
@@ -109,6 +112,7 @@ impl fmt::Display for Item {
         let (word, note) = match &self.status {
             Status::Ready => (to_do, ""),
             Status::Unconfirmed => (to_do, "by a command, or your own save"),
+            Status::Kept => ("kept", "may be your own save"),
             Status::Done => (done, ""),
             Status::Conflict => ("conflict", "changed since; left alone"),
             Status::NotUndoable => ("skipped", "not undoable: too large for the store, or unreadable"),

@@ -13,13 +13,14 @@ use super::state::{AnyPath, State};
 use super::{MAX_STEP_BYTES, MAX_STEPS};
 
 const VERSION: u32 = 1;
+const STEP_FILES: [&str; 4] = ["jsonl", "pack", "base-index", "base-pack"];
 
 /// One line of a step's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Record {
     /// The first line.
-    Begin { version: u32, time: u64, cause: Cause },
+    Begin { version: u32, time: u64, cause: Cause, title: String },
     /// A change that is about to be made.
     Change(Transition),
     /// The tree was copied, because a command is about to run on it directly.
@@ -125,26 +126,48 @@ impl Store {
         text[..whole_lines(&text)].split_inclusive(|byte| *byte == b'\n').map(parse).collect()
     }
 
+    /// When a step was last begun or ended.
+    pub(super) fn last_written(&self) -> io::Result<SystemTime> {
+        Ok(self.0.dir_metadata()?.modified()?.into_std())
+    }
+
+    pub(super) fn bytes(&self) -> io::Result<u64> {
+        self.0.entries()?.map(|entry| Ok(entry?.metadata()?.len())).sum()
+    }
+
+    /// Drops every step, unless one is being written.
+    pub(super) fn clear(&self) -> io::Result<()> {
+        let numbers = self.numbers()?;
+        let Some(_last) = numbers.last().map_or(Ok(None), |last| self.resume(*last))? else { return Ok(()) };
+        numbers.into_iter().for_each(|number| self.remove(number, &STEP_FILES));
+        Ok(())
+    }
+
+    /// How much content a step keeps.
+    pub(super) fn kept_by(&self, number: u64) -> u64 {
+        self.0.metadata(name(number, "pack")).map_or(0, |pack| pack.len())
+    }
+
     pub(super) fn pack(&self, number: u64) -> io::Result<File> {
         Ok(self.0.open(name(number, "pack"))?.into_std())
     }
 
     /// Starts the next step, and drops the oldest ones that no longer fit beside it.
-    pub(super) fn begin(&self, cause: Cause) -> io::Result<Step> {
+    pub(super) fn begin(&self, cause: Cause, title: String) -> io::Result<Step> {
         let numbers = self.numbers()?;
         let mut bytes = 0;
         for (age, &number) in numbers.iter().rev().enumerate() {
-            bytes += self.0.metadata(name(number, "pack")).map_or(0, |pack| pack.len());
+            bytes += self.kept_by(number);
             // An undo still needs the steps that it reverses.
             let is_needed = cause.reverses() == Some(number) || cause == Cause::Undo { of: None };
             if (bytes > MAX_STEP_BYTES || age + 1 >= MAX_STEPS) && !is_needed {
-                self.remove(number, &["jsonl", "pack", "base-index", "base-pack"]);
+                self.remove(number, &STEP_FILES);
             }
         }
         let number = numbers.last().map_or(1, |last| last + 1);
         let mut step = self.resume(number)?.ok_or_else(|| io::Error::other("another process is writing to it"))?;
         let time = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
-        step.append(&[Record::Begin { version: VERSION, time, cause }])?;
+        step.append(&[Record::Begin { version: VERSION, time, cause, title }])?;
         Ok(step)
     }
 

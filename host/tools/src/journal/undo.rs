@@ -1,11 +1,12 @@
 //! Going back: choosing what to reverse, checking each path, and writing the old state as a step of its own.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
+use remit_protocol::text::head_and_tail;
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::walk::{Kind, Stamp};
 
@@ -19,6 +20,9 @@ use crate::MAIN_AGENT;
 use crate::files::{New, diff, text};
 
 const MAX_DIFF_BYTES: usize = 1 << 20;
+/// The file in which undos wait for the model to be told of them.
+const NEWS: &str = "news";
+const MAX_NEWS_CHARACTERS: usize = 2000;
 
 /// What to roll back.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +51,8 @@ pub enum Unconfirmed {
 pub struct Prompt {
     /// Its number in the store. Undos take numbers too.
     pub number: u64,
+    /// The start of its text, safe for a terminal.
+    pub title: String,
     /// When its first change was made.
     pub time: SystemTime,
     /// How many paths it changed.
@@ -75,6 +81,7 @@ impl Journal {
         let Some(store) = self.existing(workspace)? else { return Ok(vec![]) };
         let prompt = |step: &Logged| Prompt {
             number: step.number,
+            title: step.title.clone(),
             time: SystemTime::UNIX_EPOCH + Duration::from_secs(step.time.min(u32::MAX.into())),
             paths: history::spans(&[step], None).len(),
             agents: agents_in([step]),
@@ -86,11 +93,9 @@ impl Journal {
     pub fn preview(&self, workspace: &Workspace, selection: &Selection) -> Result<Plan, UndoError> {
         let steps = self.existing(workspace)?.map_or(Ok(vec![]), |store| history::steps(&store))?;
         let prompts = || steps.iter().filter(|step| step.is_standing_prompt());
-        let of_prompt = |step: &Logged| {
-            plan(workspace, &[step], None, format!("prompt {}", step.number), Cause::Undo { of: Some(step.number) })
-        };
-        let of_undo =
-            |step: &Logged| plan(workspace, &[step], None, "the last undo".into(), Cause::Redo { of: step.number });
+        let of_prompt =
+            |step: &Logged| plan(workspace, &[step], None, step.subject(), Cause::Undo { of: Some(step.number) });
+        let of_undo = |step: &Logged| plan(workspace, &[step], None, step.subject(), Cause::Redo { of: step.number });
         let (plan, otherwise) = match selection {
             Selection::Last => (prompts().rev().find_map(of_prompt), "nothing to undo in this session".into()),
             Selection::Prompt(number) => {
@@ -142,9 +147,10 @@ impl Journal {
         if !recover(workspace, &store)? {
             return Err(UndoError::Busy);
         }
-        let is_due = |item: &&mut Item| {
-            item.status == Status::Ready || (item.status == Status::Unconfirmed && unconfirmed == Unconfirmed::Include)
-        };
+        for item in plan.items.iter_mut().filter(|item| item.status == Status::Unconfirmed) {
+            item.status = if unconfirmed == Unconfirmed::Include { Status::Ready } else { Status::Kept };
+        }
+        let is_due = |item: &&mut Item| item.status == Status::Ready;
         // First what makes room, from the inside out; then the rest, from the outside in.
         let (clearing, building): (Vec<_>, Vec<_>) = plan.items.iter_mut().filter(is_due).partition(|item| {
             item.goal == State::Absent
@@ -153,15 +159,34 @@ impl Journal {
         if clearing.is_empty() && building.is_empty() {
             return Ok(plan);
         }
-        let mut active = Active::begin(store, plan.cause)?;
+        let mut active = Active::begin(store, plan.cause, plan.subject.clone())?;
         for item in clearing.into_iter().rev().chain(building) {
             item.status = restore(workspace, &mut active, item);
         }
-        // While changes are left for the user to confirm, the next undo must choose the same step.
-        if !plan.needs_confirmation() {
+        let done = plan.items.iter().filter(|item| item.status == Status::Done);
+        let paths = Vec::from_iter(done.map(|item| &*item.path)).join(", ");
+        let news = shortened(&format!("The user rolled back {}, in: {paths}", plan.subject));
+        if !paths.is_empty() {
+            writeln!(active.store.appendable(NEWS)?, "{news}")?;
+        }
+        // The user may yet want those rolled back too, so the next undo must choose the same step.
+        if !plan.items.iter().any(|item| item.status == Status::Kept) {
             active.step.append(&[Record::End])?;
         }
         Ok(plan)
+    }
+
+    /// What the model should be told about the undos since this was last asked, if there were any.
+    pub fn take_news(&self) -> Option<String> {
+        let store = self.store().ok()?;
+        let news = store.0.read_to_string(NEWS).ok()?;
+        store.0.remove_file(NEWS).ok()?;
+        Some(format!("{}Read these files again before you rely on them.", shortened(&news)))
+    }
+
+    /// When a prompt's changes or an undo were last recorded. `None` if none is.
+    pub fn last_written(&self) -> Option<SystemTime> {
+        self.store().ok().filter(|store| store.numbers().is_ok_and(|steps| !steps.is_empty()))?.last_written().ok()
     }
 
     fn store(&self) -> io::Result<Store> {
@@ -175,6 +200,10 @@ impl Journal {
             store => store.and_then(|store| recover(workspace, &store).map(|_| Some(store))),
         }
     }
+}
+
+fn shortened(news: &str) -> String {
+    head_and_tail(news, MAX_NEWS_CHARACTERS, |_| " … ".into()).into()
 }
 
 fn agents_in<'a>(steps: impl IntoIterator<Item = &'a Logged>) -> BTreeSet<String> {

@@ -7,7 +7,12 @@ use remit_tools::journal::{MAX_FILE_BYTES, Selection, Unconfirmed, UndoError};
 use crate::support::{Session, agent, assert_holds, edit, let_stamps_settle, write};
 
 fn size_of(folder: &std::path::Path) -> u64 {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
+    fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().metadata().unwrap())
+        .filter(|file| file.is_file())
+        .map(|file| file.len())
+        .sum()
 }
 
 #[test]
@@ -135,7 +140,8 @@ fn commands_are_undone_but_git_secrets_and_ignored_files_are_never_touched_or_st
     );
     assert!(session.undo(Selection::Last).is_complete());
     assert_eq!(session.tree(), expected);
-    for entry in ["undo", "baselines"].into_iter().flat_map(|folder| fs::read_dir(session.base.join(folder)).unwrap()) {
+    let entries = ["undo", "baselines"].into_iter().flat_map(|folder| fs::read_dir(session.base.join(folder)).unwrap());
+    for entry in entries.filter(|entry| entry.as_ref().unwrap().path().is_file()) {
         let stored = fs::read(entry.unwrap().path()).unwrap().escape_ascii().to_string();
         assert!(["BUILT", "INDEX", "SECRET"].iter().all(|word| !stored.contains(word)));
     }
