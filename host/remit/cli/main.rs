@@ -100,7 +100,7 @@ async fn dispatch(Cli { prompt, options, command }: Cli) -> Outcome {
         Command::Provider(args) => provider::run(&options, args).await,
         Command::Sessions(args) => sessions::run(&options, args),
         Command::Show(args) => show::run(&options, args),
-        Command::Undo(args) => undo::run(&options, args).await,
+        Command::Undo(args) => undo::run(&options, args),
         Command::Trust(args) => trust::run(&options, args),
         Command::Acp => serve::acp(&options).await,
         Command::Mcp => serve::mcp(&options).await,
