@@ -15,4 +15,4 @@ mod skill;
 
 pub use budget::Limits;
 pub use models::ModelError;
-pub use session::{Prompt, Session, SessionBuilder, SessionError, ToolHandle};
+pub use session::{Found, Prompt, Session, SessionBuilder, SessionError, ToolHandle, ToolSource};

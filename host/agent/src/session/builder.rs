@@ -12,6 +12,7 @@ use remit_tools::journal::Journal;
 use remit_tools::{Approver, Caller, Consent, Tool, Tools};
 use tokio::sync::mpsc;
 
+use super::sources::{Deferred, ToolSource};
 use super::{Controls, Inner, Session, SessionError, Shared};
 use crate::budget::{Budget, Limits};
 use crate::catalog::Sources;
@@ -51,6 +52,7 @@ pub struct SessionBuilder {
     undo_baselines: Option<PathBuf>,
     resume: Option<String>,
     observers: Vec<Observer>,
+    deferred: Deferred,
 }
 
 /// Defines methods that set one field each.
@@ -118,6 +120,18 @@ impl SessionBuilder {
     pub fn tool(mut self, tool: Arc<dyn Tool>) -> Self {
         self.granted_tools.push(tool.name().into());
         self.own_tools.push(tool);
+        self
+    }
+
+    /// Adds and grants the tools that `source` turns out to have. It is asked when the session first needs its tools.
+    pub fn tool_source(mut self, source: Arc<dyn ToolSource>) -> Self {
+        self.deferred.sources.push(source);
+        self
+    }
+
+    /// Tells the user `text`, as a `notice` event, when the session is first used.
+    pub fn notice(mut self, text: impl Into<String>) -> Self {
+        self.deferred.notices.push(text.into());
         self
     }
 
@@ -201,8 +215,10 @@ impl SessionBuilder {
             let message = format!("no tool is named {unknown}; the tools are: {}", known.join(", "));
             return Err(ToolError::new(Code::UnknownTool, message).into());
         }
-        let granted = self.granted_tools.iter().map(String::as_str).chain(MODE_TOOLS);
-        let ceiling = Grant::new(if self.all_tools { ceiling } else { ceiling.only_tools(granted) });
+        // Stated as what is withheld, because the tools of a source have no names yet.
+        let is_granted =
+            |name: &String| self.all_tools || self.granted_tools.contains(name) || MODE_TOOLS.contains(&&**name);
+        let ceiling = Grant::new(ceiling.without_tools(known.into_iter().filter(|name| !is_granted(name))));
 
         let mut main = Caller::new(ceiling.clone());
         main.events = log.clone();
@@ -217,6 +233,7 @@ impl SessionBuilder {
             budget: Budget::default().within(self.limits),
             instructions: self.instructions,
             explore_while_planning: self.explore_while_planning,
+            deferred: self.deferred,
             conversation: past.history.into(),
             controls: Mutex::new(Controls {
                 mode,

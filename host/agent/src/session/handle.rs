@@ -23,6 +23,7 @@ pub struct ToolHandle {
 impl Session {
     /// The main agent's tools, in the current mode. `Task` is among them if the session has a model.
     pub async fn tool_handle(&self) -> Result<ToolHandle, SessionError> {
+        self.prepare().await;
         let (mode, model) = (self.mode(), self.0.controls.lock().model.clone());
         let roster = self.roster(mode).await?;
         let caller = self.main_in(mode, &roster, model.is_some());
@@ -34,6 +35,7 @@ impl Session {
 
     /// The tools of the delegate `agent` as the main agent would start it, owning `ownership`.
     pub async fn tool_handle_as(&self, agent: &str, ownership: &[String]) -> Result<ToolHandle, SessionError> {
+        self.prepare().await;
         let mode = self.mode();
         let roster = self.roster(mode).await?;
         let definition = roster.catalog.get(agent).ok_or_else(|| {

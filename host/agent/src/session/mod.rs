@@ -3,6 +3,7 @@
 mod builder;
 mod handle;
 mod prompt;
+mod sources;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 pub use builder::SessionBuilder;
 pub use handle::ToolHandle;
 pub use prompt::Prompt;
+pub use sources::{Found, ToolSource};
 
 use crate::agent::Inbox;
 use crate::budget::Budget;
@@ -87,6 +89,7 @@ struct Inner {
     budget: Budget,
     instructions: Option<String>,
     explore_while_planning: bool,
+    deferred: sources::Deferred,
     /// Held for the whole of a prompt, so prompts run one at a time.
     conversation: tokio::sync::Mutex<History>,
     controls: Mutex<Controls>,

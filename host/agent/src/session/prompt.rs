@@ -229,6 +229,7 @@ impl Session {
             let controls = self.0.controls.lock();
             (controls.mode, controls.model.clone().ok_or(SessionError::NoModel)?)
         };
+        cancel.run_until_cancelled(self.prepare()).await;
         let roster = self.roster(mode).await?;
         let mut caller = self.main_in(mode, &roster, true);
         caller.cancel = cancel.clone();

@@ -1,0 +1,58 @@
+//! Tools that are known only once something has been asked for them, such as an MCP server's.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use remit_protocol::EventKind;
+use remit_sandbox::Workspace;
+use remit_tools::Tool;
+use tokio::sync::OnceCell;
+
+use super::Session;
+
+/// Something that a session asks for tools, once, before it first needs them.
+#[async_trait]
+pub trait ToolSource: Send + Sync {
+    /// The tools for one session. The first prompt waits for this, so it must bound its own time.
+    async fn load(&self, workspace: &Arc<Workspace>) -> Found;
+}
+
+/// What a [`ToolSource`] has to offer.
+#[derive(Default)]
+pub struct Found {
+    /// The main agent is granted these. Delegates get them only through `tools: inherit`.
+    pub tools: Vec<Arc<dyn Tool>>,
+    /// What the user should hear, such as why there are none.
+    pub warnings: Vec<String>,
+}
+
+/// What a session leaves until it is first used.
+#[derive(Default)]
+pub(super) struct Deferred {
+    pub(super) sources: Vec<Arc<dyn ToolSource>>,
+    pub(super) notices: Vec<String>,
+    done: OnceCell<()>,
+}
+
+impl Session {
+    /// Loads the sources side by side, and gives the notices. If this is dropped, the next call starts over.
+    pub(super) async fn prepare(&self) {
+        let Deferred { sources, notices, done } = &self.0.deferred;
+        let load = || async {
+            let mut notices = notices.clone();
+            for Found { tools, warnings } in
+                join_all(sources.iter().map(|source| source.load(self.tools().workspace()))).await
+            {
+                notices.extend(warnings);
+                notices
+                    .extend(tools.into_iter().filter_map(|tool| Some(self.tools().register(tool).err()?.to_string())));
+            }
+            for text in notices {
+                // If the log fails, so does whatever comes next.
+                let _ = self.0.main.emit(EventKind::Notice { text });
+            }
+        };
+        done.get_or_init(load).await;
+    }
+}
