@@ -118,6 +118,10 @@ async fn exchange(
             }
         }
         Err(halt) => {
+            match &halt {
+                Halt::Provider(error) => span.record("error.type", field::debug(error.kind)),
+                _ => span.record("error.type", "Abandoned"),
+            };
             let usage = match &halt {
                 Halt::Provider(error) if error.usage.is_some() || streamed.is_empty() => {
                     reservation.settle(error.usage.unwrap_or_default())
@@ -170,5 +174,6 @@ fn request_span(setup: &Setup) -> Span {
         gen_ai.request.model = setup.model.info().name,
         gen_ai.usage.input_tokens = field::Empty,
         gen_ai.usage.output_tokens = field::Empty,
+        "error.type" = field::Empty,
     )
 }

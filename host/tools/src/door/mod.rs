@@ -117,16 +117,20 @@ impl Tools {
             gen_ai.operation.name = "execute_tool",
             gen_ai.tool.name = name,
             gen_ai.tool.call.id = request.id,
+            "error.type" = tracing::field::Empty,
         );
         let outcome = match &tool {
             Some(tool) => {
                 let call = Call::new(self.clone(), caller.clone(), tool.clone(), request);
-                call.conclude(self.admit(&**tool, &call).instrument(span).await)
+                call.conclude(self.admit(&**tool, &call).instrument(span.clone()).await)
             }
             None => {
                 self.offering(caller, ToolError::new(Code::UnknownTool, format!("No tool is named {name}."))).into()
             }
         };
+        if !outcome.is_ok() {
+            span.record("error.type", tracing::field::debug(outcome.code));
+        }
         // A failure here is not lost: the sink has ended the run, and the outcome is still true.
         let _ = caller.emit(EventKind::ToolEnd {
             call_id: request.id.clone(),
