@@ -28,6 +28,19 @@ pub enum WorkspaceError {
         /// What the system said.
         cause: io::Error,
     },
+    /// The folder is one that no tool may read.
+    #[error(
+        "the workspace {} lies inside {}, which is Remit's own and closed to every tool; work in another folder, or \
+         point REMIT_HOME elsewhere",
+        path.display(),
+        private.display()
+    )]
+    Private {
+        /// The workspace's canonical path.
+        path: PathBuf,
+        /// The private folder that holds it.
+        private: PathBuf,
+    },
     /// A pattern in the list of secret files is malformed.
     #[error("bad pattern in the list of secret files: {0}")]
     Pattern(#[from] ignore::Error),
@@ -62,7 +75,10 @@ impl Workspace {
             scratch: OnceLock::new(),
         };
         workspace.policy = policy.map_paths(|path| workspace.canonical(&path).unwrap_or(path));
-        Ok(workspace)
+        match workspace.policy.private.iter().find(|private| workspace.root.starts_with(private)) {
+            Some(private) => Err(WorkspaceError::Private { private: private.clone(), path: workspace.root }),
+            None => Ok(workspace),
+        }
     }
 
     /// The canonical path of the workspace.
