@@ -66,6 +66,8 @@ enum Command {
     Acp,
     /// Serve the confined tools to an MCP client on stdio
     Mcp,
+    /// Print the JSON Schema of the events that `run --json` prints
+    Schema,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -104,6 +106,10 @@ async fn dispatch(Cli { prompt, options, command }: Cli) -> Outcome {
         Command::Trust(args) => trust::run(&options, args),
         Command::Acp => serve::acp(&options).await,
         Command::Mcp => serve::mcp(&options).await,
+        Command::Schema => {
+            std::io::Write::write_all(&mut std::io::stdout(), format!("{:#}\n", remit::event_schema()).as_bytes())?;
+            Ok(Exit::Done)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "remit", &mut script);

@@ -34,7 +34,11 @@ struct Line {
 }
 
 pub async fn run(options: &Options, args: Args) -> Outcome {
-    let session = options.session(&Host::from_env()?)?.build()?;
+    let mut host = Host::from_env()?;
+    if args.name.as_ref().is_some_and(|name| !name.to_lowercase().starts_with("mcp__")) {
+        host.tool_sources.clear();
+    }
+    let session = options.session(&host)?.on_event(crate::serve::print_notice).build()?;
     let handle = match &args.agent {
         Some(agent) => session.tool_handle_as(agent, &args.own).await?,
         None => session.tool_handle().await?,

@@ -1,10 +1,16 @@
-//! Holding a final answer to a JSON Schema.
+//! JSON Schema: the one that events satisfy, and holding a final answer to one.
 
 use serde_json::Value;
 
 use crate::Prompt;
 
 const MAX_FAULTS_SHOWN: usize = 10;
+
+/// The JSON Schema of an [`Event`](crate::Event): of each line that `--json` prints, and of each row of a session log.
+pub fn event_schema() -> Value {
+    let settings = schemars::generate::SchemaSettings::draft2020_12().for_serialize();
+    settings.into_generator().into_root_schema_for::<crate::Event>().to_value()
+}
 
 /// A schema that is not valid, or that refers to another file.
 #[derive(Debug, thiserror::Error)]

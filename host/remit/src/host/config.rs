@@ -14,8 +14,16 @@ use serde::Deserialize;
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     /// There is nowhere to keep Remit's files.
-    #[error("neither REMIT_HOME nor HOME is set; set REMIT_HOME to a folder that Remit may keep its files in")]
-    NoHome,
+    #[error(
+        "there is no writable home, and {} cannot stand in for it ({cause}); set REMIT_HOME to a writable folder",
+        folder.display()
+    )]
+    NoFolder {
+        /// The temporary folder that was tried.
+        folder: PathBuf,
+        /// What is wrong with it.
+        cause: io::Error,
+    },
     /// The file is unreadable or wrong.
     #[error("{}: {message}", file.display())]
     File {
@@ -52,6 +60,9 @@ pub struct Config {
     pub agent_folders: Vec<PathBuf>,
     /// Definitions to leave out.
     pub disabled_agents: Vec<String>,
+    /// MCP servers whose tools every session gets.
+    #[cfg(feature = "mcp")]
+    pub mcp_servers: BTreeMap<String, crate::mcp::ServerConfig>,
 }
 
 impl Config {

@@ -1,6 +1,8 @@
 //! Sessions set up as the `remit` binary sets them up: from the user's config and environment.
 
 mod config;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod paths;
 
 use std::collections::BTreeMap;
@@ -17,13 +19,18 @@ use remit_sandbox::workspace::Policy;
 pub use config::{Config, ConfigError};
 pub use paths::Paths;
 
-use crate::{Session, SessionBuilder};
+use crate::{Session, SessionBuilder, ToolSource};
 
 /// The user's config and environment, read once, from which any number of sessions can be made.
 #[derive(Clone)]
 pub struct Host {
     /// Remit's own folders.
     pub paths: Paths,
+    /// What the config's MCP servers are reached through.
+    #[cfg(feature = "mcp")]
+    pub mcp: crate::mcp::Client,
+    /// The config's MCP servers.
+    pub tool_sources: Vec<Arc<dyn ToolSource>>,
     /// The user's settings.
     pub config: Config,
     /// The component runtime that all these sessions share.
@@ -31,7 +38,6 @@ pub struct Host {
     providers: Vec<Arc<dyn Provider>>,
     default_model: Option<String>,
     aliases: BTreeMap<String, String>,
-    temp: PathBuf,
 }
 
 impl Host {
@@ -48,11 +54,17 @@ impl Host {
         let in_config =
             |error: &dyn ToString| ConfigError::File { file: paths.config_file(), message: error.to_string() };
         let runtime = Runtime::new(Some(paths.cache.clone()));
+        #[cfg(feature = "mcp")]
+        let (mcp, tool_sources) = mcp::servers(&config, &paths, &runtime, env).map_err(|error| in_config(&error))?;
+        #[cfg(not(feature = "mcp"))]
+        let tool_sources = vec![];
         Ok(Self {
             providers: runtime.providers(&config.providers, &paths.config, env).map_err(|error| in_config(&error))?,
             default_model: config.model.clone().or_else(|| remit_plugins::default_model(env)),
             aliases: remit_plugins::default_aliases(env).into_iter().chain(config.aliases.clone()).collect(),
-            temp: env("TMPDIR").map_or_else(|| Policy::default().temp, PathBuf::from),
+            #[cfg(feature = "mcp")]
+            mcp,
+            tool_sources,
             runtime,
             config,
             paths,
@@ -84,20 +96,15 @@ impl Host {
 
     /// The hard denies.
     pub fn policy(&self) -> Policy {
-        let Paths { config, state, cache, home } = self.paths.clone();
-        let mut policy =
-            Policy { private: vec![config, state, cache], home, temp: self.temp.clone(), ..Policy::default() };
+        let Paths { home, temp, .. } = self.paths.clone();
+        let mut policy = Policy { private: self.paths.private(), home, temp, ..Policy::default() };
         policy.secrets.extend(self.config.secrets.iter().cloned());
         policy
     }
 
     /// `permission` with a leading `~` in its path replaced by the home folder.
     pub fn expand(&self, permission: Permission) -> Permission {
-        match permission {
-            Permission::Read(path) => Permission::Read(self.paths.expand(path)),
-            Permission::Write(path) => Permission::Write(self.paths.expand(path)),
-            other => other,
-        }
+        self.paths.expand_permission(permission)
     }
 
     /// A session in `workspace` with every tool and provider, whose ceiling is everything but the hard denies.
@@ -122,6 +129,8 @@ impl Host {
             .store(Arc::new(self.store()))
             .undo_baselines(self.paths.state.join("baselines"));
         builder = self.providers.iter().cloned().fold(builder, SessionBuilder::provider);
+        builder = self.tool_sources.iter().cloned().fold(builder, SessionBuilder::tool_source);
+        builder = self.paths.warning().into_iter().fold(builder, SessionBuilder::notice);
         builder = self.aliases.iter().fold(builder, |builder, (name, model)| builder.alias(name, model));
         builder = config.thinking.into_iter().fold(builder, SessionBuilder::thinking);
         builder = config.lanes.into_iter().map(usize::from).fold(builder, SessionBuilder::lanes);

@@ -6,6 +6,7 @@ mod server;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{BoxFuture, FutureExt, Shared};
 use serde_json::Value;
 
 pub use server::{MODEL, Server};
@@ -16,6 +17,7 @@ pub struct Reply {
     text: String,
     calls: Vec<(String, String)>,
     delay: Duration,
+    gate: Option<Shared<BoxFuture<'static, ()>>>,
     error_status: Option<u16>,
 }
 
@@ -53,6 +55,13 @@ impl Reply {
         self.delay = delay;
         self
     }
+
+    /// Answers only once `gate` is ready, so that a test can order events without a clock.
+    #[must_use]
+    pub fn once(mut self, gate: impl Future<Output = ()> + Send + 'static) -> Self {
+        self.gate = Some(gate.boxed().shared());
+        self
+    }
 }
 
 /// A request that the scripted model received.
@@ -60,6 +69,8 @@ impl Reply {
 pub struct Request {
     /// The JSON body.
     pub body: Value,
+    /// The `Authorization` header.
+    pub authorization: Option<String>,
 }
 
 impl Request {

@@ -29,7 +29,7 @@ pub struct Server {
 
 struct Model {
     reply: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
-    received: Mutex<Vec<Bytes>>,
+    received: Mutex<Vec<(Bytes, Option<String>)>>,
     last_call: AtomicU64,
 }
 
@@ -38,6 +38,8 @@ impl Server {
     #[expect(clippy::disallowed_methods, reason = "a loopback listener is this module's whole job")]
     pub fn start(reply: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        // The usual backlog of 128 would make a load test wait for retransmissions.
+        rustix::net::listen(&listener, 4096)?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let model =
@@ -70,7 +72,7 @@ impl Server {
 
     /// The requests so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
-        self.model.received.lock().iter().map(|body| parse(body)).collect()
+        self.model.received.lock().iter().map(parse).collect()
     }
 }
 
@@ -85,20 +87,24 @@ async fn accept(listener: std::net::TcpListener, model: Arc<Model>) -> io::Resul
     }
 }
 
-fn parse(body: &[u8]) -> Request {
-    Request { body: serde_json::from_slice(body).unwrap_or_default() }
+fn parse((body, authorization): &(Bytes, Option<String>)) -> Request {
+    Request { body: serde_json::from_slice(body).unwrap_or_default(), authorization: authorization.clone() }
 }
 
 async fn respond(model: Arc<Model>, request: hyper::Request<Incoming>) -> io::Result<hyper::Response<Full<Bytes>>> {
-    let body = request.collect().await.map_err(io::Error::other)?.to_bytes();
-    model.received.lock().push(body.clone());
-    let reply = (model.reply)(&parse(&body));
+    let authorization = request.headers().get("authorization").and_then(|value| value.to_str().ok()).map(Into::into);
+    let received = (request.collect().await.map_err(io::Error::other)?.to_bytes(), authorization);
+    model.received.lock().push(received.clone());
+    let reply = (model.reply)(&parse(&received));
+    if let Some(gate) = reply.gate.clone() {
+        gate.await;
+    }
     if !reply.delay.is_zero() {
         tokio::time::sleep(reply.delay).await;
     }
     let (status, kind, text) = match reply.error_status {
         Some(status) => (status, "application/json", json!({"error": {"message": reply.text}}).to_string()),
-        None => (200, "text/event-stream", stream(&model, &reply, body.len())),
+        None => (200, "text/event-stream", stream(&model, &reply, received.0.len())),
     };
     hyper::Response::builder().status(status).header("content-type", kind).body(text.into()).map_err(io::Error::other)
 }

@@ -1,0 +1,79 @@
+//! Putting the head of the permission queue to the editor.
+
+use std::sync::Arc;
+
+use agent_client_protocol::v1::schema::*;
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use remit_protocol::text::visible;
+use remit_protocol::{Answer, Permission, PermissionRequest};
+use remit_tools::{Approver, Question};
+
+use super::updates::Updates;
+use super::{cards, diff};
+
+const ONCE: &str = "once";
+const SESSION: &str = "session";
+const DENY: &str = "deny";
+
+pub(super) struct EditorApprover(pub Arc<Mutex<Updates>>);
+
+#[async_trait]
+impl Approver for EditorApprover {
+    /// If this is dropped, the request is withdrawn from the editor.
+    async fn approve(&self, Question { request, .. }: Question) -> Answer {
+        let Some(asked) = self.ask(&request) else { return Answer::Deny(String::new()) };
+        match asked.block_task().await.map(|response| response.outcome) {
+            Ok(RequestPermissionOutcome::Selected(chosen)) => match &*chosen.option_id.to_string() {
+                ONCE => Answer::Once,
+                SESSION => Answer::Session,
+                _ => Answer::Deny(String::new()),
+            },
+            _ => Answer::Deny(String::new()),
+        }
+    }
+}
+
+impl EditorApprover {
+    fn ask(
+        &self,
+        request: &PermissionRequest,
+    ) -> Option<agent_client_protocol::v1::SentRequest<RequestPermissionResponse>> {
+        let updates = self.0.lock();
+        let (id, title) = updates.asker(request.id)?;
+        let is_proposal = request.needs.is_empty();
+        let content = match request.tool.as_str() {
+            _ if is_proposal => vec![visible(&request.detail).into_owned().into()],
+            "Edit" | "Write" => diff::content(&visible(&request.detail), &updates.workspace),
+            _ => vec![cards::fenced(&request.detail).into()],
+        };
+        let needs = (!is_proposal).then(|| {
+            let asks = format!("{} asks for {}", request.agent, listed(&request.needs));
+            ToolCallContent::from(cards::fenced(&asks))
+        });
+        let fields = ToolCallUpdateFields::new()
+            .title(title)
+            .kind(cards::kind(&request.tool))
+            .status(ToolCallStatus::Pending)
+            .content(Vec::from_iter(needs.into_iter().chain(content)));
+        let (yes, no) = if is_proposal { ("Approve", "Keep planning") } else { ("Allow once", "Deny") };
+        let for_session = (!request.remember.is_empty()).then(|| {
+            let name = format!("Allow {} for this session", listed(&request.remember));
+            PermissionOption::new(SESSION, visible(&name), PermissionOptionKind::AllowAlways)
+        });
+        let options = [PermissionOption::new(ONCE, yes, PermissionOptionKind::AllowOnce)]
+            .into_iter()
+            .chain(for_session)
+            .chain([PermissionOption::new(DENY, no, PermissionOptionKind::RejectOnce)]);
+        let call = ToolCallUpdate::new(id, fields);
+        Some(updates.editor.send_request(RequestPermissionRequest::new(
+            updates.session.clone()?,
+            call,
+            options.collect(),
+        )))
+    }
+}
+
+fn listed(permissions: &[Permission]) -> String {
+    permissions.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,53 @@
+//! From the blocks of an editor's prompt to what the model is shown.
+
+use agent_client_protocol::Result;
+use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource, TextResourceContents};
+use remit_protocol::Content;
+use reqwest::Url;
+
+use super::refused;
+use crate::Session;
+
+/// The user's words, then the attachments. A link becomes an `@path` mention, so it is read through the grant.
+pub(super) async fn content(session: &Session, blocks: Vec<ContentBlock>) -> Result<Vec<Content>> {
+    let (mut words, mut attached) = (String::new(), Vec::new());
+    for block in blocks {
+        match block {
+            ContentBlock::Text(text) => words += &text.text,
+            ContentBlock::ResourceLink(link) => add_word(&mut words, &format!("@{}", name_of(session, &link.uri))),
+            ContentBlock::Image(image) => {
+                attached.push(crate::mcp::image(image.mime_type, image.data).map_err(refused)?);
+            }
+            ContentBlock::Resource(embedded) => match embedded.resource {
+                EmbeddedResourceResource::TextResourceContents(TextResourceContents { uri, text, .. }) => {
+                    let name = format!("[{}]", name_of(session, &uri));
+                    attached.push(Content::text(format!("{name}\n{text}")));
+                    add_word(&mut words, &name);
+                }
+                _ => return Err(refused("a binary attachment cannot be shown to a model; attach text or a picture")),
+            },
+            _ => return Err(refused("a prompt can hold only text, pictures and files")),
+        }
+    }
+    if words.trim().is_empty() {
+        return if attached.is_empty() { Err(refused("the prompt is empty")) } else { Ok(attached) };
+    }
+    let mut content = session.with_mentions(&words).await;
+    content.append(&mut attached);
+    Ok(content)
+}
+
+fn add_word(words: &mut String, word: &str) {
+    if words.ends_with(|last: char| !last.is_whitespace()) {
+        words.push(' ');
+    }
+    words.extend([word, " "]);
+}
+
+/// A file's path, from the workspace if it is inside; anything else as it came. A selection keeps its `#L1:9`.
+fn name_of(session: &Session, uri: &str) -> String {
+    let file = Url::parse(uri).ok().filter(|url| url.scheme() == "file");
+    let Some((path, url)) = file.and_then(|url| Some((url.to_file_path().ok()?, url))) else { return uri.into() };
+    let path = path.strip_prefix(session.tools().workspace().root()).unwrap_or(&path).display();
+    url.fragment().map_or_else(|| path.to_string(), |lines| format!("{path} #{lines}"))
+}

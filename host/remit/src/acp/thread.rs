@@ -1,0 +1,158 @@
+//! One session that an editor has open.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agent_client_protocol::v1::ConnectionTo;
+use agent_client_protocol::v1::schema::*;
+use agent_client_protocol::{Client, Result};
+use parking_lot::Mutex;
+use remit_protocol::{Content, RunStatus, Stop};
+use tokio_util::sync::CancellationToken;
+
+use super::approval::EditorApprover;
+use super::updates::Updates;
+use super::{Agent, failed, prompt, refused, settings};
+use crate::{Prompt, Session, log, mcp};
+
+/// What the editor asks to open.
+pub(super) struct Opening {
+    pub cwd: PathBuf,
+    pub mcp_servers: Vec<McpServer>,
+    pub resume: Option<SessionId>,
+    pub replay: bool,
+}
+
+pub(super) struct Thread {
+    pub session: Session,
+    updates: Arc<Mutex<Updates>>,
+    alive: CancellationToken,
+    /// Shared by every prompt since the last cancellation, so that one cannot be missed by a prompt yet to begin.
+    turn: Mutex<CancellationToken>,
+}
+
+impl Thread {
+    /// Blocks while a stored session is read.
+    pub(super) fn open(
+        agent: &Agent,
+        opening: Opening,
+        editor: ConnectionTo<Client>,
+        shows_notices: bool,
+        alive: CancellationToken,
+    ) -> Result<Self> {
+        if !opening.cwd.is_absolute() {
+            return Err(refused(format!("cwd must be an absolute path, and {} is not", opening.cwd.display())));
+        }
+        let updates = Arc::new(Mutex::new(Updates::new(editor, opening.cwd.clone(), shows_notices)));
+        let observed = updates.clone();
+        let mut builder = (agent.describe)(&opening.cwd)
+            .map_err(refused)?
+            .store(agent.store.clone())
+            .approver(Arc::new(EditorApprover(updates.clone())))
+            .on_event(move |event| observed.lock().show(event));
+        for server in opening.mcp_servers {
+            builder = match connect(&agent.mcp, server) {
+                Ok(source) => builder.tool_source(source),
+                Err(problem) => builder.notice(problem),
+            };
+        }
+        if let Some(id) = &opening.resume {
+            builder = builder.resume(id.to_string());
+        }
+        let session = builder.build().map_err(refused)?;
+        let past = opening.replay.then(|| log::transcript(&*agent.store, session.id())).transpose().map_err(failed)?;
+        updates.lock().begin(SessionId::new(session.id()), session.mode(), &past.unwrap_or_default());
+        Ok(Self { session, updates, turn: Mutex::new(alive.child_token()), alive })
+    }
+
+    pub(super) fn id(&self) -> SessionId {
+        SessionId::new(self.session.id())
+    }
+
+    /// The answer to `session/new`, and but for its id to `session/load` and `session/resume`.
+    pub(super) fn opened(&self) -> NewSessionResponse {
+        NewSessionResponse::new(self.id())
+            .modes(settings::modes(self.session.mode()))
+            .config_options(settings::options(&self.session))
+    }
+
+    pub(super) fn offer_commands(&self) {
+        let commands = vec![AvailableCommand::new("compact", "Shorten the conversation")];
+        self.updates.lock().send(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));
+    }
+
+    /// Changes the mode or the model, and returns the options as they then are.
+    pub(super) fn set(&self, option: &str, value: &str) -> Result<Vec<SessionConfigOption>> {
+        match option {
+            settings::MODE => self.session.set_mode(value.parse().map_err(refused)?),
+            settings::MODEL => drop(self.session.set_model(value).map_err(refused)?),
+            _ => return Err(refused(format!("there is no option `{option}`; the options are mode and model"))),
+        }
+        self.updates.lock().show_mode(self.session.mode());
+        Ok(self.show_options())
+    }
+
+    fn show_options(&self) -> Vec<SessionConfigOption> {
+        let options = settings::options(&self.session);
+        self.updates.lock().send(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(options.clone())));
+        options
+    }
+
+    pub(super) fn turn(&self) -> CancellationToken {
+        self.turn.lock().clone()
+    }
+
+    pub(super) fn cancel(&self) {
+        std::mem::replace(&mut *self.turn.lock(), self.alive.child_token()).cancel();
+    }
+
+    pub(super) async fn prompt(&self, blocks: Vec<ContentBlock>, turn: CancellationToken) -> Result<PromptResponse> {
+        let content = prompt::content(&self.session, blocks).await?;
+        if matches!(&content[..], [Content::Text { text }] if text.trim() == "/compact") {
+            return self.compact(&turn).await.map(PromptResponse::new);
+        }
+        let mode = self.session.mode();
+        let result = self.session.prompt(Prompt::new(content).cancelled_by(turn)).await;
+        if self.session.mode() != mode {
+            self.show_options();
+        }
+        let updates = self.updates.lock();
+        Ok(PromptResponse::new(match (result.status, updates.last_stop) {
+            (RunStatus::Failed, _) => return Err(failed(result.error.unwrap_or_default())),
+            (RunStatus::Interrupted, _) => StopReason::Cancelled,
+            (RunStatus::OverBudget, _) => {
+                updates.notice(&result.error.unwrap_or_default());
+                StopReason::MaxTokens
+            }
+            (_, Some(Stop::Length)) => StopReason::MaxTokens,
+            (_, Some(Stop::Refusal)) => StopReason::Refusal,
+            _ => StopReason::EndTurn,
+        }))
+    }
+
+    async fn compact(&self, turn: &CancellationToken) -> Result<StopReason> {
+        let Some(compacted) = turn.run_until_cancelled(self.session.compact()).await else {
+            return Ok(StopReason::Cancelled);
+        };
+        if !compacted.map_err(failed)? {
+            self.updates.lock().notice("There is nothing to compact yet.");
+        }
+        Ok(StopReason::EndTurn)
+    }
+}
+
+/// The protocol has no way to declare a grant, so a program that the editor names gets the least.
+fn connect(client: &mcp::Client, server: McpServer) -> Result<Arc<dyn crate::ToolSource>, String> {
+    let (name, config) = match server {
+        McpServer::Stdio(McpServerStdio { name, command, args, env, .. }) => {
+            let env = env.into_iter().map(|variable| (variable.name, variable.value)).collect();
+            (name, mcp::ServerConfig { command: Some(command), args, env, ..Default::default() })
+        }
+        McpServer::Http(McpServerHttp { name, url, headers, .. }) => {
+            let headers = headers.into_iter().map(|header| (header.name, header.value)).collect();
+            (name, mcp::ServerConfig { url: Some(url), headers, ..Default::default() })
+        }
+        _ => return Err("One of the editor's MCP servers is left out: only stdio and streamable HTTP work.".into()),
+    };
+    client.server(&name, &config).map_err(|error| format!("{error}. Its tools are not offered."))
+}

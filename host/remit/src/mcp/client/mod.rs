@@ -1,0 +1,64 @@
+//! MCP servers as sources of tools.
+
+mod config;
+mod link;
+mod reply;
+mod tool;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use remit_plugins::Runtime;
+use remit_sandbox::Workspace;
+
+pub use config::{ServerConfig, ServerConfigError, Transport};
+
+use crate::{Found, ToolSource};
+use config::Server;
+use link::Link;
+
+type Env = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+/// Turns the settings of MCP servers into tools for [`SessionBuilder::tool_source`](crate::SessionBuilder::tool_source).
+///
+/// A server's tools are named `mcp__SERVER__TOOL`. Each call needs the permission `tool=NAME`, and a grant that covers
+/// all that the server itself is allowed.
+#[derive(Clone)]
+pub struct Client {
+    runtime: Arc<Runtime>,
+    env: Arc<Env>,
+}
+
+impl Client {
+    /// A client that makes its HTTP connections through `runtime`, and sees no environment variables.
+    pub fn new(runtime: Arc<Runtime>) -> Self {
+        Self { runtime, env: Arc::new(|_| None) }
+    }
+
+    /// Looks up `pass-env`, `api-key-env` and the proxy variables with `env`.
+    #[must_use]
+    pub fn with_env(self, env: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { env: Arc::new(env), ..self }
+    }
+
+    /// Checks `config`, and starts nothing. Each session that is given the result gets a connection of its own.
+    pub fn server(&self, name: &str, config: &ServerConfig) -> Result<Arc<dyn ToolSource>, ServerConfigError> {
+        Ok(Arc::new(Source(Arc::new(Server::new(self.clone(), name, config)?))))
+    }
+}
+
+struct Source(Arc<Server>);
+
+#[async_trait]
+impl ToolSource for Source {
+    async fn load(&self, workspace: &Arc<Workspace>) -> Found {
+        let link = Arc::new(Link::new(self.0.clone(), workspace.clone()));
+        match link.list_tools().await {
+            Ok(listed) => tool::offer(&link, listed),
+            Err(cause) => {
+                let warning = format!("The MCP server {} {cause}. Its tools are not offered.", self.0.name);
+                Found { tools: vec![], warnings: vec![warning] }
+            }
+        }
+    }
+}
