@@ -1,0 +1,133 @@
+//! A thousand sessions in one process, each with four delegates, all in flight at once:
+//!
+//!     cargo run --release --example many_sessions [SESSIONS]
+//!
+//! Each has its own workspace and a log on disk. The model is scripted, and runs in a second process so that it is
+//! not measured. It answers no delegate until all of them have asked. The run fails unless every session gets its own
+//! files' words back, and the peak stays under 1 GB. It reads `/proc`, so it needs Linux.
+#![allow(clippy::print_stdout, clippy::disallowed_methods, reason = "it lays out workspaces and shows its result")]
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use remit::log::DiskStore;
+use remit::scripted::{Reply, Request, Script, Step};
+use remit::{ProviderConfig, Runtime, Session};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
+use serde_json::json;
+
+const DELEGATES: usize = 4;
+const MAX_PEAK_MB: u64 = 1_000;
+
+/// The processor time of each poll of a task. Unlike the clock, it does not grow when the machine is busy.
+static POLLS: Mutex<Vec<Duration>> = Mutex::new(Vec::new());
+
+fn main() -> Result<()> {
+    // Each agent holds a socket and a log, and each session its workspace.
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    let sessions = env::args().nth(1).map_or(Ok(1_000), |count| count.parse())?;
+    if env::args().nth(2).is_some_and(|role| role == "model") {
+        return be_the_model(sessions);
+    }
+    let mut model = Command::new(env::current_exe()?)
+        .args([&sessions.to_string(), "model"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let url = BufReader::new(model.stdout.take().context("no pipe")?).lines().next().context("no model")??;
+    let root = tempfile::tempdir()?;
+    for session in 0..sessions {
+        fs::create_dir(root.path().join(session.to_string()))?;
+        for part in 0..DELEGATES {
+            fs::write(root.path().join(format!("{session}/{part}.txt")), format!("<{session}.{part}>\n"))?;
+        }
+    }
+
+    let started = Instant::now();
+    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(run_all(sessions, root.path(), url))?;
+    let (elapsed, peak) = (started.elapsed(), peak_megabytes()?);
+    model.wait()?;
+
+    let mut polls = std::mem::take(&mut *POLLS.lock().map_err(|_| anyhow::anyhow!("a task panicked"))?);
+    polls.sort();
+    println!("{sessions} sessions with {DELEGATES} delegates each: {elapsed:.1?}, peak {peak} MB");
+    let at =
+        |share: f64| polls.get((polls.len().saturating_sub(1) as f64 * share) as usize).copied().unwrap_or_default();
+    println!(
+        "{} polls of sessions: median {:.0?}, 99% {:.0?}, longest {:.1?}",
+        polls.len(),
+        at(0.5),
+        at(0.99),
+        at(1.0)
+    );
+    ensure!(peak < MAX_PEAK_MB, "the peak is over {MAX_PEAK_MB} MB");
+    Ok(())
+}
+
+async fn run_all(sessions: usize, root: &std::path::Path, url: String) -> Result<()> {
+    let server = ProviderConfig { adapter: Some("openai-chat".into()), base_url: Some(url), ..Default::default() };
+    let (runtime, store) = (Runtime::new(None), Arc::new(DiskStore::new(root.join("sessions"))));
+    let mut running = tokio::task::JoinSet::new();
+    for number in 0..sessions {
+        let builder = Session::builder(root.join(number.to_string()))
+            .provider(runtime.provider("tenant", &server, Some(format!("key-{number}").into()))?)
+            .model("tenant/model")
+            .tools(["Read", "Glob", "Grep", "Task"])
+            .store(store.clone());
+        running.spawn(timing_polls(async move {
+            let session = tokio::task::spawn_blocking(|| builder.build()).await??;
+            let result = session.prompt("Survey the parts").await;
+            session.close().await;
+            let is_whole = (0..DELEGATES).all(|part| result.text.contains(&format!("<{number}.{part}>")));
+            ensure!(is_whole, "session {number} ended with {result:?}");
+            Ok(())
+        }));
+    }
+    while let Some(ended) = running.join_next().await {
+        ended??;
+    }
+    Ok(())
+}
+
+async fn timing_polls<T>(work: impl Future<Output = T>) -> T {
+    let spent = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let mut work = Box::pin(work);
+    std::future::poll_fn(|context| {
+        let (before, poll) = (spent(), work.as_mut().poll(context));
+        POLLS.lock().iter_mut().for_each(|polls| polls.push(spent() - before));
+        poll
+    })
+    .await
+}
+
+fn peak_megabytes() -> Result<u64> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).context("no peak")?;
+    Ok(kibibytes.trim().parse::<u64>()? * 1024 / 1_000_000)
+}
+
+/// Serves until its parent closes its input.
+fn be_the_model(sessions: usize) -> Result<()> {
+    let task = |part| json!({"agent": "explorer", "task": format!("Read {part}.txt")});
+    let fan_out = (0..DELEGATES).fold(Reply::default(), |reply, part| reply.and_call("Task", task(part)));
+    let read = |request: &Request| Reply::call("Read", json!({"path": request.texts("user")[0].replace("Read ", "")}));
+    let everyone = Arc::new(tokio::sync::Barrier::new(sessions * DELEGATES));
+    let report = move |request: &Request| {
+        let everyone = everyone.clone();
+        Reply::text(request.last_result()).once(async move { _ = everyone.wait().await })
+    };
+    let server = Script::new()
+        .on("Survey", [fan_out.into(), Step::with(|request| Reply::text(request.texts("tool").concat()))])
+        .on(".txt", [Step::with(read), Step::with(report)])
+        .serve()?;
+    println!("{}", server.base_url());
+    std::io::stdin().read_to_end(&mut vec![])?;
+    Ok(())
+}
