@@ -15,6 +15,7 @@ use super::needs::{ASCII_LOOKALIKES, Needs, trigram};
 use crate::files::text;
 
 const MAX_INDEX_BYTES: usize = 64 << 20;
+const MAX_SLOTS: usize = 1 << u16::BITS;
 /// A larger file is always searched.
 pub(super) const MAX_SUMMARISED_BYTES: u64 = 4 << 20;
 /// Summarising costs about as much as searching, so it starts only once this many files have been searched.
@@ -59,7 +60,7 @@ impl Index {
         let summary = files.by_inode.get(&(stamp.device, stamp.inode)).filter(|summary| summary.stamp == stamp)?;
         summary.was_used.store(true, Relaxed);
         Some(needs.are_met(&|trigram| {
-            let bit = slot(trigram, 8 * summary.bits.len());
+            let bit = usize::from(slot(trigram, 8 * summary.bits.len()));
             summary.bits[bit / 8] >> (bit % 8) & 1 == 1
         }))
     }
@@ -93,9 +94,9 @@ impl Index {
     }
 }
 
-/// `slots` is a power of two.
-fn slot(trigram: u32, slots: usize) -> usize {
-    (trigram.wrapping_mul(0x9e37_79b1) >> 14) as usize & (slots - 1)
+/// `slots` is a power of two, from 8 to [`MAX_SLOTS`].
+fn slot(trigram: u16, slots: usize) -> u16 {
+    trigram >> (u16::BITS - slots.trailing_zeros())
 }
 
 fn summarise(content: &[u8], slots: &mut Vec<u8>) -> Box<[u8]> {
@@ -110,15 +111,22 @@ fn summarise(content: &[u8], slots: &mut Vec<u8>) -> Box<[u8]> {
         return [0].into();
     }
     // A byte per slot, packed afterwards, is much faster than setting bits one by one.
-    let count = (content.len() / 4).next_power_of_two().clamp(1 << 9, 1 << 18);
-    slots.clear();
-    slots.resize(count, 0);
-    let last = content.last_chunk().map(|&[a, b, c]| [a, b, c, 0]);
-    let slots = &mut slots[..count];
-    content.array_windows().copied().chain(last).for_each(|bytes| slots[slot(trigram(bytes), count)] = 1);
+    let count = (content.len() / 4).next_power_of_two().clamp(1 << 9, MAX_SLOTS);
+    slots.resize(MAX_SLOTS, 0);
+    let slots = &mut slots[..MAX_SLOTS];
+    slots[..count].fill(0);
+    // Hashing a block at a time, apart from the marking, lets it use vector instructions.
+    let mut hashes = [0; 512];
+    for start in (0..content.len().saturating_sub(2)).step_by(hashes.len()) {
+        let (text, length) = (&content[start..], hashes.len().min(content.len() - 2 - start));
+        for (((hash, first), second), third) in hashes.iter_mut().zip(text).zip(&text[1..]).zip(&text[2..]) {
+            *hash = slot(trigram(*first, *second, *third), count);
+        }
+        hashes[..length].iter().for_each(|slot| slots[usize::from(*slot)] = 1);
+    }
     // The multiplication gathers the low bit of each of eight bytes.
     let pack = |eight: &[u8; 8]| (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-    slots.as_chunks().0.iter().map(pack).collect()
+    slots[..count].as_chunks().0.iter().map(pack).collect()
 }
 
 /// Network and FUSE file systems cache stamps, or take them from another clock.

@@ -7,14 +7,16 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 /// They are taken for those letters here, so a file that holds one must not be judged by its trigrams.
 pub(super) const ASCII_LOOKALIKES: [(char, u8); 2] = [('\u{212a}', b'k'), ('\u{17f}', b's')];
 
-/// Three bytes as a number, with ASCII case folded. This also merges some other bytes, which only costs precision.
-pub(super) fn trigram(bytes: [u8; 4]) -> u32 {
-    (u32::from_le_bytes(bytes) & 0x00ff_ffff) | 0x0020_2020
+/// A hash of three bytes, best in its high bits, with ASCII case folded. That also merges some other bytes, which only
+/// costs precision. It keeps to 16 bits so that the compiler can make many at once.
+pub(super) fn trigram(first: u8, second: u8, third: u8) -> u16 {
+    let spread = |byte: u8, factor| u16::from(byte | 0x20).wrapping_mul(factor);
+    spread(first, 0xd1b5).wrapping_add(spread(second, 0xabc9)).wrapping_add(spread(third, 0x8cb9))
 }
 
 /// A condition that every matching text meets.
 pub(super) enum Needs {
-    Trigram(u32),
+    Trigram(u16),
     All(Vec<Needs>),
     Any(Vec<Needs>),
 }
@@ -29,9 +31,8 @@ impl Needs {
 
     fn of_sequence(parts: &[Hir]) -> Self {
         let (mut all, mut run) = (Vec::new(), Vec::new());
-        let trigrams = |run: Vec<u8>| {
-            Self::All(run.array_windows().map(|&[a, b, c]| Self::Trigram(trigram([a, b, c, 0]))).collect())
-        };
+        let trigrams =
+            |run: Vec<u8>| Self::All(run.array_windows().map(|&[a, b, c]| Self::Trigram(trigram(a, b, c))).collect());
         for part in parts {
             match part.kind() {
                 HirKind::Literal(literal) => run.extend(&literal.0),
@@ -56,7 +57,7 @@ impl Needs {
     }
 
     /// Whether the condition holds for a text, given a test for its trigrams.
-    pub(super) fn are_met(&self, holds: &impl Fn(u32) -> bool) -> bool {
+    pub(super) fn are_met(&self, holds: &impl Fn(u16) -> bool) -> bool {
         match self {
             Self::Trigram(trigram) => holds(*trigram),
             Self::All(all) => all.iter().all(|needs| needs.are_met(holds)),
