@@ -66,6 +66,10 @@ impl Call {
         self.0.tool.name()
     }
 
+    pub(super) fn tool(&self) -> &dyn Tool {
+        &*self.0.tool
+    }
+
     /// Who calls.
     pub fn caller(&self) -> &Caller {
         &self.0.caller
@@ -91,11 +95,13 @@ impl Call {
         })
     }
 
-    /// The caller, narrowed by `limit`, for the calls that a plugin makes on its behalf during this one.
+    /// The caller, narrowed by `limit`, for the calls that a plugin makes on its behalf during this one. It has state of
+    /// its own, so what a plugin has read does not count as seen by the model.
     pub fn nested(&self, limit: Limit) -> Caller {
         let mut nested = self.caller().clone();
         nested.grant = nested.grant.narrow(limit);
         nested.within = Some(self.id().into());
+        nested.slots = Arc::default();
         nested
     }
 

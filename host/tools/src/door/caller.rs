@@ -44,13 +44,8 @@ pub struct Caller {
     /// Where its events go.
     pub events: Arc<dyn EventSink>,
     pub(super) within: Option<String>,
-    shared: Arc<Shared>,
-}
-
-#[derive(Default)]
-struct Shared {
-    activity: Mutex<Activity>,
-    slots: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+    pub(super) slots: Arc<Mutex<Vec<Arc<dyn Any + Send + Sync>>>>,
+    activity: Arc<Mutex<Activity>>,
 }
 
 impl Caller {
@@ -63,7 +58,8 @@ impl Caller {
             cancel: CancellationToken::new(),
             events: Arc::new(|_| {}),
             within: None,
-            shared: Arc::default(),
+            slots: Arc::default(),
+            activity: Arc::default(),
         }
     }
 
@@ -74,12 +70,12 @@ impl Caller {
 
     /// What it has done.
     pub fn activity(&self) -> MutexGuard<'_, Activity> {
-        self.shared.activity.lock()
+        self.activity.lock()
     }
 
     /// This agent's one value of type `T`, in which a tool keeps state between calls.
     pub fn state<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
-        let mut slots = self.shared.slots.lock();
+        let mut slots = self.slots.lock();
         slots.iter().find_map(|slot| slot.clone().downcast().ok()).unwrap_or_else(|| {
             let fresh = Arc::new(T::default());
             slots.push(fresh.clone());

@@ -106,6 +106,17 @@ impl Tools {
 
     /// Runs one call for `caller`, and logs its start and end. Re-entrant: no lock is held while the tool runs.
     pub async fn execute(self: &Arc<Self>, caller: &Caller, request: &ToolCall) -> ToolOutcome {
+        self.execute_with(caller, request, |call| async move { call.tool().run(&call).await }).await
+    }
+
+    /// Like [`Self::execute`], with `work` in place of the tool's own: for plugins, which need bytes and not a
+    /// model's view of them.
+    pub async fn execute_with<F: Future<Output = Result<ToolOutcome, ToolError>>>(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: &ToolCall,
+        work: impl FnOnce(Call) -> F,
+    ) -> ToolOutcome {
         let tool = self.registry.read().iter().find(|tool| tool.name().eq_ignore_ascii_case(&request.name)).cloned();
         let name = tool.as_ref().map_or(&*request.name, |tool| tool.name());
         let (call_id, arguments, within) = (request.id.clone(), request.arguments.clone(), caller.within.clone());
@@ -122,7 +133,7 @@ impl Tools {
         let outcome = match &tool {
             Some(tool) => {
                 let call = Call::new(self.clone(), caller.clone(), tool.clone(), request);
-                call.conclude(self.admit(&**tool, &call).instrument(span.clone()).await)
+                call.conclude(self.admit(&call, work(call.clone())).instrument(span.clone()).await)
             }
             None => {
                 self.offering(caller, ToolError::new(Code::UnknownTool, format!("No tool is named {name}."))).into()
@@ -140,16 +151,16 @@ impl Tools {
         outcome
     }
 
-    async fn admit(&self, tool: &dyn Tool, call: &Call) -> Result<ToolOutcome, ToolError> {
-        let caller = call.caller();
+    async fn admit<T>(&self, call: &Call, work: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
+        let (caller, tool) = (call.caller(), call.tool());
         caller.grant.check_tool(tool.name()).map_err(|error| self.offering(caller, error))?;
         if caller.cancel.is_cancelled() {
             return Err(ToolError::new(Code::Aborted, "Interrupted before it began."));
         }
         if tool.winds_down() {
-            return tool.run(call).await;
+            return work.await;
         }
-        let finished = caller.cancel.run_until_cancelled(tool.run(call)).await;
+        let finished = caller.cancel.run_until_cancelled(work).await;
         finished.unwrap_or_else(|| Err(ToolError::new(Code::Aborted, "Interrupted while it ran.")))
     }
 

@@ -65,6 +65,17 @@ impl Tool for Read {
     }
 }
 
+/// The whole of a file of at most `limit` bytes, under Read's rules.
+pub async fn read_bytes(call: &Call, path: String, limit: u64) -> Result<Vec<u8>, ToolError> {
+    look::at(call, path, move |call, target| {
+        let bytes = target.read(limit).map_err(|error| look::failure(call.workspace(), target, &error))?;
+        call.caller().state::<Seen>().note_all(target, blake3::hash(&bytes));
+        call.caller().activity().inspected.insert(target.to_string());
+        Ok(bytes)
+    })
+    .await
+}
+
 fn file(call: &Call, target: &Target, span: Span) -> io::Result<Result<ToolOutcome, ToolError>> {
     let (file, metadata) = target.open_file()?;
     let (file, size) = (file.into_std(), metadata.len());
