@@ -61,6 +61,16 @@ pub enum PluginError {
         /// Why not.
         reason: String,
     },
+    /// Nothing is bundled or installed under a name.
+    #[error("there is no {kind} named `{name}`; {remedy}")]
+    Unknown {
+        /// `adapter` or `plugin`.
+        kind: &'static str,
+        /// The name.
+        name: String,
+        /// What there is instead.
+        remedy: String,
+    },
     /// A component crashed, passed a limit or broke a rule.
     #[error("the plugin {name} was stopped: {reason}")]
     Stopped {

@@ -2,15 +2,21 @@
 //! loads on first use and runs with no files, environment or sockets, and with bounded memory, time and output.
 
 mod adapter;
+mod conformance;
 mod error;
 mod http;
 mod provider;
 mod runtime;
+mod shelf;
+mod tool;
 mod wasm;
 
-pub use adapter::{Adapter, Auth, Decoded, Description, HttpRequest};
+pub use adapter::{Adapter, Auth, BUNDLED_ADAPTERS, Decoded, Description, HttpRequest};
+pub use conformance::{Finding, Sample, samples};
 pub use error::PluginError;
 pub use provider::{ModelConfig, PriceConfig, ProviderConfig, default_aliases, default_model, key_variables};
 pub use runtime::Runtime;
 pub use secrecy::SecretString;
+pub use shelf::{Installed, Shelf};
+pub use tool::{Capability, Definition, Examined, Plugin, PluginConfig, PluginGrant};
 pub use wasm::{Notify, Source};

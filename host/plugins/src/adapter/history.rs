@@ -82,9 +82,21 @@ fn as_name(name: &str) -> String {
     if name.is_empty() { "unnamed".into() } else { name.chars().take(64).map(fit).collect() }
 }
 
+/// Whose reasoning and payloads to keep. A provider's entry can be given another adapter, so the origin is not enough.
+#[derive(Clone, Copy)]
+pub struct Author<'a> {
+    pub origin: &'a str,
+    pub adapter: &'a str,
+}
+
+/// A payload as it is stored: after the name of the adapter that made it.
+pub fn labelled(adapter: &str, payload: &str) -> String {
+    [adapter, ":", payload].concat()
+}
+
 /// `messages` as alternating turns that start and end with the user's, with nothing blank, and with no reasoning or
-/// payload but that of `origin`.
-pub fn turns<'a>(messages: &'a [Cow<'a, Message>], origin: &str) -> Vec<Turn<'a>> {
+/// payload but that of `own`.
+pub fn turns<'a>(messages: &'a [Cow<'a, Message>], own: Author) -> Vec<Turn<'a>> {
     let mut turns = Vec::with_capacity(messages.len() + 1);
     let mut user = UserTurn::default();
     for message in messages {
@@ -97,7 +109,8 @@ pub fn turns<'a>(messages: &'a [Cow<'a, Message>], origin: &str) -> Vec<Turn<'a>
                 }
                 user.results.push(abi::ToolResult { call_id, name, content, is_error: *is_error });
             }
-            Message::Assistant { origin: author, parts } => {
+            Message::Assistant { origin, parts } => {
+                let adapter = (origin == own.origin).then_some(own.adapter);
                 let says_something = |part: &Part| match part {
                     Part::Text { text, .. } => !is_blank(text),
                     Part::Reasoning { .. } => false,
@@ -105,7 +118,7 @@ pub fn turns<'a>(messages: &'a [Cow<'a, Message>], origin: &str) -> Vec<Turn<'a>
                 };
                 if parts.iter().any(says_something) {
                     turns.push(close(std::mem::take(&mut user)));
-                    turns.push(Turn::Assistant(parts.iter().filter_map(|part| said(part, author == origin)).collect()));
+                    turns.push(Turn::Assistant(parts.iter().filter_map(|part| said(part, adapter)).collect()));
                 }
             }
         }
@@ -132,14 +145,17 @@ fn shown(content: &[Content]) -> impl Iterator<Item = abi::Content<'_>> {
     })
 }
 
-fn said<'a>(part: &'a Part, is_own: bool) -> Option<abi::Part<'a>> {
-    let kept = |opaque: &'a Option<String>| opaque.as_deref().filter(|_| is_own);
+/// `adapter` is `None` for the words of another model.
+fn said<'a>(part: &'a Part, adapter: Option<&str>) -> Option<abi::Part<'a>> {
+    let kept = |opaque: &'a Option<String>| opaque.as_deref()?.strip_prefix(adapter?)?.strip_prefix(':');
     let passage = |text: &'a str, opaque| {
         Some(abi::Passage { text, opaque: kept(opaque) }).filter(|passage| passage.opaque.is_some() || !is_blank(text))
     };
     match part {
         Part::Text { text, opaque } => passage(text, opaque).map(abi::Part::Text),
-        Part::Reasoning { text, opaque } => passage(text, opaque).filter(|_| is_own).map(abi::Part::Reasoning),
+        Part::Reasoning { text, opaque } => {
+            passage(text, opaque).filter(|_| adapter.is_some()).map(abi::Part::Reasoning)
+        }
         Part::ToolCall(ToolCall { id, name, arguments, opaque }) => {
             Some(abi::Part::ToolCall(abi::ToolCall { id, name, arguments, opaque: kept(opaque) }))
         }

@@ -10,18 +10,20 @@ use std::time::Duration;
 
 use remit_protocol::{ModelInfo, Progress, ProviderError, Request};
 
+pub(crate) use abi::Header;
 pub use abi::{Auth, Description};
+use history::Author;
+pub(crate) use history::is_name as is_tool_name;
 use reply::Assembly;
 pub use reply::Decoded;
 pub use rules::HttpRequest;
 
-use crate::error::quoted;
 use crate::wasm::{Budget, Guest, Loaded, World};
 use crate::{Notify, PluginError, Runtime, Source};
 
 const WORLD: World = World { name: "provider", export: "codec", link: |_| Ok(()) };
 /// The names of the adapters that are compiled in.
-pub(crate) const BUNDLED: [&str; 5] = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"];
+pub const BUNDLED_ADAPTERS: [&str; 5] = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"];
 /// How long an adapter may work on one request, unless the provider's configuration says otherwise.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -53,7 +55,7 @@ impl Adapter {
         let mut guest = Guest::new(&loaded, budget).await?;
         let (description,) = guest.call("describe", (), budget).await?;
         let adapter = Self { loaded, description };
-        rules::check_description(&adapter.description).map_err(|rule| adapter.broke(&rule))?;
+        rules::check_description(&adapter.description).map_err(|rule| adapter.loaded.broke(&rule))?;
         Ok((adapter, guest))
     }
 
@@ -93,8 +95,12 @@ impl Adapter {
         Job { adapter: self, idle, budget: Budget::new(time_limit) }
     }
 
-    fn broke(&self, rule: &str) -> PluginError {
-        PluginError::Stopped { name: self.loaded.name.clone(), reason: quoted(rule) }
+    /// Refuses an adapter that no longer says what it said when it was installed.
+    pub(crate) fn confirm(&self, installed: &Description) -> Result<(), PluginError> {
+        match self.description == *installed {
+            true => Ok(()),
+            false => Err(self.loaded.broke("it describes itself otherwise than when it was installed")),
+        }
     }
 }
 
@@ -130,7 +136,7 @@ impl<'a> Job<'a> {
         let lowered = abi::Request {
             model: &model.name,
             system: request.system,
-            turns: history::turns(&messages, &origin),
+            turns: history::turns(&messages, Author { origin: &origin, adapter: &self.adapter.description.name }),
             tools: tools
                 .map(|tool| abi::ToolSpec { name: &tool.name, description: &tool.description, schema: &tool.schema })
                 .collect(),
@@ -145,7 +151,7 @@ impl<'a> Job<'a> {
         let (encoded,): (Result<abi::HttpRequest, abi::Failure>,) =
             guest.call("encode", (lowered,), &mut self.budget).await?;
         let cleared = rules::clear(encoded?, &self.adapter.description, &model.name);
-        let cleared = cleared.map_err(|rule| self.adapter.broke(&rule))?;
+        let cleared = cleared.map_err(|rule| self.adapter.loaded.broke(&rule))?;
         self.put_back(guest);
         Ok(cleared)
     }
@@ -153,11 +159,11 @@ impl<'a> Job<'a> {
     /// Starts on a response. Whatever goes wrong from here on is told by [`Decoding::end`].
     pub async fn begin(&mut self, status: u16, headers: Vec<(String, String)>) -> Decoding<'_, 'a> {
         let headers: Vec<_> = headers.into_iter().map(|(name, value)| abi::Header { name, value }).collect();
+        let mut assembly = Assembly::new(status, &self.adapter.description.name);
         let begun = async {
             let mut guest = self.take().await?;
             guest.call::<_, ()>("begin", (status, headers), &mut self.budget).await.map(|()| guest)
         };
-        let mut assembly = Assembly::new(status);
         let guest = begun.await.map_err(|error| assembly.fail(error.into())).ok();
         Decoding { job: self, guest, assembly }
     }
@@ -201,8 +207,8 @@ impl Decoding<'_, '_> {
 
     fn take(&mut self, events: Result<(Vec<abi::Event>,), PluginError>, progress: &mut OnProgress<'_>) {
         let adapter = self.job.adapter;
-        let taken =
-            events.and_then(|(events,)| self.assembly.take(events, progress).map_err(|rule| adapter.broke(&rule)));
+        let taken = events
+            .and_then(|(events,)| self.assembly.take(events, progress).map_err(|rule| adapter.loaded.broke(&rule)));
         if let Err(error) = taken {
             self.guest = None;
             self.assembly.fail(error.into());

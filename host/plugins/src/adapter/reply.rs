@@ -6,7 +6,7 @@ use remit_protocol::{ErrorKind, Part, Progress, ProviderError, Reply, Stop, Tool
 
 use super::OnProgress;
 use super::abi::{self, Event};
-use super::history::is_object;
+use super::history::{is_object, labelled};
 use crate::error::quoted;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -34,6 +34,7 @@ impl Decoded {
 
 pub struct Assembly {
     status: u16,
+    adapter: String,
     sample: Vec<u8>,
     parts: Vec<Part>,
     bytes: usize,
@@ -42,8 +43,16 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    pub fn new(status: u16) -> Self {
-        Self { status, sample: Vec::new(), parts: Vec::new(), bytes: 0, usage: None, end: None }
+    pub fn new(status: u16, adapter: &str) -> Self {
+        Self {
+            status,
+            adapter: adapter.into(),
+            sample: Vec::new(),
+            parts: Vec::new(),
+            bytes: 0,
+            usage: None,
+            end: None,
+        }
     }
 
     pub fn is_over(&self) -> bool {
@@ -91,9 +100,10 @@ impl Assembly {
                     progress(Progress::Reasoning(&more));
                     self.extend(true, &more, None);
                 }
-                Event::SealText(payload) => self.extend(false, "", Some(payload)),
-                Event::SealReasoning(payload) => self.extend(true, "", Some(payload)),
+                Event::SealText(payload) => self.extend(false, "", Some(labelled(&self.adapter, &payload))),
+                Event::SealReasoning(payload) => self.extend(true, "", Some(labelled(&self.adapter, &payload))),
                 Event::ToolCall(abi::ToolCall { id, name, arguments, opaque }) => {
+                    let opaque = opaque.map(|payload| labelled(&self.adapter, &payload));
                     self.parts.push(Part::ToolCall(ToolCall { id, name, arguments, opaque }));
                 }
                 Event::Usage(usage) => self.usage = Some(usage.into()),

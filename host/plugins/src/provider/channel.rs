@@ -91,7 +91,10 @@ async fn send(
     let sent = tokio::time::timeout(endpoint.idle_timeout, client.execute(request)).await;
     let response = sent.map_err(|_| stalled(endpoint.idle_timeout))?.map_err(|error| {
         let origin = endpoint.base_url.origin().ascii_serialization();
-        ProviderError::new(ErrorKind::Network, format!("cannot reach {origin}: {}", describe(error)))
+        let cause = describe(error);
+        let remedy =
+            if cause.contains("UnknownIssuer") { "; if its authority is a private one, set ca-file" } else { "" };
+        ProviderError::new(ErrorKind::Network, format!("cannot reach {origin}: {cause}{remedy}"))
     })?;
     if response.status().is_redirection() {
         let status = response.status().as_u16();

@@ -18,13 +18,15 @@ use super::retry::Policy;
 use super::{ModelConfig, catalog};
 use crate::http::Route;
 use crate::wasm::Guest;
-use crate::{Adapter, Auth, Notify, PluginError, Runtime, Source};
+use crate::{Adapter, Auth, Description, Notify, PluginError, Runtime, Source};
 
 /// All that the agents on one provider share.
 pub struct Endpoint {
     pub runtime: Arc<Runtime>,
     pub info: ProviderInfo,
     pub source: Source,
+    /// What the user was shown, if the adapter was installed.
+    pub installed_as: Option<Description>,
     pub adapter: OnceCell<Adapter>,
     pub adapter_timeout: Duration,
     pub base_url: Url,
@@ -45,6 +47,7 @@ impl Endpoint {
     pub async fn adapter(&self, idle: &mut Option<Guest>, notify: &mut Notify<'_>) -> Result<&Adapter, PluginError> {
         let start = async {
             let (adapter, guest) = Adapter::start(&self.runtime, &self.source, self.adapter_timeout, notify).await?;
+            self.installed_as.iter().try_for_each(|installed| adapter.confirm(installed))?;
             *idle = Some(guest);
             Ok(adapter)
         };

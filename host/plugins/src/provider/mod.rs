@@ -27,7 +27,7 @@ use presets::{PRESETS, Preset};
 pub use presets::{default_aliases, default_model, key_variables};
 
 use crate::http::{Proxies, Route};
-use crate::{PluginError, Runtime, Source, adapter};
+use crate::{Description, PluginError, Runtime, Shelf, Source, adapter};
 
 const RETRIES: u32 = 1;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(8);
@@ -49,9 +49,15 @@ impl Runtime {
         config_dir: &Path,
         env: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Vec<Arc<dyn Provider>>, PluginError> {
-        let site = Site { runtime: self, folder: config_dir, env, proxies: Proxies::from_env(env) };
+        let site = Site {
+            runtime: self,
+            folder: config_dir,
+            shelf: Shelf::new(config_dir),
+            env,
+            proxies: Proxies::from_env(env),
+        };
         let configured = configs.iter().map(|(id, config)| site.provider(id, config.clone(), None));
-        let presets = PRESETS.iter().filter(|preset| !configs.contains_key(preset.id)).map(|preset| {
+        let presets = PRESETS.iter().filter(|preset| !configs.keys().any(|id| preset.is_named(id))).map(|preset| {
             // A stray variable of a provider that the user may never ask for must not stop the others.
             Ok(site.provider(preset.id, ProviderConfig::default(), None).unwrap_or_else(|error| {
                 let info = ProviderInfo { id: preset.id.into(), ..ProviderInfo::default() };
@@ -61,15 +67,21 @@ impl Runtime {
         configured.chain(presets).collect()
     }
 
-    /// One provider, with `key` in place of any that `config` names. It reads no variable, and its paths are relative
-    /// to the current folder. An `id` that names a preset starts from that preset.
+    /// One provider, with `key` in place of any that `config` names. It reads no variable and knows no installed
+    /// adapter, and its paths are relative to the current folder. An `id` that names a preset starts from that preset.
     pub fn provider(
         self: &Arc<Self>,
         id: &str,
         config: &ProviderConfig,
         key: Option<SecretString>,
     ) -> Result<Arc<dyn Provider>, PluginError> {
-        let site = Site { runtime: self, folder: Path::new("."), env: &|_| None, proxies: Proxies::default() };
+        let site = Site {
+            runtime: self,
+            folder: Path::new("."),
+            shelf: Shelf::default(),
+            env: &|_| None,
+            proxies: Proxies::default(),
+        };
         site.provider(id, config.clone(), key)
     }
 }
@@ -78,6 +90,7 @@ impl Runtime {
 struct Site<'a> {
     runtime: &'a Arc<Runtime>,
     folder: &'a Path,
+    shelf: Shelf,
     env: &'a Env<'a>,
     proxies: Proxies,
 }
@@ -96,7 +109,7 @@ impl Site<'_> {
         if id.is_empty() || id.contains('/') {
             return Err("a provider's name cannot be empty or hold a slash".into());
         }
-        let preset = PRESETS.iter().find(|preset| preset.id == id);
+        let preset = PRESETS.iter().find(|preset| preset.is_named(id));
         let config = match preset {
             Some(preset) => preset.fill(config, self.env),
             None => config,
@@ -121,13 +134,15 @@ impl Site<'_> {
         {
             return Err(format!("a price of {name} is negative or not a number"));
         }
+        let (source, installed_as) = self.source(&config)?;
         let explicit = config.proxy.as_deref().map(Proxies::only);
         let route = explicit.as_ref().unwrap_or(&self.proxies).route(&base_url);
         let max_retry_delay = seconds("max-retry-delay", config.max_retry_delay, MAX_RETRY_DELAY)?;
         Ok(Arc::new(Ready(Arc::new(Endpoint {
             runtime: self.runtime.clone(),
             info,
-            source: self.source(&config)?,
+            source,
+            installed_as,
             adapter: Default::default(),
             adapter_timeout: seconds("adapter-timeout", config.adapter_timeout, adapter::TIME_LIMIT)?,
             base_url,
@@ -143,16 +158,16 @@ impl Site<'_> {
         }))))
     }
 
-    fn source(&self, config: &ProviderConfig) -> Result<Source, String> {
-        let choices = || format!("use {}, or the path of a .wasm", adapter::BUNDLED.join(", "));
-        let name = config.adapter.as_deref().ok_or_else(|| format!("adapter is missing; {}", choices()))?;
+    fn source(&self, config: &ProviderConfig) -> Result<(Source, Option<Description>), String> {
+        let missing = || format!("adapter is missing; use one such as {}", adapter::BUNDLED_ADAPTERS.join(", "));
+        let name = config.adapter.as_deref().ok_or_else(missing)?;
         if name.ends_with(".wasm") {
-            return Ok(Source::File { path: self.path(name.as_ref()), sha256: config.sha256.clone() });
+            return Ok((Source::File { path: self.path(name.as_ref()), sha256: config.sha256.clone() }, None));
         }
-        let bundled = ["openai-chat", "anthropic", "openai-responses", "gemini", "bedrock"]
-            .into_iter()
-            .find(|bundled| *bundled == name);
-        bundled.map(Source::Bundled).ok_or_else(|| format!("there is no adapter named `{name}`; {}", choices()))
+        if config.sha256.is_some() {
+            return Err("sha256 applies only to an adapter that is the path of a .wasm".into());
+        }
+        self.shelf.adapter(name).map_err(|error| error.to_string())
     }
 
     /// The credentials and what to check if they are rejected, or `None` if their variables are not set.

@@ -102,9 +102,13 @@ pub static PRESETS: [Preset; 12] = [
 ];
 
 impl Preset {
+    pub fn is_named(&self, id: &str) -> bool {
+        self.id.eq_ignore_ascii_case(id)
+    }
+
     /// `config` with this preset in its gaps.
     pub fn fill(&self, mut config: ProviderConfig, env: &Env) -> ProviderConfig {
-        if config.adapter.get_or_insert_with(|| self.adapter.into()) == self.adapter
+        if config.adapter.get_or_insert_with(|| self.adapter.into()).eq_ignore_ascii_case(self.adapter)
             && let Some(dialect) = self.dialect
         {
             config.options.entry("dialect").or_insert(dialect.into());

@@ -13,6 +13,7 @@ use super::Loaded;
 use super::stderr::Tail;
 use crate::PluginError;
 use crate::error::quoted;
+use crate::tool::Errands;
 
 const MAX_MEMORY_BYTES: usize = 256 << 20;
 const MAX_TABLE_ELEMENTS: usize = 100_000;
@@ -33,6 +34,8 @@ pub(crate) struct Guest {
 
 /// What the host keeps for an instance.
 pub(crate) struct State {
+    /// Where a tool's requests go while it runs.
+    pub errands: Option<Errands>,
     loaded: Arc<Loaded>,
     memory: usize,
     table_elements: usize,
@@ -58,7 +61,7 @@ impl Budget {
     }
 
     /// Runs `work` until it ends or the budget does. The ticker makes a spinning guest yield, so the timer is seen.
-    async fn spend<T>(
+    pub async fn spend<T>(
         &mut self,
         loaded: &Loaded,
         work: impl Future<Output = wasmtime::Result<T>>,
@@ -74,7 +77,7 @@ impl Budget {
 impl Guest {
     pub async fn new(loaded: &Arc<Loaded>, budget: &mut Budget) -> Result<Self, PluginError> {
         loaded.instances.fetch_add(1, Relaxed);
-        let state = State { loaded: loaded.clone(), memory: 0, table_elements: 0, wasi: None };
+        let state = State { errands: None, loaded: loaded.clone(), memory: 0, table_elements: 0, wasi: None };
         let mut store = Store::new(loaded.pre.engine(), state);
         store.limiter(|state| state);
         store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
@@ -104,6 +107,10 @@ impl Guest {
         result.map_err(|error| self.store.data().stopped(&error))
     }
 
+    pub fn send_errands_to(&mut self, errands: Errands) {
+        self.store.data_mut().errands = Some(errands);
+    }
+
     /// Whether to hold on to this instance while it has nothing to do.
     pub fn is_worth_keeping(&self) -> bool {
         let state = self.store.data();
@@ -113,14 +120,17 @@ impl Guest {
 
 impl State {
     fn stopped(&self, error: &wasmtime::Error) -> PluginError {
+        let cause = error.root_cause().to_string();
         let mut reason = match error.downcast_ref::<wasmtime::Trap>() {
             Some(trap) => format!("it crashed ({trap})"),
-            None => error.root_cause().to_string(),
+            // Wasmtime's type for this error is private.
+            None if cause.contains("fuel") => format!("it gave over {} MiB at once", MAX_TRANSFER_BYTES >> 20),
+            None => cause,
         };
         if let Some(stderr) = self.wasi.as_ref().map(|wasi| wasi.stderr.text()).filter(|text| !text.is_empty()) {
             reason += &format!(". It wrote:\n{stderr}");
         }
-        PluginError::Stopped { name: self.loaded.name.clone(), reason: quoted(&reason) }
+        self.loaded.broke(&reason)
     }
 }
 

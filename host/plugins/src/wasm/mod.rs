@@ -20,6 +20,7 @@ use wasmtime::{Config, Engine};
 use cache::Cache;
 pub(crate) use guest::{Budget, Guest, State};
 pub use source::Source;
+pub(crate) use source::sha256;
 use ticker::Ticker;
 
 use crate::PluginError;
@@ -30,7 +31,7 @@ use crate::runtime::blocking;
 pub(crate) const WIT_VERSION: &str = "0.1.0";
 pub(crate) const MAX_COMPONENT_BYTES: u64 = 64 << 20;
 /// Smaller components compile too quickly to be worth a word.
-const NOTICEABLE_BYTES: usize = 2 << 20;
+const NOTICEABLE_BYTES: usize = 1 << 20;
 const NOTICE_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Hears of slow one-off work, such as compiling a large component.
@@ -64,6 +65,13 @@ pub(crate) struct Loaded {
     ticker: Arc<Ticker>,
     /// How many of its instances exist.
     instances: AtomicUsize,
+}
+
+impl Loaded {
+    /// The error for a rule that it broke.
+    pub fn broke(&self, rule: &str) -> PluginError {
+        PluginError::Stopped { name: self.name.clone(), reason: quoted(rule) }
+    }
 }
 
 impl Loader {

@@ -16,7 +16,8 @@ macro_rules! bundle {
     };
 }
 
-static BUNDLED: &[(&str, &[u8])] = bundle!["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"];
+static BUNDLED: &[(&str, &[u8])] =
+    bundle!["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock", "web-fetch"];
 
 /// A component.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +33,26 @@ pub enum Source {
     },
 }
 
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Bundled(_) => f.write_str("bundled"),
+            Self::File { path, .. } => path.display().fmt(f),
+        }
+    }
+}
+
 impl Source {
+    /// The file at `path`, whatever it holds.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self::File { path: path.into(), sha256: None }
+    }
+
+    /// The file at `path`, pinned to what it holds now.
+    pub fn pinned(path: &Path) -> Result<Self, PluginError> {
+        Ok(Self::File { path: path.into(), sha256: Some(sha256(&read_bounded(path)?)) })
+    }
+
     pub(crate) fn name(&self) -> String {
         match self {
             Self::Bundled(name) => (*name).into(),

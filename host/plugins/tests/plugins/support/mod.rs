@@ -1,14 +1,16 @@
 //! What the tests share.
 
+mod door;
 mod server;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use remit_plugins::{ProviderConfig, Runtime};
-use remit_protocol::{Channel, Content, Message, Part, Progress, ProviderError, Reply, Request};
+use remit_plugins::{Adapter, ProviderConfig, Runtime, Source};
+use remit_protocol::{Channel, Content, Message, ModelInfo, Part, Progress, Provider, ProviderError, Reply, Request};
 use serde_json::{Value, json};
 
+pub use door::Door;
 pub use server::{Ending, Response, Server};
 
 pub const KEY: &str = "sk-test/0123456789abcdef";
@@ -31,6 +33,47 @@ pub fn config(server: &Server, settings: Value) -> ProviderConfig {
 /// A channel to the model `m` at `server`, with [`KEY`].
 pub fn channel(server: &Server, settings: Value) -> Box<dyn Channel> {
     runtime().provider("test", &config(server, settings), Some(KEY.into())).unwrap().model("m").unwrap().open()
+}
+
+/// The provider `id` of a configuration in `folder` that holds `entries`, with only these variables set.
+pub fn provider_in(folder: &Path, entries: Value, variables: &[(&str, &str)], id: &str) -> Arc<dyn Provider> {
+    let providers = runtime().providers(&serde_json::from_value(entries).unwrap(), folder, &environment(variables));
+    providers.unwrap().into_iter().find(|provider| provider.info().id == id).unwrap()
+}
+
+pub fn environment(variables: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
+    move |name| variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string())
+}
+
+/// One of the components that `guest-tools/build` makes for tests.
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/components/{name}.wasm"))
+}
+
+/// A copy of a fixture in `folder`, with `from` overwritten everywhere by `to`, which is as long.
+pub fn patched(folder: &Path, name: &str, from: &str, to: &str) -> PathBuf {
+    let mut bytes = std::fs::read(fixture(name)).unwrap();
+    let places: Vec<_> = memchr::memmem::find_iter(&bytes, from).collect();
+    assert!(!places.is_empty(), "{name} does not hold `{from}`");
+    for at in places {
+        bytes[at..at + from.len()].copy_from_slice(to.as_bytes());
+    }
+    let path = folder.join(format!("{}.wasm", blake3::hash(&bytes)));
+    std::fs::write(&path, bytes).unwrap();
+    path
+}
+
+pub async fn bundled(name: &'static str) -> Adapter {
+    runtime().adapter(&Source::Bundled(name), &mut |_| {}).await.unwrap()
+}
+
+pub fn model(name: &str) -> ModelInfo {
+    ModelInfo { provider: "test".into(), name: name.into(), ..ModelInfo::default() }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, part: &str) {
+    assert!(text.to_string().contains(part), "`{part}` is not in:\n{}", text.to_string());
 }
 
 pub fn user(text: &str) -> Message {

@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 
 #[derive(Clone)]
 pub struct Response {
@@ -79,15 +81,42 @@ pub struct Server {
 impl Server {
     /// The last response is repeated for ever.
     pub async fn start(responses: impl IntoIterator<Item = Response>) -> Self {
+        Self::listen(responses, None).await
+    }
+
+    /// A server that speaks TLS, and the PEM certificate of the private authority that vouches for it.
+    pub async fn start_tls(responses: impl IntoIterator<Item = Response>) -> (Self, String) {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "test authority");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let certificate = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+        #[allow(deprecated, reason = "as in the client")]
+        let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate.into()], key.serialize_der().try_into().unwrap());
+        (Self::listen(responses, Some(Arc::new(config.unwrap()).into())).await, authority.pem())
+    }
+
+    async fn listen(responses: impl IntoIterator<Item = Response>, tls: Option<TlsAcceptor>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let origin = format!("http://{}", listener.local_addr().unwrap());
+        let origin = format!("http{}://{}", if tls.is_some() { "s" } else { "" }, listener.local_addr().unwrap());
         let shared = Arc::new(Shared { responses: Mutex::new(responses.into_iter().collect()), ..Shared::default() });
         let state = shared.clone();
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 socket.set_nodelay(true).unwrap();
                 state.connections.fetch_add(1, SeqCst);
-                tokio::spawn(serve(socket, state.clone()));
+                let (tls, state) = (tls.clone(), state.clone());
+                tokio::spawn(async move {
+                    match tls {
+                        Some(tls) => serve(tls.accept(socket).await.ok()?, state).await,
+                        None => serve(socket, state).await,
+                    }
+                });
             }
         });
         Self { origin, shared }

@@ -1,0 +1,157 @@
+//! What the host does for a running tool. Each request is a call through `tools.execute`, so it is checked, asked
+//! about, logged and journalled like a model's.
+
+use remit_protocol::{Code, ToolCall, ToolError, ToolOutcome};
+use remit_tools::{Call, Caller, files};
+use serde_json::{Value, json};
+
+use super::abi::{Errand, Failure, HttpRequest, HttpResponse, Reply};
+use super::{Plugin, bounded, fetch};
+
+const MAX_FILE_BYTES: u64 = 32 << 20;
+const MAX_REQUESTS: usize = 2000;
+const MAX_FETCHES: usize = 100;
+/// What it writes is also logged, so this bounds the log's growth too.
+const MAX_SENT_BYTES: usize = 64 << 20;
+
+pub struct Bridge<'a> {
+    plugin: &'a Plugin,
+    call: &'a Call,
+    /// The calling agent, narrowed to the plugin's grant.
+    caller: Caller,
+    requests: usize,
+    fetches: usize,
+    sent_bytes: usize,
+    last_error: Option<ToolError>,
+}
+
+impl<'a> Bridge<'a> {
+    pub fn new(plugin: &'a Plugin, call: &'a Call) -> Self {
+        let caller = call.nested(plugin.limit());
+        Self { plugin, call, caller, requests: 0, fetches: 0, sent_bytes: 0, last_error: None }
+    }
+
+    /// Fails with the limit that the tool has passed.
+    pub async fn serve(&mut self, errand: Errand) -> Result<(), String> {
+        self.count(&errand)?;
+        match errand {
+            Errand::ReadFile(path, reply) => self.answer(self.read(path).await, reply),
+            Errand::WriteFile(path, content, reply) => {
+                let written = self.execute("Write", json!({"path": path, "content": content})).await;
+                self.answer(written.map(drop), reply);
+            }
+            Errand::Glob(pattern, reply) => self.answer(self.glob(pattern).await, reply),
+            Errand::Fetch(request, reply) => self.answer(self.fetch(request).await, reply),
+        }
+        Ok(())
+    }
+
+    /// The error that the tool ended with. Only the host's own words can claim that something was denied.
+    pub fn explain(&mut self, Failure { code, message }: Failure) -> ToolError {
+        use Code::{Ambiguous, Conflict, Failed, InvalidArguments, NoMatch, NotFound, TimedOut, TooLarge};
+        let own = || match serde_json::from_value(code.into()) {
+            Ok(code @ (InvalidArguments | NotFound | NoMatch | Ambiguous | Conflict | TooLarge | TimedOut)) => code,
+            _ => Failed,
+        };
+        let passed_on = self.last_error.take().filter(|error| error.message == message);
+        let error = passed_on.unwrap_or_else(|| ToolError::new(own(), message));
+        ToolError { message: bounded(&error.message), ..error }
+    }
+
+    fn count(&mut self, errand: &Errand) -> Result<(), String> {
+        self.requests += 1;
+        self.fetches += usize::from(matches!(errand, Errand::Fetch(..)));
+        self.sent_bytes += match errand {
+            Errand::ReadFile(text, _) | Errand::Glob(text, _) => text.len(),
+            Errand::WriteFile(path, content, _) => path.len() + content.len(),
+            Errand::Fetch(request, _) => request.url.len() + request.body.len(),
+        };
+        if self.last_error.as_ref().is_some_and(|error| error.code == Code::Rejected) {
+            return Err("it went on asking after the user had refused".into());
+        }
+        if self.requests > MAX_REQUESTS || self.fetches > MAX_FETCHES || self.sent_bytes > MAX_SENT_BYTES {
+            let mebibytes = MAX_SENT_BYTES >> 20;
+            return Err(format!(
+                "it passed {MAX_REQUESTS} requests, {MAX_FETCHES} fetches or {mebibytes} MiB in one call"
+            ));
+        }
+        Ok(())
+    }
+
+    fn answer<T>(&mut self, result: Result<T, ToolError>, reply: Reply<T>) {
+        let _ = reply.send(result.map_err(|error| {
+            let error = self.last_error.insert(error);
+            Failure { code: json!(error.code).as_str().unwrap_or_default().into(), message: error.message.clone() }
+        }));
+    }
+
+    async fn read(&self, path: String) -> Result<Vec<u8>, ToolError> {
+        self.obtain("Read", json!({"path": path}), |call| async move {
+            let bytes = files::read_bytes(&call, path, MAX_FILE_BYTES).await?;
+            Ok((format!("{} bytes", bytes.len()), bytes))
+        })
+        .await
+    }
+
+    async fn glob(&self, pattern: String) -> Result<Vec<String>, ToolError> {
+        let listing = self.execute("Glob", json!({"pattern": pattern})).await?;
+        match listing.lines().last() {
+            Some(note) if note.starts_with("[Cut: ") => Err(ToolError::new(Code::TooLarge, note)),
+            Some(note) if note.starts_with("No files match") => Ok(Vec::new()),
+            _ => Ok(listing.lines().map(Into::into).collect()),
+        }
+    }
+
+    async fn fetch(&self, request: HttpRequest) -> Result<HttpResponse, ToolError> {
+        let arguments = json!({"method": request.method, "url": request.url});
+        self.obtain(self.call.tool_name(), arguments, |call| async move {
+            let sent =
+                call.caller().cancel.run_until_cancelled(fetch::send(&call, &self.plugin.proxies, request)).await;
+            let response = sent.unwrap_or_else(|| Err(super::interrupted()))?;
+            Ok((format!("HTTP {}, {} bytes", response.status, response.body.len()), response))
+        })
+        .await
+    }
+
+    async fn execute(&self, tool: &str, arguments: Value) -> Result<String, ToolError> {
+        self.settle(self.call.tools().execute(&self.caller, &self.request(tool, arguments)).await)
+    }
+
+    /// Passes the door as `tool`, and there does `work`, which gives a line for the log and a value for the guest.
+    async fn obtain<T, F>(&self, tool: &str, arguments: Value, work: impl FnOnce(Call) -> F) -> Result<T, ToolError>
+    where
+        F: Future<Output = Result<(String, T), ToolError>>,
+    {
+        let (request, mut obtained) = (self.request(tool, arguments), None);
+        let slot = &mut obtained;
+        let outcome = self.call.tools().execute_with(&self.caller, &request, |call| async move {
+            let (summary, value) = work(call).await?;
+            *slot = Some(value);
+            Ok(ToolOutcome::ok(summary))
+        });
+        let summary = self.settle(outcome.await)?;
+        obtained.ok_or_else(|| ToolError::new(Code::Failed, summary))
+    }
+
+    fn request(&self, tool: &str, arguments: Value) -> ToolCall {
+        ToolCall::new(format!("{}.{}", self.call.id(), self.requests), tool, arguments)
+    }
+
+    fn settle(&self, outcome: ToolOutcome) -> Result<String, ToolError> {
+        let mut message = outcome.text();
+        if outcome.is_ok() {
+            return Ok(message);
+        }
+        let rule = Some(outcome.decision.rule).filter(|_| !outcome.decision.allowed);
+        // The door's words are meant for an agent, and would make the model doubt its own grant.
+        if rule.as_deref() == Some(self.plugin.limit().source()) {
+            let (name, granted) = (self.call.tool_name(), self.plugin.granted().join(", "));
+            let need = message.split_once(" is outside").map_or("That", |(need, _)| need);
+            message = format!(
+                "{need} is outside the grant of the plugin {name}: [{granted}]. Only the user can widen that, at \
+                 plugins.{name}.grant in config.yaml."
+            );
+        }
+        Err(ToolError { code: outcome.code, message, rule })
+    }
+}

@@ -1,0 +1,113 @@
+//! Well-known providers and models, and mistakes in the config.
+
+use std::path::Path;
+
+use remit_plugins::{default_aliases, default_model, key_variables};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const NOWHERE: &str = "/nonexistent";
+
+#[test]
+fn each_well_known_key_alone_gives_a_model_with_a_window_and_a_price() {
+    for name in key_variables() {
+        let variables = [(name, KEY)];
+        let aliases = default_aliases(&environment(&variables));
+        for id in default_model(&environment(&variables)).into_iter().chain(aliases.into_values()) {
+            let (provider, model) = id.split_once('/').unwrap();
+            let model = provider_in(Path::new(NOWHERE), json!({}), &variables, provider).model(model).unwrap();
+            assert!(model.info().context_window.is_some() && model.info().price.is_some(), "{:?}", model.info());
+        }
+    }
+    assert_eq!((key_variables().len(), default_model(&environment(&[]))), (9, None));
+}
+
+#[tokio::test]
+async fn each_preset_speaks_its_vendors_api_with_its_vendors_header() {
+    let chat = "/chat/completions";
+    for (id, variable, path, header) in [
+        ("anthropic", "ANTHROPIC_API_KEY", "/messages", "x-api-key"),
+        ("openai", "OPENAI_API_KEY", "/responses", "authorization"),
+        ("gemini", "GEMINI_API_KEY", "/models/m:streamGenerateContent?alt=sse", "x-goog-api-key"),
+        ("bedrock", "AWS_BEARER_TOKEN_BEDROCK", "/model/m/converse-stream", "authorization"),
+        ("azure", "AZURE_OPENAI_API_KEY", "/responses", "api-key"),
+        ("OpenRouter", "OPENROUTER_API_KEY", chat, "authorization"),
+        ("groq", "GROQ_API_KEY", chat, "authorization"),
+        ("deepseek", "DEEPSEEK_API_KEY", chat, "authorization"),
+        ("mistral", "MISTRAL_API_KEY", chat, "authorization"),
+        ("xai", "XAI_API_KEY", chat, "authorization"),
+        ("ollama", "", chat, ""),
+        ("llama.cpp", "", chat, ""),
+    ] {
+        let server = Server::start([Response::new(400, "")]).await;
+        let provider =
+            provider_in(Path::new(NOWHERE), json!({id: {"base-url": server.origin}}), &[(variable, KEY)], id);
+        ask(&mut *provider.model("m").unwrap().open(), "hi").await.unwrap_err();
+        let request = &server.received()[0];
+        let keyed = request.headers.iter().filter(|(_, value)| value.contains(KEY)).map(|(name, _)| &**name);
+        assert_eq!((&*request.target, &*keyed.collect::<String>()), (path, header), "{id}");
+    }
+}
+
+#[test]
+fn a_preset_without_its_key_or_address_says_what_to_set() {
+    let refusal = |id, variables| provider_in(Path::new(NOWHERE), json!({}), variables, id).model("m").err().unwrap();
+    assert_has(refusal("anthropic", &[]), "set ANTHROPIC_API_KEY");
+    assert_has(refusal("bedrock", &[]), "AWS_ACCESS_KEY_ID");
+    assert_has(refusal("azure", &[("AZURE_OPENAI_API_KEY", KEY)]), "set AZURE_OPENAI_ENDPOINT");
+}
+
+#[test]
+fn the_users_figures_replace_the_catalogs_one_by_one() {
+    let info = |models: Value| {
+        let entries = json!({"anthropic": {"models": models}});
+        let provider = provider_in(Path::new(NOWHERE), entries, &[("ANTHROPIC_API_KEY", KEY)], "anthropic");
+        provider.model("claude-sonnet-5-5").unwrap().info().clone()
+    };
+    let (known, given) = (info(json!({})), info(json!({"claude-sonnet-5-5": {"context-window": 1234}})));
+    assert!(known.context_window > Some(100_000));
+    assert_eq!((given.context_window, given.price), (Some(1234), known.price));
+}
+
+#[tokio::test]
+async fn a_thinking_level_goes_to_the_nearest_that_the_model_has() {
+    let server = Server::start([says("ok")]).await;
+    for (levels, wanted, sent) in [
+        (json!(["low", "high"]), "max", json!("high")),
+        (json!(["low", "high"]), "medium", json!("low")),
+        (json!(["low", "high"]), "off", json!("low")),
+        (json!(["off", "high"]), "minimal", json!("high")),
+        (json!([]), "high", Value::Null),
+    ] {
+        let mut channel = channel(&server, json!({"models": {"m": {"thinking-levels": levels}}}));
+        let request = remit_protocol::Request { thinking: wanted.parse().ok(), ..Default::default() };
+        channel.complete(&request, &mut |_| {}).await.unwrap();
+        assert_eq!(server.received().pop().unwrap().json()["reasoning_effort"], sent, "{wanted} of {levels}");
+    }
+}
+
+#[test]
+fn a_wrong_entry_is_named_with_its_remedy() {
+    for (settings, remedy) in [
+        (json!({"adapter": null}), "adapter is missing"),
+        (json!({"adapter": "claude"}), "remit provider add"),
+        (json!({"base-url": null}), "base-url is missing"),
+        (json!({"base-url": "host:8080"}), "not an http://"),
+        (json!({"base-url": "http://user:secret@host.invalid"}), "cannot hold a user"),
+        (json!({"api-key-env": "A", "api-key-file": "b"}), "only one of"),
+        (json!({"idle-timeout": -1}), "idle-timeout must be"),
+        (json!({"sha256": "00"}), "the path of a .wasm"),
+        (json!({"headers": {"a b": "c"}}), "`a b` is not valid"),
+        (json!({"models": {"m": {"price": {"input": -1, "output": 1}}}}), "price of m"),
+    ] {
+        let mut entry = json!({"adapter": "openai-chat", "base-url": "http://host.invalid"});
+        entry.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+        let error =
+            runtime().provider("mine", &serde_json::from_value(entry).unwrap(), None).err().unwrap().to_string();
+        assert!(
+            error.starts_with("providers.mine: ") && error.contains(remedy) && !error.contains("secret"),
+            "{error}"
+        );
+    }
+}
