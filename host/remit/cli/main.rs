@@ -54,6 +54,8 @@ enum Command {
     Doctor(doctor::Args),
     /// List, write, check and install model adapters
     Provider(provider::Args),
+    /// List, write, check and install tool plugins
+    Plugin(provider::plugin::Args),
     /// List stored sessions
     Sessions(sessions::Args),
     /// Print a stored session, as text or as a page
@@ -100,6 +102,7 @@ async fn dispatch(Cli { prompt, options, command }: Cli) -> Outcome {
         Command::Inspect(args) => inspect::run(&options, args).await,
         Command::Doctor(args) => doctor::run(&options, args).await,
         Command::Provider(args) => provider::run(&options, args).await,
+        Command::Plugin(args) => provider::plugin::run(args).await,
         Command::Sessions(args) => sessions::run(&options, args),
         Command::Show(args) => show::run(&options, args),
         Command::Undo(args) => undo::run(&options, args),

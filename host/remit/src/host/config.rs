@@ -6,7 +6,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use remit_agent::catalog::read_text;
-use remit_plugins::ProviderConfig;
+use remit_plugins::{PluginConfig, ProviderConfig};
 use remit_protocol::{Permission, ThinkingLevel};
 use serde::Deserialize;
 
@@ -46,6 +46,8 @@ pub struct Config {
     pub aliases: BTreeMap<String, String>,
     /// Endpoints, beyond or over the presets.
     pub providers: BTreeMap<String, ProviderConfig>,
+    /// Tool components to turn on, and what each is granted.
+    pub plugins: BTreeMap<String, PluginConfig>,
     /// What needs no asking, as for `--allow`.
     pub allow: Vec<Permission>,
     /// Seconds after which an unanswered permission request is denied.

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use remit_agent::catalog::Sources;
 use remit_agent::log::DiskStore;
-use remit_plugins::Runtime;
+use remit_plugins::{Plugin, Runtime};
 use remit_protocol::{Permission, Provider};
 use remit_sandbox::workspace::Policy;
 
@@ -35,6 +35,8 @@ pub struct Host {
     pub config: Config,
     /// The component runtime that all these sessions share.
     pub runtime: Arc<Runtime>,
+    /// The tool components that the config turns on. None is loaded before its first call.
+    pub plugins: Vec<Arc<Plugin>>,
     providers: Vec<Arc<dyn Provider>>,
     default_model: Option<String>,
     aliases: BTreeMap<String, String>,
@@ -59,6 +61,7 @@ impl Host {
         #[cfg(not(feature = "mcp"))]
         let tool_sources = vec![];
         Ok(Self {
+            plugins: runtime.plugins(&config.plugins, &paths.config, env).map_err(|error| in_config(&error))?,
             providers: runtime.providers(&config.providers, &paths.config, env).map_err(|error| in_config(&error))?,
             default_model: config.model.clone().or_else(|| remit_plugins::default_model(env)),
             aliases: remit_plugins::default_aliases(env).into_iter().chain(config.aliases.clone()).collect(),
@@ -74,6 +77,11 @@ impl Host {
     /// The config's model, or else that of the first well-known key that is set.
     pub fn default_model(&self) -> Option<&str> {
         self.default_model.as_deref()
+    }
+
+    /// The configured providers, and then the presets.
+    pub fn providers(&self) -> &[Arc<dyn Provider>] {
+        &self.providers
     }
 
     /// The user's sessions.
@@ -128,6 +136,7 @@ impl Host {
             .explore_while_planning(config.explore_while_planning)
             .store(Arc::new(self.store()))
             .undo_baselines(self.paths.state.join("baselines"));
+        builder = self.plugins.iter().fold(builder, |builder, plugin| builder.tool(plugin.clone()));
         builder = self.providers.iter().cloned().fold(builder, SessionBuilder::provider);
         builder = self.tool_sources.iter().cloned().fold(builder, SessionBuilder::tool_source);
         builder = self.paths.warning().into_iter().fold(builder, SessionBuilder::notice);

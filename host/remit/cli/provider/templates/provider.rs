@@ -1,0 +1,1 @@
+../../../../../guest-tools/examples/example-provider/src/lib.rs

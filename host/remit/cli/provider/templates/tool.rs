@@ -1,0 +1,1 @@
+../../../../../guest-tools/examples/sort-lines/src/lib.rs

@@ -1,0 +1,1 @@
+../../../../../guest-tools/wrap/src/main.rs

@@ -1,0 +1,64 @@
+//! The steps of `docs/plugins.md`, from an empty folder outside this repository.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::converse_through;
+use crate::support::{Ran, World, assert_has};
+
+/// Scaffolds and builds a project, with this process's tools. Returns the component's path.
+fn build(world: &World, new: &[&str]) -> String {
+    let name = new[2];
+    world.remit(new).exits(0);
+    let mut build = Command::new(world.workspace.join(name).join("build"));
+    // The projects share their dependencies, which are most of the work.
+    build.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("scaffolds"));
+    Ran::from(build.output().unwrap()).exits(0);
+    format!("{name}/{name}.wasm")
+}
+
+/// Returns what `check` wrote to stderr.
+fn a_new_provider_works(language: &str) -> String {
+    let world = World::new();
+    // A cache of its own, because what is said about compiling is part of the test.
+    std::fs::remove_file(world.remit_home.join("cache")).unwrap();
+    let component = build(&world, &["provider", "new", "acme", "--language", language]);
+    world.write(
+        "reply.sse",
+        "data: {\"choices\": [{\"delta\": {\"content\": \"Été 🦀\"}}]}\r\n\r\ndata: [DONE]\r\n\r\n",
+    );
+    let checked = world.remit(&["provider", "check", &component, "reply.sse"]).exits(0);
+    assert_eq!(world.remit(&["provider", "add", &component]).exits(0).stderr, "");
+    converse_through(&world, "acme");
+    checked.stderr
+}
+
+#[test]
+#[ignore = "needs Rust's wasm target; .ci/checks/plugins runs it"]
+fn a_new_rust_provider_works() {
+    a_new_provider_works("rust");
+}
+
+#[test]
+#[ignore = "needs componentize-py; .ci/checks/plugins runs it"]
+fn a_new_python_provider_works() {
+    assert_has(&a_new_provider_works("python"), "Compiling acme.wasm");
+}
+
+#[test]
+#[ignore = "needs jco; .ci/checks/plugins runs it"]
+fn a_new_javascript_provider_works() {
+    assert_has(&a_new_provider_works("javascript"), "Compiling acme.wasm");
+}
+
+#[test]
+#[ignore = "needs Rust's wasm target; .ci/checks/plugins runs it"]
+fn a_new_rust_tool_works() {
+    let world = World::new();
+    let component = build(&world, &["plugin", "new", "tidy-up"]);
+    world.remit(&["plugin", "check", &component]).exits(0);
+    world.remit(&["plugin", "add", &component]).exits(0);
+    world.config("plugins:\n  TidyUp:\n    grant: [read, edit]\n").write("names.txt", "b\na\n");
+    world.remit(&["tool", "--allow", "edit", "TidyUp", r#"{"path": "names.txt"}"#]).exits(0);
+    assert_eq!(world.read("names.txt"), "a\nb\n");
+}
