@@ -65,6 +65,21 @@ async fn sessions_that_share_a_runtime_keep_their_keys_and_files_apart() {
 }
 
 #[tokio::test]
+async fn a_cache_a_key_file_and_a_store_inside_the_workspace_are_closed_to_tools() {
+    let world = World::new();
+    world.write("token", "hidden");
+    let server = ProviderConfig { api_key_file: Some(world.workspace.join("token")), ..Default::default() };
+    let provider = remit::Runtime::new(Some(world.workspace.join("cache"))).provider("ollama", &server, None).unwrap();
+    let builder = Session::builder(&world.workspace).provider(provider).all_tools().allow(["edit".parse().unwrap()]);
+    let session = builder.store(Arc::new(DiskStore::new(world.workspace.join("log")))).build().unwrap();
+    let tools = session.tool_handle().await.unwrap();
+    for path in ["cache/planted.cwasm", "log/planted", "token"] {
+        assert_eq!(tools.call("Write", json!({"path": path, "content": "x"})).await.decision.rule, "host data");
+    }
+    assert!(!tools.call("Grep", json!({"pattern": "hid+en"})).await.text().contains("hidden"));
+}
+
+#[tokio::test]
 async fn a_function_becomes_a_tool_with_the_schema_of_its_argument() {
     #[derive(serde::Deserialize, schemars::JsonSchema)]
     struct Halve {

@@ -10,13 +10,14 @@ use crate::wasm::Loader;
 pub struct Runtime {
     pub(crate) loader: Arc<Loader>,
     pub(crate) clients: Clients,
+    pub(crate) cache_dir: Option<PathBuf>,
 }
 
 impl Runtime {
     /// A runtime that has done no work yet. It keeps compiled code in `cache_dir`, which nothing untrusted may be able
     /// to write. Without one that is writable, each process compiles what it uses.
     pub fn new(cache_dir: Option<PathBuf>) -> Arc<Self> {
-        Arc::new(Self { loader: Loader::new(cache_dir), clients: Clients::default() })
+        Arc::new(Self { loader: Loader::new(cache_dir.clone()), clients: Clients::default(), cache_dir })
     }
 }
 

@@ -1,5 +1,6 @@
 //! How the agent loop reaches a model: a [`Provider`] offers [`Model`]s, and each agent opens its own [`Channel`].
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,11 @@ pub trait Provider: Send + Sync {
 
     /// The model called `name`, listed or not. Sends nothing, and fails if the provider has no key.
     fn model(&self, name: &str) -> Result<Arc<dyn Model>, ProviderError>;
+
+    /// Where it keeps keys or compiled code. A session closes these to every tool.
+    fn private_paths(&self) -> Vec<PathBuf> {
+        vec![]
+    }
 }
 
 /// The names of a [`Provider`].

@@ -87,6 +87,10 @@ impl Store for DiskStore {
     fn undo_folder(&self, session: &str) -> Option<PathBuf> {
         Some(self.folder(session).ok()?.join("undo"))
     }
+
+    fn private_paths(&self) -> Vec<PathBuf> {
+        vec![self.root.clone()]
+    }
 }
 
 struct Locked(File);

@@ -35,6 +35,11 @@ pub trait Store: Send + Sync {
     fn undo_folder(&self, _session: &str) -> Option<PathBuf> {
         None
     }
+
+    /// Where its files are. A session closes these to every tool.
+    fn private_paths(&self) -> Vec<PathBuf> {
+        vec![]
+    }
 }
 
 /// The one writer of a file.

@@ -181,6 +181,7 @@ impl SessionBuilder {
     /// Opens the session. A new one writes nothing until something happens in it; a resumed one is read now.
     pub fn build(mut self) -> Result<Session, SessionError> {
         self.policy.read_only.extend(self.sources.user.iter().chain(&self.sources.folders).cloned());
+        self.close_own_files();
         let workspace = Arc::new(Workspace::open(&self.workspace, self.policy)?);
         let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::default()));
         let now = jiff::Timestamp::now();
@@ -247,6 +248,17 @@ impl SessionBuilder {
             session.set_model(&model)?;
         }
         Ok(session)
+    }
+
+    /// An embedder may well keep these in the workspace, where a tool could otherwise plant code or read a key.
+    fn close_own_files(&mut self) {
+        let of_providers = self.models.providers.iter().flat_map(|provider| provider.private_paths());
+        let of_store = self.store.iter().flat_map(|store| store.private_paths());
+        for path in of_providers.chain(of_store).chain(self.undo_baselines.clone()).flat_map(std::path::absolute) {
+            if !self.policy.private.contains(&path) {
+                self.policy.private.push(path);
+            }
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A configured provider and its models.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
 use super::channel::Line;
-use super::credentials::Credentials;
+use super::credentials::{Credentials, Origin};
 use super::retry::Policy;
 use super::{ModelConfig, catalog};
 use crate::http::Route;
@@ -99,6 +100,14 @@ pub struct Ready(pub Arc<Endpoint>);
 impl Provider for Ready {
     fn info(&self) -> &ProviderInfo {
         &self.0.info
+    }
+
+    fn private_paths(&self) -> Vec<PathBuf> {
+        let key_file = match &self.0.credentials {
+            Credentials::Fetched { origin: Origin::File(path), .. } => Some(path),
+            _ => None,
+        };
+        self.0.runtime.cache_dir.iter().chain(key_file).cloned().collect()
     }
 
     fn models(&self) -> Vec<String> {
