@@ -37,7 +37,9 @@ impl Paths {
     pub fn from_env(env: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
         let absolute = |name: &str| env(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let anywhere = |name: &str| env(name).and_then(|path| std::path::absolute(path).ok());
-        let (home, temp) = (absolute("HOME"), anywhere("TMPDIR").unwrap_or_else(|| Policy::default().temp));
+        // A container that is run as another user often keeps root's HOME.
+        let home = absolute("HOME").filter(|home| access(home, Access::EXEC_OK) != Err(Errno::ACCESS));
+        let temp = anywhere("TMPDIR").unwrap_or_else(|| Policy::default().temp);
         let stand_in = stand_in(&temp);
         let folder = |variable, default, homeless: &Path| {
             let base = absolute(variable).or_else(|| Some(home.as_ref()?.join(default)));
@@ -73,7 +75,7 @@ impl Paths {
     pub fn warning(&self) -> Option<String> {
         let cause = match &self.unwritable_state {
             Some(folder) => format!("{} is not writable", folder.display()),
-            None if self.state == stand_in(&self.temp) => "HOME is not set".into(),
+            None if self.state == stand_in(&self.temp) => "There is no home folder".into(),
             None => return None,
         };
         Some(format!("{cause}, so sessions and undo data go to {}. Set REMIT_HOME to keep them.", self.state.display()))
