@@ -9,11 +9,12 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use remit::log::DiskStore;
 use remit::scripted::{Reply, Request, Script, Step};
 use remit::{ProviderConfig, Runtime, Session};
@@ -24,8 +25,8 @@ use serde_json::json;
 const DELEGATES: usize = 4;
 const MAX_PEAK_MB: u64 = 1_000;
 
-/// The processor time of each poll of a task. Unlike the clock, it does not grow when the machine is busy.
-static POLLS: Mutex<Vec<Duration>> = Mutex::new(Vec::new());
+/// For each poll of a session: how long it computed, and how long it held its thread asleep.
+static POLLS: Mutex<[Vec<Duration>; 2]> = Mutex::new([Vec::new(), Vec::new()]);
 
 fn main() -> Result<()> {
     // Each agent holds a socket and a log, and each session its workspace.
@@ -54,18 +55,12 @@ fn main() -> Result<()> {
     let (elapsed, peak) = (started.elapsed(), peak_megabytes()?);
     model.wait()?;
 
-    let mut polls = std::mem::take(&mut *POLLS.lock().map_err(|_| anyhow::anyhow!("a task panicked"))?);
-    polls.sort();
     println!("{sessions} sessions with {DELEGATES} delegates each: {elapsed:.1?}, peak {peak} MB");
-    let at =
-        |share: f64| polls.get((polls.len().saturating_sub(1) as f64 * share) as usize).copied().unwrap_or_default();
-    println!(
-        "{} polls of sessions: median {:.0?}, 99% {:.0?}, longest {:.1?}",
-        polls.len(),
-        at(0.5),
-        at(0.99),
-        at(1.0)
-    );
+    for (what, times) in ["computing", "blocked"].into_iter().zip(&mut *POLLS.lock()) {
+        times.sort();
+        let at = |percent: usize| times.get(times.len().saturating_sub(1) * percent / 100).copied().unwrap_or_default();
+        println!("{what} in one poll: median {:.0?}, 99% {:.1?}, longest {:.1?}", at(50), at(99), at(100));
+    }
     ensure!(peak < MAX_PEAK_MB, "the peak is over {MAX_PEAK_MB} MB");
     Ok(())
 }
@@ -96,14 +91,25 @@ async fn run_all(sessions: usize, root: &std::path::Path, url: String) -> Result
 }
 
 async fn timing_polls<T>(work: impl Future<Output = T>) -> T {
-    let spent = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
     let mut work = Box::pin(work);
     std::future::poll_fn(|context| {
-        let (before, poll) = (spent(), work.as_mut().poll(context));
-        POLLS.lock().iter_mut().for_each(|polls| polls.push(spent() - before));
+        let (computed, queued) = thread_times();
+        let (started, poll) = (Instant::now(), work.as_mut().poll(context));
+        let (elapsed, (computed_after, queued_after)) = (started.elapsed(), thread_times());
+        let computing = computed_after - computed;
+        let [computed, blocked] = &mut *POLLS.lock();
+        computed.push(computing);
+        blocked.push(elapsed.saturating_sub(computing + queued_after.saturating_sub(queued)));
         poll
     })
     .await
+}
+
+/// How long this thread has run, and how long it has waited for a processor, which is the machine's doing.
+fn thread_times() -> (Duration, Duration) {
+    let statistics = fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+    let queued = statistics.split(' ').nth(1).and_then(|nanoseconds| nanoseconds.parse().ok()).unwrap_or_default();
+    (clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default(), Duration::from_nanos(queued))
 }
 
 fn peak_megabytes() -> Result<u64> {
