@@ -1,11 +1,13 @@
 //! What other programs are built on: the events' schema, completions, and the documented config.
 
+use std::path::Path;
 use std::process::Command;
 
+use remit::sandbox::workspace::DEFAULT_SECRETS;
 use remit::scripted::{Reply, Script};
 use serde_json::{Value, json};
 
-use crate::support::{World, assert_has};
+use crate::support::{Ran, World, assert_has};
 
 const SCHEMA: &str = include_str!("../../docs/events.schema.json");
 
@@ -50,5 +52,62 @@ fn completions_complete() {
     assert_eq!(String::from_utf8_lossy(&completed.stdout), "--output-schema\n");
     for shell in ["zsh", "fish"] {
         assert_has(&world.remit(&["completions", shell]).exits(0).stdout, "output-schema");
+    }
+}
+
+const EMBEDDING: &str = include_str!("../../docs/embedding.md");
+const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
+const PROTOCOLS: &str = include_str!("../../docs/protocols.md");
+
+/// The first block of code in this language.
+fn block<'a>(page: &'a str, language: &str) -> &'a str {
+    page.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0
+}
+
+/// The keys that serde says `T` takes.
+fn keys<T: serde::de::DeserializeOwned>() -> Vec<String> {
+    let refusal = serde_json::from_str::<T>(r#"{"?":0}"#).err().unwrap().to_string();
+    refusal.split('`').skip(3).step_by(2).map(|key| format!("`{key}`")).collect()
+}
+
+#[test]
+fn every_key_is_documented_and_the_documented_configs_load() {
+    for (page, keys) in [(CONFIGURATION, keys::<remit::Config>()), (PROTOCOLS, keys::<remit::mcp::ServerConfig>())] {
+        assert!(keys.len() > 5);
+        assert_eq!(Vec::from_iter(keys.iter().filter(|key| !page.contains(*key))), [""; 0]);
+        World::new().config(block(page, "yaml")).remit(&["agents"]).exits(0);
+    }
+    assert_eq!(Vec::from_iter(block(CONFIGURATION, "text").split_whitespace()), DEFAULT_SECRETS);
+}
+
+#[test]
+#[ignore = "needs the examples to be built"]
+fn the_documented_program_is_an_example_that_works() {
+    assert!(include_str!("../../examples/delegates.rs").ends_with(block(EMBEDDING, "rust")));
+    let world = World::new();
+    let write = |path| json!({"path": path, "content": "x"});
+    let job = [Reply::call("Write", write("src/a")).and_call("Write", write("b")), Reply::text("Wrote.")];
+    let main = [Reply::call("Task", json!({"agent": "worker", "task": "job"})), Reply::text("Done.")];
+    let model = Script::new().on("go", main).on("job", job).serve().unwrap();
+    let mut example = Command::new(Path::new(env!("CARGO_BIN_EXE_remit")).with_file_name("examples/delegates"));
+    example.args([&model.base_url(), "any", "go"]).current_dir(&world.workspace).env_clear();
+    let ran = Ran::from(example.output().unwrap()).exits(0);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("Done.\n", ""));
+    assert_eq!(["src/a", "b"].map(|path| world.workspace.join(path).exists()), [true, false]);
+}
+
+#[test]
+#[ignore = "needs git and jq"]
+fn the_ci_recipe_passes_and_fails_with_the_review() {
+    for (verdict, code) in [(r#"{"approve":true,"reason":"Fine."}"#, 0), (r#"{"approve":false,"reason":"No."}"#, 1)] {
+        let world = World::new();
+        let _model = world.model(Script::new().on("+new line", [Reply::text(verdict)]));
+        let commit = "git add . && git -c user.name=t -c user.email=t@example.com commit -qm change";
+        let history = format!("git init -q; echo old > a; {commit}; echo new line > a; {commit}; BASE=HEAD~1");
+        let remit = format!("remit() {{ {} \"$@\"; }}", env!("CARGO_BIN_EXE_remit"));
+        let mut job = Command::new("sh");
+        job.args(["-c", &[&history, &remit, block(EMBEDDING, "sh")].join("\n")]).current_dir(&world.workspace);
+        job.env_clear().envs(world.command(&[]).get_envs().map(|(name, value)| (name, value.unwrap())));
+        assert_has(&Ran::from(job.output().unwrap()).exits(code).stdout, ["Fine.", "No."][code as usize]);
     }
 }
