@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::str::FromStr;
 
-use serde::de::Error;
+use serde::de::{DeserializeOwned, Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -20,11 +20,18 @@ pub(super) fn loose<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<Op
     (!text.is_empty()).then(parse).transpose()
 }
 
-/// One string or a list of them.
+/// One string or a list of them. Empty ones are dropped.
 pub(super) fn strings<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    match Value::deserialize(from)? {
-        Value::Null => Ok(vec![]),
-        Value::String(one) => Ok(vec![one]),
-        list => serde_json::from_value(list).map_err(D::Error::custom),
-    }
+    let all: Vec<String> = match Value::deserialize(from)? {
+        Value::Null => vec![],
+        Value::String(one) => vec![one],
+        list => serde_json::from_value(list).map_err(D::Error::custom)?,
+    };
+    Ok(all.into_iter().filter(|one| !one.is_empty()).collect())
+}
+
+/// One of an enum's names, in any case. Null and the empty string leave it unset.
+pub(super) fn keyword<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<Option<T>, D::Error> {
+    let name = Option::<String>::deserialize(from)?.filter(|name| !name.is_empty());
+    name.map(|name| T::deserialize(name.to_lowercase().into_deserializer())).transpose()
 }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use crate::Tool;
 pub use change::{Change, Expect, Leave, apply};
-pub use read::read_bytes;
+pub use read::{image, read_bytes};
 pub(crate) use replace::replace_if;
 pub use replace::{New, replace};
 

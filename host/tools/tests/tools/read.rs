@@ -1,10 +1,23 @@
 use std::fs::File;
 use std::io::Write;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use remit_protocol::{Code, Content};
 use serde_json::json;
 
 use crate::support::{Session, assert_holds, let_stamps_settle, utf16};
+
+/// One black pixel in each format.
+const PIXELS: [(&str, &str); 4] = [
+    ("image/png", "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="),
+    (
+        "image/jpeg",
+        "/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDAP////////////////////////////////////////////////////////////////////////\
+         //////////////wAALCAABAAEBAREA/8QAFAABAAAAAAAAAAAAAAAAAAAAA//EABQQAQAAAAAAAAAAAAAAAAAAAAD/2gAIAQEAAD8AN//Z",
+    ),
+    ("image/gif", "R0lGODdhAQABAIEAAAAAAAAAAAAAAAAAACwAAAAAAQABAAAIBAABBAQAOw=="),
+    ("image/webp", "UklGRhoAAABXRUJQVlA4TA4AAAAvAAAAAAcQEf0PRET/Aw=="),
+];
 
 fn numbered(count: usize) -> String {
     (1..=count).map(|number| format!("line {number}\n")).collect()
@@ -59,13 +72,35 @@ fn text_is_shown_however_it_was_saved() {
 #[test]
 fn an_image_goes_to_the_model_and_another_binary_does_not() {
     let session = Session::new(&[("text.png", "not an image\n"), ("a.out", "\x7fELF\0\0")]);
-    session.put("picture.jpg", b"\x89PNG\r\n\x1a\n\0");
-    let image = Content::Image { media_type: "image/png".into(), data: "iVBORw0KGgoA".into() };
-    assert_eq!(session.call("Read", json!({"path": "picture.jpg"})).content[1], image);
+    for (media_type, data) in PIXELS {
+        session.put("picture.jpg", BASE64_STANDARD.decode(data).unwrap());
+        let image = Content::Image { media_type: media_type.into(), data: data.into() };
+        assert_eq!(session.call("Read", json!({"path": "picture.jpg"})).content[1], image);
+    }
     assert_holds(&session.ok("Read", json!({"path": "text.png"})), "1\tnot an image");
     assert_holds(&session.ok("Read", json!({"path": "a.out"})), "a.out is a binary file of 6 bytes");
-    File::options().write(true).open(session.path("picture.jpg")).unwrap().set_len(4_000_000).unwrap();
-    session.ends(Code::TooLarge, "Read", json!({"path": "picture.jpg"}));
+}
+
+#[test]
+fn an_image_that_a_provider_would_refuse_is_not_sent() {
+    let session = Session::new(&[]);
+    let refusal = |code, bytes: &[u8]| {
+        session.put("picture", bytes);
+        session.ends(code, "Read", json!({"path": "picture"}))
+    };
+    let images = PIXELS.map(|(_, data)| BASE64_STANDARD.decode(data).unwrap());
+    for image in &images {
+        for length in 12..image.len() {
+            assert_holds(&refusal(Code::Failed, &image[..length]), "cut short");
+        }
+    }
+    let [mut png, ..] = images;
+    png[20..24].copy_from_slice(&8001_u32.to_be_bytes());
+    assert_holds(&refusal(Code::TooLarge, &png), "1x8001 pixels");
+    for length in [4_000_000, 9_000_000] {
+        png.resize(length, 0);
+        assert_holds(&refusal(Code::TooLarge, &png), "3750000 bytes");
+    }
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! Read: a window of a file's lines, an image, or a folder's entries.
 
+mod image;
 mod large;
 mod window;
 
 use std::io::{self, Read as _};
 
 use async_trait::async_trait;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use remit_protocol::{Code, Content, ToolError, ToolOutcome, ToolSpec};
+use remit_protocol::{ToolError, ToolOutcome, ToolSpec};
 use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Entry, Kind};
 use serde::Deserialize;
@@ -16,12 +16,11 @@ use super::seen::Seen;
 use super::{args, look, text};
 use crate::journal::MAX_FILE_BYTES;
 use crate::{Call, Caller, Tool};
+pub use image::image;
 use window::{Span, Window};
 
 /// A larger file is not loaded: only the window is read.
 pub(super) const MAX_LOADED_BYTES: u64 = 8 << 20;
-/// 5 MB in base64, which is the least that providers take.
-const MAX_IMAGE_BYTES: u64 = 3_750_000;
 
 pub(super) struct Read;
 
@@ -34,6 +33,8 @@ struct Args {
     offset: Option<i64>,
     #[serde(default, deserialize_with = "args::loose")]
     limit: Option<usize>,
+    #[serde(default, deserialize_with = "args::loose")]
+    end_line: Option<i64>,
 }
 
 #[async_trait]
@@ -52,8 +53,9 @@ impl Tool for Read {
     }
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
-        let Args { path, offset, limit } = call.args()?;
-        let span = Span::new(offset, limit);
+        let Args { path, offset, limit, end_line } = call.args()?;
+        let up_to = |last: i64| usize::try_from(last.checked_sub(offset.unwrap_or(1).max(1))?).ok()?.checked_add(1);
+        let span = Span::new(offset, limit.or_else(|| up_to(end_line?)));
         look::at(call, path, move |call, target| {
             let read = match file(call, target, span) {
                 Err(error) if error.kind() == io::ErrorKind::IsADirectory => folder(call, target, span).map(Ok),
@@ -83,19 +85,17 @@ fn file(call: &Call, target: &Target, span: Span) -> io::Result<Result<ToolOutco
     let mut bytes = Vec::with_capacity(size.min(wanted) as usize + 1);
     (&file).take(wanted).read_to_end(&mut bytes)?;
     let is_utf16 = text::utf16_of(&bytes).is_some();
-    if is_utf16 && size > MAX_LOADED_BYTES {
+    if size > MAX_LOADED_BYTES && (is_utf16 || image(&bytes).is_some()) {
         bytes = target.read(MAX_FILE_BYTES)?;
     }
     let (seen, decoded) = (call.caller().state::<Seen>(), text::decoded(&bytes).0);
-    let outcome = if let Some(media_type) = image_type(&bytes) {
-        if size > MAX_IMAGE_BYTES {
-            let message =
-                format!("{target} is an image of {size} bytes; the limit is {MAX_IMAGE_BYTES}. Shrink a copy.");
-            return Ok(Err(ToolError::new(Code::TooLarge, message)));
+    let outcome = if let Some(image) = image(&bytes) {
+        let mut outcome = ToolOutcome::ok(format!("{target}: an image of {size} bytes"));
+        match image {
+            Ok(image) => outcome.content.push(image),
+            Err(error) => return Ok(Err(error)),
         }
         seen.note_all(target, blake3::hash(&bytes));
-        let mut outcome = ToolOutcome::ok(format!("{target}: {media_type}, {size} bytes"));
-        outcome.content.push(Content::Image { media_type: media_type.into(), data: BASE64_STANDARD.encode(&bytes) });
         outcome
     } else if text::is_binary(&decoded) {
         ToolOutcome::ok(format!("{target} is a binary file of {size} bytes, and is not shown. Inspect it with Bash."))
@@ -108,17 +108,6 @@ fn file(call: &Call, target: &Target, span: Span) -> io::Result<Result<ToolOutco
     };
     call.caller().activity().inspected.insert(target.to_string());
     Ok(Ok(outcome))
-}
-
-/// By content, since a provider refuses an image whose declared type is wrong.
-fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] if text::is_binary(bytes) => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
 }
 
 fn folder(call: &Call, target: &Target, span: Span) -> io::Result<ToolOutcome> {
