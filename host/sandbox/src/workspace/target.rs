@@ -39,13 +39,20 @@ pub struct Target {
 }
 
 impl Workspace {
-    /// What `path` names, with every link followed. It is absolute or relative to the workspace. Nothing is checked.
+    /// What `path` names, with every link followed. It is absolute, or relative to the workspace or to `~`. Nothing
+    /// is checked.
     pub fn locate(&self, path: impl AsRef<Path>) -> Result<Target, ToolError> {
         let path = path.as_ref();
         if path.as_os_str().len() > MAX_PATH_BYTES {
             return Err(ToolError::new(Code::TooLarge, format!("A path may be at most {MAX_PATH_BYTES} bytes long.")));
         }
-        let absolute = self.canonical(path).map_err(|error| ToolError::io(path.display(), &error))?;
+        // Taken literally, `~/file` would make a folder named `~`, which is perilous to remove.
+        let no_home = || ToolError::new(Code::InvalidArguments, "There is no home folder for `~`. Write the path out.");
+        let absolute = match path.strip_prefix("~") {
+            Ok(rest) => self.canonical(&self.policy.home.as_ref().ok_or_else(no_home)?.join(rest)),
+            Err(_) => self.canonical(path),
+        };
+        let absolute = absolute.map_err(|error| ToolError::io(path.display(), &error))?;
         Ok(self.target(absolute))
     }
 

@@ -104,7 +104,11 @@ fn list(call: &Call, start: &Target, pattern: &str, matcher: &Override) -> io::R
     };
     let found = call.workspace().walk(start).descending(enters).collect(matches)?;
     if found.is_empty() {
-        return Ok("No files match. Ignored files are searched only if the path names their folder.".into());
+        // Web frameworks name folders like `[id]`.
+        let brackets = if pattern.contains('[') { " A [ in a name is written \\[." } else { "" };
+        return Ok(format!(
+            "No files match.{brackets} Ignored files are searched only if the path names their folder."
+        ));
     }
     let mut lines = look::fitting(found.iter().take(MAX_PATHS).map(|(path, ())| look::shown(start, path)), MAX_BYTES);
     if lines.len() < found.len() {

@@ -70,8 +70,8 @@ fn near_names(workspace: &Workspace, target: &Target) -> String {
     if target.zone() != Zone::Workspace {
         return String::new();
     }
-    let lower = |path: &Path| path.to_string_lossy().to_lowercase();
-    let name_of = |path: &Path| lower(path.file_name().unwrap_or_default().as_ref());
+    let lower = |path: &Path| path.to_string_lossy().to_lowercase().replace('\\', "/");
+    let name_of = |path: &Path| lower(path).rsplit('/').next().unwrap_or_default().to_owned();
     let (wanted, wanted_name, top) = (lower(target.relative()), name_of(target.relative()), workspace.top());
     let folders = AtomicUsize::new(0);
     let walk = workspace.walk(&top).descending(|folder| {

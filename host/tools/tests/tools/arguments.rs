@@ -15,6 +15,11 @@ fn spellings_that_models_learned_elsewhere_work() {
         session.ok("Grep", json!({"pattern": "one", "output_mode": "files_with_matches", "path": null})),
         "a.txt"
     );
+    assert_holds(&session.ok("Read", json!({"path": "a.txt", "start_line": 2, "end_line": 2})), "2\tTwo\n[");
+    let blanks = json!({"pattern": "two", "case_sensitive": false, "path": "", "glob": "", "type": "", "output": ""});
+    assert_eq!(session.ok("Grep", blanks), "a.txt:2:Two");
+    assert_eq!(session.ok("Grep", json!({"pattern": "e", "output": "Count"})), "a.txt:2");
+    assert_holds(&session.ends(Code::NotFound, "Read", json!({"path": ".\\a.txt"})), "Near names: a.txt");
     session.ok("Edit", json!({"file_path": "a.txt", "oldString": "e", "newString": "E", "replaceAll": "true"}));
     assert_eq!(session.text("a.txt"), "onE\nTwo\nthrEE\n");
 }

@@ -53,7 +53,8 @@ impl Session {
 
     fn open(root: &Path, folder: Arc<TempDir>, consent: Consent) -> Self {
         let base = folder.path().canonicalize().unwrap();
-        let policy = Policy { private: vec![root.join("host-data")], ..Policy::default() };
+        let policy =
+            Policy { private: vec![root.join("host-data")], home: Some(base.join("home")), ..Policy::default() };
         let workspace = Arc::new(Workspace::open(root, policy).unwrap());
         let journal = Journal::open(base.join("undo")).sharing_baselines(base.join("baselines"));
         let root = workspace.root().to_owned();

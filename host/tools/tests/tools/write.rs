@@ -93,3 +93,13 @@ fn nothing_is_written_if_it_cannot_be_recorded_for_undo() {
     assert_holds(&session.ends(Code::Failed, "Edit", edit("f", "a", "b")), "the undo store");
     assert_eq!(session.text("f"), "a");
 }
+
+#[test]
+fn a_tilde_is_the_home_folder_and_makes_no_folder_of_that_name() {
+    let session = Session::new(&[]);
+    let refused = session.call("Write", write("~/notes", "x"));
+    assert_holds(&refused.text(), &format!("write={}/home/notes", session.base.display()));
+    assert!(!refused.is_ok() && session.tree().is_empty());
+    session.ok("Write", write("./~/notes", "x"));
+    assert_eq!(session.text("~/notes"), "x");
+}

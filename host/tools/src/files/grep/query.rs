@@ -12,7 +12,7 @@ use remit_sandbox::workspace::Target;
 use serde::Deserialize;
 
 use super::needs::Needs;
-use crate::files::args::{loose, strings};
+use crate::files::args::{keyword, loose, strings};
 use crate::files::{glob, look};
 
 const DEFAULT_ROWS: usize = 300;
@@ -38,6 +38,8 @@ pub(super) struct Args {
     types: Vec<String>,
     #[serde(default, deserialize_with = "loose", alias = "-i", alias = "ignoreCase", alias = "case_insensitive")]
     ignore_case: Option<bool>,
+    #[serde(default, deserialize_with = "loose")]
+    case_sensitive: Option<bool>,
     #[serde(default, deserialize_with = "loose", alias = "-F", alias = "fixed_strings")]
     literal: Option<bool>,
     #[serde(default, deserialize_with = "loose")]
@@ -48,7 +50,7 @@ pub(super) struct Args {
     before: Option<usize>,
     #[serde(default, deserialize_with = "loose", alias = "-A")]
     after: Option<usize>,
-    #[serde(default, alias = "output_mode", alias = "mode")]
+    #[serde(default, deserialize_with = "keyword", alias = "output_mode", alias = "mode")]
     output: Option<Output>,
     #[serde(default, deserialize_with = "loose", alias = "head_limit")]
     limit: Option<usize>,
@@ -98,7 +100,8 @@ impl Query {
         }
         let pattern =
             if args.literal == Some(true) { regex_syntax::escape(&args.pattern) } else { args.pattern.clone() };
-        let (ignores_case, spans_lines) = (args.ignore_case == Some(true), args.multiline == Some(true));
+        let ignores_case = args.ignore_case.unwrap_or(args.case_sensitive == Some(false));
+        let spans_lines = args.multiline == Some(true);
 
         let mut matcher = RegexMatcherBuilder::new();
         matcher.case_insensitive(ignores_case).multi_line(true).crlf(true);
@@ -141,9 +144,12 @@ impl Query {
 
 fn bad_pattern(error: &dyn std::error::Error) -> ToolError {
     let error = error.to_string();
-    let advice = match error.contains("is not allowed in a regex") {
-        true => "Set multiline to match line endings.",
-        false => "Escape characters that are meant literally, such as \\( and \\{.",
+    let advice = if error.contains("is not allowed in a regex") {
+        "Set multiline to match line endings."
+    } else if error.ends_with("not supported") {
+        "Write the pattern without that."
+    } else {
+        "Escape characters that are meant literally, such as \\( and \\{."
     };
     ToolError::new(Code::InvalidArguments, format!("Bad pattern: {error}\n{advice}"))
 }
