@@ -1,5 +1,7 @@
-//! Which addresses an agent may reach.
+//! Which addresses an agent may reach, and the proxy through which its commands do.
 
 mod address;
+pub(crate) mod proxy;
 
 pub use address::{Destination, is_public};
+pub use proxy::{Admission, Gatekeeper, Unasked};

@@ -1,1 +1,25 @@
-//! The confined shell.
+//! Running programs so that the kernel holds them to a grant.
+//!
+//! A [`Reach`] says, as plain data, what a program may see and change. A [`Sandbox`] turns that into mounts, Landlock
+//! rules and seccomp filters, as its [`Tier`] allows, and starts a [`Process`] under them.
+
+mod config;
+mod environment;
+mod launcher;
+mod plan;
+mod process;
+mod reach;
+mod sandbox;
+mod service;
+mod tier;
+mod toolchains;
+
+pub use config::{ShellConfig, ShellSettings};
+pub use launcher::Streams;
+pub use process::{Cause, End, Process};
+pub use reach::Reach;
+pub use sandbox::{Program, Sandbox};
+pub(crate) use service::capture;
+pub use service::{Service, ServiceHandle};
+pub use tier::{Support, Tier};
+pub use toolchains::Toolchains;

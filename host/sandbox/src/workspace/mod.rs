@@ -1,20 +1,30 @@
 //! The folder that agents work in, and the one way from a path to a file.
 
 mod policy;
+mod private;
+mod repository;
 mod scratch;
 mod secrets;
+mod survey;
 mod target;
 pub mod walk;
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use cap_std::fs::Dir;
+use parking_lot::Mutex;
 
 pub use policy::Policy;
+pub use private::remove_tree;
+pub(crate) use private::{PrivateFolder, disk_usage};
+pub use repository::Repository;
 pub use scratch::Scratch;
-pub use secrets::{DEFAULT_SECRETS, Secrets};
+pub use secrets::DEFAULT_SECRETS;
+use secrets::Secrets;
+pub use survey::Guard;
 pub use target::{Target, Zone};
 
 /// A workspace that could not be opened.
@@ -56,29 +66,37 @@ pub struct Workspace {
     policy: Policy,
     secrets: Secrets,
     scratch: OnceLock<Scratch>,
+    surveys: Mutex<HashMap<PathBuf, survey::Folder>>,
 }
 
 impl Workspace {
     /// Opens the folder at `path`, which may be reached through symlinks.
-    #[expect(clippy::disallowed_methods, reason = "this is where paths become handles")]
     pub fn open(path: &Path, policy: Policy) -> Result<Self, WorkspaceError> {
-        let failed = |cause| WorkspaceError::Open { path: path.into(), cause };
-        let open =
-            |path: &Path| Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Arc::new).map_err(failed);
-        let root = path.canonicalize().map_err(failed)?;
-        let mut workspace = Self {
-            dir: open(&root)?,
-            machine: open(Path::new("/"))?,
-            root,
-            secrets: Secrets::new(&policy.secrets)?,
-            policy: policy.clone(),
-            scratch: OnceLock::new(),
-        };
+        let mut workspace = Self::bare(path).map_err(|cause| WorkspaceError::Open { path: path.into(), cause })?;
+        let start = workspace.repository().and_then(|found| Some((found.head(&workspace)?, found)));
+        workspace.secrets = Secrets::new(&policy.secrets, start.map(|(commit, repository)| (repository, commit)))?;
         workspace.policy = policy.map_paths(|path| workspace.canonical(&path).unwrap_or(path));
+        workspace.policy.private.push(private::parent_in(&workspace.policy.temp));
         match workspace.policy.private.iter().find(|private| workspace.root.starts_with(private)) {
             Some(private) => Err(WorkspaceError::Private { private: private.clone(), path: workspace.root }),
             None => Ok(workspace),
         }
+    }
+
+    /// Opens a folder with no hard denies, for the host's own use. No tool call may be given it.
+    #[expect(clippy::disallowed_methods, reason = "this is where paths become handles")]
+    pub fn bare(path: &Path) -> io::Result<Self> {
+        let open = |path: &Path| Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Arc::new);
+        let root = path.canonicalize()?;
+        Ok(Self {
+            dir: open(&root)?,
+            machine: open(Path::new("/"))?,
+            root,
+            secrets: Secrets::default(),
+            policy: Policy { secrets: vec![], ..Policy::default() },
+            scratch: OnceLock::new(),
+            surveys: Mutex::default(),
+        })
     }
 
     /// The canonical path of the workspace.

@@ -75,7 +75,7 @@ impl Workspace {
             ("host data", "Remit's own data")
         } else if self.is_home_dot_entry(target.absolute()) {
             ("home dot-entry", "a dot-entry of the home folder")
-        } else if self.secrets.lists(target.relative()) {
+        } else if self.is_secret(target) {
             ("secret file", "a secret file")
         } else {
             return Ok(());
@@ -83,9 +83,18 @@ impl Workspace {
         Err(ToolError::denied(rule, format!("{target} is {what}, which no tool can read or change. Work without it.")))
     }
 
+    /// The user's home, if it is the workspace or lies inside it.
+    pub fn home_within(&self) -> Option<&Path> {
+        self.policy.home.as_deref().filter(|home| home.starts_with(&self.root))
+    }
+
+    /// Whether the list of secret files has the relative `path`, whatever is there.
+    pub(crate) fn lists_as_secret(&self, path: &Path) -> bool {
+        self.secrets.lists(path)
+    }
+
     fn is_home_dot_entry(&self, path: &Path) -> bool {
-        let home = self.policy.home.as_ref().filter(|home| home.starts_with(&self.root));
-        let entry = home.and_then(|home| path.strip_prefix(home).ok()?.iter().next());
+        let entry = self.home_within().and_then(|home| path.strip_prefix(home).ok()?.iter().next());
         entry.is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     }
 }

@@ -5,23 +5,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
-use tempfile::TempDir;
+
+use super::PrivateFolder;
 
 /// One session's scratch folder. Every agent of the session can read and write it.
 #[derive(Debug)]
 pub struct Scratch {
     pub(super) dir: Arc<Dir>,
-    folder: TempDir,
+    folder: PrivateFolder,
 }
 
 impl Scratch {
-    #[expect(clippy::disallowed_methods, reason = "this is where the scratch path becomes a handle")]
-    pub(super) fn create(parent: &Path) -> io::Result<Self> {
-        use std::os::unix::fs::PermissionsExt;
-        let private = std::fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("remit-").permissions(private).tempdir_in(parent)?;
-        let dir = Dir::open_ambient_dir(folder.path(), cap_std::ambient_authority())?.into();
-        Ok(Self { dir, folder })
+    pub(super) fn create(temp: &Path) -> io::Result<Self> {
+        let folder = PrivateFolder::create(temp, "scratch")?;
+        Ok(Self { dir: folder.open()?.into(), folder })
     }
 
     /// Its canonical path.

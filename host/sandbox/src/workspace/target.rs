@@ -67,7 +67,7 @@ impl Workspace {
         self.target(self.root.clone())
     }
 
-    fn target(&self, absolute: PathBuf) -> Target {
+    pub(crate) fn target(&self, absolute: PathBuf) -> Target {
         let scratch = self.scratch.get().map(|scratch| (Zone::Scratch, scratch.path(), &scratch.dir));
         let mut zones = scratch.into_iter().chain([(Zone::Workspace, &*self.root, &self.dir)]);
         let outside = (Zone::Outside, Path::new("/"), &self.machine);

@@ -21,7 +21,7 @@ use rustix::fs::{Dir, FileType, Mode, OFlags};
 pub use entry::{Entry, open_in};
 pub use ignores::Ignores;
 use ignores::Rules;
-use stamp::is_absent;
+pub(super) use stamp::is_absent;
 pub use stamp::{Kind, Stamp};
 
 use super::{Target, Workspace};

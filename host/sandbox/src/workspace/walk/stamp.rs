@@ -107,7 +107,7 @@ fn nanoseconds(time: SystemTime) -> i64 {
 }
 
 /// A file or a link in place of a folder also means that nothing is there.
-pub(super) fn is_absent(error: &io::Error) -> bool {
+pub(crate) fn is_absent(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
 }
 

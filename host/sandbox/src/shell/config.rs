@@ -1,0 +1,117 @@
+//! What commands find in their sandbox, and their limits.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use serde::Deserialize;
+
+use super::{Support, Tier, Toolchains, toolchains};
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// The host's variables that commands get as they are, besides those that locate toolchains.
+const PASSED_ON: &[&str] = &[
+    "PATH",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "TZ",
+    "USER",
+    "LOGNAME",
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_VERSION",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+];
+
+/// The `shell` section of the config file.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct ShellSettings {
+    /// Variables for every command. Commands can read them, so they are no place for a key.
+    pub env: BTreeMap<String, String>,
+    /// More folders that every command may read and run programs from. `~` is the home folder.
+    pub toolchains: Vec<PathBuf>,
+    /// The most processes and threads that one agent may have at once.
+    pub max_processes: u32,
+    /// The most disk that scratch and one agent's private files may take up, in MiB.
+    pub max_scratch_mib: u64,
+    /// The strongest tier to use, even if the machine offers more.
+    pub max_tier: Tier,
+    /// Runs commands with no kernel confinement, for when a virtual machine around Remit is the boundary.
+    pub unconfined: bool,
+}
+
+impl Default for ShellSettings {
+    fn default() -> Self {
+        Self {
+            env: BTreeMap::new(),
+            toolchains: vec![],
+            max_processes: 4096,
+            max_scratch_mib: 32 << 10,
+            max_tier: Tier::Full,
+            unconfined: false,
+        }
+    }
+}
+
+/// All that a sandbox takes from its host. The default knows the system's programs and nothing of the user.
+#[derive(Clone, Debug, Default)]
+pub struct ShellConfig {
+    inherited: BTreeMap<&'static str, String>,
+    pub(super) home: Option<PathBuf>,
+    pub(super) config_home: Option<PathBuf>,
+    settings: ShellSettings,
+    toolchains: Arc<OnceLock<Toolchains>>,
+}
+
+impl ShellConfig {
+    /// Takes `PATH`, the locale and the places of toolchains from `env`. No other variable is looked at.
+    pub fn from_env(env: &dyn Fn(&str) -> Option<String>) -> Self {
+        let names = PASSED_ON.iter().copied().chain(toolchains::variables());
+        let folder = |name| env(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        Self {
+            inherited: names.filter_map(|name| Some((name, env(name)?))).collect(),
+            home: folder("HOME"),
+            config_home: folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config"))),
+            ..Self::default()
+        }
+    }
+
+    /// This, with the user's settings.
+    #[must_use]
+    pub fn with_settings(self, settings: &ShellSettings) -> Self {
+        Self { settings: settings.clone(), toolchains: Arc::default(), ..self }
+    }
+
+    /// The user's settings.
+    pub fn settings(&self) -> &ShellSettings {
+        &self.settings
+    }
+
+    /// The tier that commands run in. The first call in a process tries the kernel, which blocks for milliseconds.
+    pub fn tier(&self) -> Tier {
+        if self.settings.unconfined { Tier::None } else { Support::of_machine().best_up_to(self.settings.max_tier) }
+    }
+
+    /// What every command may read. The first call looks at the disk.
+    pub fn toolchains(&self) -> &Toolchains {
+        self.toolchains.get_or_init(|| Toolchains::find(self))
+    }
+
+    /// A variable of the settings, or else of the host.
+    pub(super) fn variable(&self, name: &str) -> Option<&str> {
+        self.settings.env.get(name).or(self.inherited.get(name)).map(String::as_str)
+    }
+
+    pub(super) fn path(&self) -> &str {
+        self.variable("PATH").unwrap_or(DEFAULT_PATH)
+    }
+
+    pub(super) fn passed_on(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        PASSED_ON.iter().filter_map(|name| Some((*name, self.variable(name)?)))
+    }
+}

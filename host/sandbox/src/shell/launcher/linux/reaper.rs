@@ -1,0 +1,100 @@
+//! Waiting for a child, then leaving none of its descendants alive. This runs in forks.
+
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{Errno, Result};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+
+use super::super::Exit;
+use super::checked;
+use super::forks::no_signal;
+
+/// How long what a program leaves behind may take to finish, such as the `tee` of `> >(tee log)`.
+const GRACE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+
+/// The calling process as a subreaper: orphans below it become its children, so `setsid` hides none.
+pub(super) struct Reaper {
+    deaths: OwnedFd,
+    children: OwnedFd,
+}
+
+impl Reaper {
+    /// `SIGCHLD` must be blocked.
+    pub fn new() -> Result<Self> {
+        rustix::process::set_child_subreaper(Some(Pid::INIT))?;
+        let mut signals = no_signal();
+        // SAFETY: the set is initialised, and the new descriptor has no other owner.
+        let deaths = unsafe {
+            libc::sigaddset(&mut signals, libc::SIGCHLD);
+            OwnedFd::from_raw_fd(checked(libc::signalfd(-1, &signals, libc::SFD_CLOEXEC))? as i32)
+        };
+        let children = rustix::fs::open(c"/proc/thread-self/children", OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { deaths, children })
+    }
+
+    /// Returns once `child` has ended or the host has hung up `channel`, and every descendant is gone.
+    pub fn watch(&self, child: Pid, channel: BorrowedFd, linger: bool) -> Exit {
+        let mut status = None;
+        while reap(child, &mut status) && status.is_none() && self.await_death(channel, None) {}
+        let lingers = linger && status.is_some_and(|status| status.exited());
+        // Without `linger` only the first few deaths are waited for, or a stream of them could put off the end.
+        let mut waits = if status.is_some() { 4 } else { 0 };
+        while waits > 0 && reap(child, &mut status) && self.await_death(channel, (!lingers).then_some(&GRACE)) {
+            waits -= u8::from(!lingers);
+        }
+        let had_leftovers = reap(child, &mut status) && status.is_some();
+        while reap(child, &mut status) {
+            self.kill_children();
+            let mut deaths = [PollFd::new(&self.deaths, PollFlags::IN)];
+            if poll(&mut deaths, Some(&GRACE)) == Ok(1) {
+                self.forget_death();
+            }
+        }
+        let signal = status.and_then(|status| status.terminating_signal()).unwrap_or(libc::SIGKILL);
+        Exit { code: status.and_then(|status| status.exit_status()).unwrap_or(128 + signal), had_leftovers }
+    }
+
+    /// False if time ran out or the host hung up.
+    fn await_death(&self, channel: BorrowedFd, limit: Option<&Timespec>) -> bool {
+        let mut events = [PollFd::new(&self.deaths, PollFlags::IN), PollFd::new(&channel, PollFlags::RDHUP)];
+        let died = rustix::io::retry_on_intr(|| poll(&mut events, limit)) == Ok(1) && events[1].revents().is_empty();
+        if died {
+            self.forget_death();
+        }
+        died
+    }
+
+    fn forget_death(&self) {
+        let _ = rustix::io::read(&self.deaths, &mut [0; size_of::<libc::signalfd_siginfo>()]);
+    }
+
+    /// A child's id cannot be reused before it is reaped, so these signals reach nothing else.
+    fn kill_children(&self) {
+        let mut list = [0; 4096];
+        let length = rustix::io::pread(&self.children, &mut list, 0).unwrap_or(0);
+        let whole = list[..length].split_inclusive(|byte| *byte == b' ').filter_map(|id| id.strip_suffix(b" "));
+        for child in whole.filter_map(|id| Pid::from_raw(str::from_utf8(id).ok()?.parse().ok()?)) {
+            // Its whole group goes at once, which outruns a fork bomb, unless that is also this process's.
+            // SAFETY: no memory is involved. Rustix's wrapper panics on a group outside the PID namespace.
+            let (theirs, ours) = unsafe { (libc::getpgid(child.as_raw_pid()), libc::getpgid(0)) };
+            if let Some(group) = Pid::from_raw(theirs.max(0)).filter(|_| theirs > 1 && theirs != ours) {
+                let _ = rustix::process::kill_process_group(group, Signal::KILL);
+            }
+            let _ = rustix::process::kill_process(child, Signal::KILL);
+        }
+    }
+}
+
+/// Collects the dead, noting how `child` ended. Returns whether any child is left.
+fn reap(child: Pid, status: &mut Option<WaitStatus>) -> bool {
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, ended))) if pid == child => *status = status.or(Some(ended)),
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Ok(None) => return true,
+            Err(_) => return false,
+        }
+    }
+}

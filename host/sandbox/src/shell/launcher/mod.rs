@@ -1,0 +1,119 @@
+//! The processes that confine, start and end commands.
+//!
+//! ```text
+//! host ── warden ── supervisor ─┬─ keeper ── command
+//!                               └─ keeper ── background command
+//! ```
+//!
+//! All three are forks of the host that never re-execute it. The warden stays outside the sandbox, and kills all
+//! below it when the host hangs up or dies. The supervisor holds the agent's namespaces. A keeper confines itself by
+//! a list of [`Step`]s, then runs commands one after another and kills what each leaves behind.
+//!
+//! The launcher decides nothing: what a command may reach is worked out in the host, as plain data.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+
+#[cfg(target_os = "linux")]
+pub(super) use linux::{Keeper, Supervisor, landlock_version};
+use serde::{Deserialize, Serialize};
+#[cfg(not(target_os = "linux"))]
+pub(super) use unsupported::{Keeper, Supervisor, landlock_version};
+
+/// One thing for a supervisor or keeper to do. Its text ends in NUL: owned in the host, and borrowed in a fork.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Step<Text = Vec<u8>> {
+    /// Takes a mount namespace of its own, from which nothing propagates.
+    OwnMounts,
+    /// Brings up the private loopback interface.
+    Loopback,
+    /// Mounts a new file system on a folder of the host's own making.
+    Mount { kind: Text, at: Text, options: Text },
+    /// Makes an overlay forget what it has cached of its layers.
+    Forget { at: Text },
+    /// Names the folder that is to be the root. The `at` of the next four is relative to it.
+    Root { path: Text },
+    /// Shows `source` at `at`, following no link to either. Only with `create` is a missing `at` made.
+    Bind { source: Text, at: Text, writable: bool, device: bool, create: bool },
+    /// Puts an empty folder at `at`.
+    Blank { at: Text },
+    /// Makes the mount at `at` read-only, but not those below it.
+    Freeze { at: Text },
+    /// Makes a symlink, unless something is there.
+    Link { to: Text, at: Text },
+    /// Enters the root, and lets go of the machine's.
+    Enter,
+    /// Listens on the private loopback, and hands the socket to the host.
+    Listen,
+    /// Adds a Landlock rule. A missing path is passed over.
+    Allow { path: Text, rights: Rights },
+    /// Enforces the rules so far.
+    Landlock,
+    /// Keeps all that this process starts from signalling any other.
+    ScopeSignals,
+    /// Has the kernel limit the tasks in the user namespace, which it does for every user but root.
+    LimitTasks { most: u64 },
+    /// Gives up every capability for good.
+    DropPrivileges,
+    /// Installs the seccomp filters.
+    Seal { sockets: Sockets },
+}
+
+/// What a Landlock rule allows beneath its path.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Rights {
+    List,
+    Read,
+    Write,
+}
+
+/// Which sockets a command can make, besides connected pairs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Sockets {
+    /// The usual kinds, because namespaces keep them from the machine's.
+    Private,
+    /// IP sockets on the machine's own network.
+    Internet,
+    None,
+}
+
+/// A program for a keeper to run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Launch<Text = Vec<u8>> {
+    pub folder: Text,
+    /// The program's path and its arguments, each ending in NUL.
+    pub arguments: Text,
+    /// Likewise, as `NAME=value`.
+    pub environment: Text,
+    /// Whether what the program leaves running, when it exits of its own accord, may go on.
+    pub linger: bool,
+}
+
+/// A program's streams. Without `input` it reads `/dev/null`.
+pub struct Streams {
+    /// Its standard output.
+    pub output: OwnedFd,
+    /// Its standard error.
+    pub errors: OwnedFd,
+    /// Its standard input.
+    pub input: Option<OwnedFd>,
+}
+
+/// How a program ended. None of its descendants is left.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Exit {
+    /// As a shell gives it: 128 plus the signal, if one killed it.
+    pub code: i32,
+    /// Whether it left processes that had to be killed.
+    pub had_leftovers: bool,
+}
+
+/// The text of a [`Step`] or a [`Launch`].
+pub(super) fn text(text: impl AsRef<OsStr>) -> Vec<u8> {
+    [text.as_ref().as_encoded_bytes(), b"\0"].concat()
+}

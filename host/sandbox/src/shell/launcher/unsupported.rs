@@ -1,0 +1,66 @@
+//! Systems other than Linux, where nothing can be confined and so nothing starts.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use super::{Exit, Launch, Step, Streams};
+
+pub(crate) enum Supervisor {}
+
+pub(crate) enum Keeper {}
+
+pub(crate) fn landlock_version() -> u32 {
+    0
+}
+
+impl Supervisor {
+    pub fn start(_namespaces: bool) -> io::Result<Self> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "this system is not Linux"))
+    }
+
+    pub fn perform(&self, _steps: &[Step]) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub fn keeper(&self, _steps: &[Step]) -> io::Result<(Keeper, Option<OwnedFd>)> {
+        match *self {}
+    }
+
+    pub fn count_tasks(&self, _most: usize) -> usize {
+        match *self {}
+    }
+
+    pub fn is_alive(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn end(&self) {
+        match *self {}
+    }
+}
+
+impl Keeper {
+    pub fn launch(&self, _launch: &Launch, _streams: Streams) -> io::Result<i32> {
+        match *self {}
+    }
+
+    pub fn is_alive(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn channel(&self) -> BorrowedFd<'_> {
+        match *self {}
+    }
+
+    pub fn exit(&self) -> io::Result<Exit> {
+        match *self {}
+    }
+
+    pub fn stop(&self) {
+        match *self {}
+    }
+}

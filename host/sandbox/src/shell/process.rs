@@ -1,0 +1,209 @@
+//! A running program, and the watch that is kept on it.
+
+use std::io::PipeReader;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use remit_protocol::ToolError;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::sandbox::Cell;
+use super::{Sandbox, Tier};
+use crate::net::Gatekeeper;
+use crate::net::proxy::Proxy;
+use crate::workspace::disk_usage;
+
+/// How often limits are checked.
+const TICK: Duration = Duration::from_millis(200);
+/// How long a keeper may take to kill a program before its whole sandbox is ended.
+const STOP_LIMIT: Duration = Duration::from_secs(5);
+
+/// How a program ended. Either way, none of its descendants is left.
+#[derive(Clone, Debug, PartialEq)]
+pub enum End {
+    /// By itself.
+    Exited {
+        /// As a shell gives it: 128 plus the signal, if one killed it.
+        code: i32,
+        /// Whether it left processes running, which were killed.
+        had_leftovers: bool,
+    },
+    /// By force.
+    Stopped(Cause),
+}
+
+/// Why a program was stopped.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// [`Process::stop`] was called, or its sandbox was ended.
+    Asked,
+    /// It ran out of time.
+    Time,
+    /// Its output was no longer wanted.
+    Output,
+    /// Its agent had too many processes.
+    Processes,
+    /// Its agent's private files grew too large.
+    Space,
+    /// This protected path was replaced from outside, which undid its protection.
+    Unguarded(PathBuf),
+    /// The process that watched over it was killed, so the whole sandbox was ended.
+    Unsupervised,
+}
+
+/// The last measure of a sandbox's private files.
+pub(super) struct Gauge {
+    bytes: u64,
+    due: Instant,
+}
+
+impl Default for Gauge {
+    fn default() -> Self {
+        Self { bytes: 0, due: Instant::now() + TICK }
+    }
+}
+
+/// A running program. Dropping it kills the program.
+pub struct Process {
+    sandbox: Arc<Sandbox>,
+    /// Until the program has ended.
+    cell: Mutex<Option<Arc<Cell>>>,
+    pid: i32,
+    proxy: Arc<Proxy>,
+    cause: OnceLock<(Cause, Instant)>,
+}
+
+impl Process {
+    pub(super) fn new(sandbox: Arc<Sandbox>, cell: Arc<Cell>, pid: i32, gatekeeper: Arc<dyn Gatekeeper>) -> Arc<Self> {
+        let proxy = Proxy::new(cell.reach.hosts.clone(), gatekeeper);
+        Arc::new(Self { sandbox, cell: Mutex::new(Some(cell)), pid, proxy, cause: OnceLock::new() })
+    }
+
+    /// Its id, and that of its process group, as its agent's commands know it.
+    pub fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    /// The first few connections that its proxy refused.
+    pub fn refusals(&self) -> Vec<ToolError> {
+        self.proxy.refusals()
+    }
+
+    /// Begins to kill it and its descendants. [`Self::watch`] returns when they are gone.
+    pub fn stop(&self) {
+        self.stop_for(Cause::Asked);
+    }
+
+    fn stop_for(&self, cause: Cause) {
+        if let Some(cell) = &*self.cell.lock() {
+            let _ = self.cause.set((cause, Instant::now()));
+            cell.keeper.stop();
+        }
+    }
+
+    /// Serves its proxy until `until` is done. Without this, it reaches no host.
+    pub async fn serve_until<T>(&self, until: impl Future<Output = T>) -> T {
+        let cell = self.cell.lock().clone();
+        let serve = async {
+            if let Some(listener) = cell.as_ref().and_then(|cell| cell.listener.as_ref())
+                && let Err(error) = self.proxy.serve(listener).await
+            {
+                tracing::warn!(%error, "a command's proxy has stopped");
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            done = until => done,
+            never = serve => never,
+        }
+    }
+
+    /// Blocks until it has ended, holding it to its limits and giving `sink` what arrives on `output`. `sink` returns
+    /// whether to go on. Time that is spent waiting for the user does not count against `limit`.
+    pub fn watch(&self, output: PipeReader, mut limit: Duration, mut sink: impl FnMut(&[u8]) -> bool) -> End {
+        let Some(cell) = self.cell.lock().clone() else { return End::Stopped(Cause::Asked) };
+        let _ = rustix::io::ioctl_fionbio(&output, true);
+        let (mut output, mut buffer) = (Some(output), Vec::with_capacity(64 << 10));
+        let mut relay = |output: &mut Option<PipeReader>| {
+            buffer.clear();
+            let read = output.as_ref().map(|pipe| rustix::io::read(pipe, rustix::buffer::spare_capacity(&mut buffer)));
+            if read == Some(Ok(0)) {
+                *output = None;
+            }
+            // What was printed after a secret became readable may hold it.
+            if !buffer.is_empty() && self.is_guarded(&cell) && !sink(&buffer) {
+                self.stop_for(Cause::Output);
+            }
+            !buffer.is_empty()
+        };
+        let mut ticked = Instant::now();
+        loop {
+            let wait = Timespec::try_from(TICK.min(limit).saturating_sub(ticked.elapsed())).unwrap_or_default();
+            let mut events = vec![PollFd::from_borrowed_fd(cell.keeper.channel(), PollFlags::IN)];
+            events.extend(output.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+            let _ = poll(&mut events, Some(&wait));
+            if !events[0].revents().is_empty() {
+                break;
+            }
+            relay(&mut output);
+            if ticked.elapsed() >= TICK.min(limit) {
+                let spent = std::mem::replace(&mut ticked, Instant::now()).elapsed();
+                limit = limit.saturating_sub(if self.proxy.is_asking() { Duration::ZERO } else { spent });
+                if limit.is_zero() {
+                    self.stop_for(Cause::Time);
+                    limit = Duration::MAX;
+                }
+                self.enforce_limits(&cell);
+            }
+        }
+        // Another command may have been handed the pipe, so its end is not waited for.
+        (0..32).take_while(|_| relay(&mut output)).for_each(drop);
+        self.finish(cell)
+    }
+
+    fn is_guarded(&self, cell: &Cell) -> bool {
+        // Landlock's rules name what is allowed, so only a mount can be slipped.
+        let mut guards = cell.reach.guards.iter().filter(|_| self.sandbox.tier() == Tier::Full);
+        let displaced = guards.find(|guard| guard.is_displaced());
+        displaced.inspect(|guard| self.stop_for(Cause::Unguarded(guard.path.clone()))).is_none()
+    }
+
+    fn enforce_limits(&self, cell: &Cell) {
+        let most = self.sandbox.config().settings().max_processes as usize;
+        match self.cause.get() {
+            Some((_, asked)) if asked.elapsed() > STOP_LIMIT => self.sandbox.end(),
+            Some(_) => {}
+            None if self.sandbox.supervisor.count_tasks(most) > most => self.stop_for(Cause::Processes),
+            None if self.is_overflowing() => self.stop_for(Cause::Space),
+            None => _ = self.is_guarded(cell),
+        }
+    }
+
+    /// Only growth counts, so that a command can still run to make room. Measuring takes a twentieth of the time at most.
+    fn is_overflowing(&self) -> bool {
+        let began = Instant::now();
+        let Some(mut gauge) = self.sandbox.gauge.try_lock().filter(|gauge| gauge.due <= began) else { return false };
+        let bytes = disk_usage(self.sandbox.dir()) + disk_usage(&self.sandbox.scratch);
+        let before = std::mem::replace(&mut *gauge, Gauge { bytes, due: began + TICK.max(began.elapsed() * 20) });
+        bytes > before.bytes && bytes >> 20 >= self.sandbox.config().settings().max_scratch_mib
+    }
+
+    fn finish(&self, cell: Arc<Cell>) -> End {
+        let was_alive = self.sandbox.supervisor.is_wanted();
+        let exit = cell.keeper.exit().inspect_err(|_| self.sandbox.end());
+        if self.is_guarded(&cell) && self.is_overflowing() {
+            self.stop_for(Cause::Space);
+        }
+        self.cell.lock().take();
+        match (self.cause.get(), exit) {
+            (Some((cause, _)), _) => End::Stopped(cause.clone()),
+            (None, Err(_)) => End::Stopped(if was_alive { Cause::Unsupervised } else { Cause::Asked }),
+            (None, Ok(exit)) => {
+                self.sandbox.idle.lock().get_or_insert(cell);
+                End::Exited { code: exit.code, had_leftovers: exit.had_leftovers }
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! What one program may see and change, as plain data.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use remit_protocol::{Permission, ToolError};
+
+use super::{Sandbox, Tier};
+use crate::Workspace;
+use crate::workspace::walk::{Kind, Stamp};
+use crate::workspace::{Guard, Target, Zone};
+
+/// The sandbox has its own of these, whatever is granted.
+const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
+
+/// A file or folder that is let into a sandbox.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Opening {
+    /// Where programs find it. Only the full tier can make this differ from `source`.
+    pub at: PathBuf,
+    pub source: PathBuf,
+    pub writable: bool,
+    /// Whether it holds what the machine has at `at`, so that guards apply inside it.
+    pub is_real: bool,
+}
+
+impl Opening {
+    pub fn real(path: &Path, writable: bool) -> Self {
+        Self { at: path.into(), source: path.into(), writable, is_real: true }
+    }
+
+    pub fn own(source: &Path, at: &Path, writable: bool) -> Self {
+        Self { at: at.into(), source: source.into(), writable, is_real: false }
+    }
+}
+
+/// What a program may see and change, besides toolchains and its private folders. Programs with equal reaches can share
+/// one confined process.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reach {
+    pub(super) openings: Vec<Opening>,
+    pub(super) guards: Vec<Guard>,
+    pub(super) hosts: Vec<Permission>,
+    /// What the kernel's rules are tied to. If any of it is replaced, they must be made anew.
+    anchors: Vec<Option<Guard>>,
+    listings: Vec<Option<Stamp>>,
+}
+
+impl Reach {
+    /// Lets in the file or folder at the canonical `path`.
+    pub fn open(&mut self, path: &Path, writable: bool) {
+        self.add(Opening::real(path, writable));
+    }
+
+    /// Shows the private folder `source` at `at`. Only the full tier can make the two differ.
+    pub fn show(&mut self, source: &Path, at: &Path, writable: bool) {
+        self.add(Opening::own(source, at, writable));
+    }
+
+    /// Shows a writable overlay of `at` in its place.
+    pub fn overlay(&mut self, source: &Path, at: &Path) {
+        self.add(Opening { is_real: true, ..Opening::own(source, at, true) });
+    }
+
+    fn add(&mut self, opening: Opening) {
+        if let Ok(found @ Some(_)) = Guard::at(opening.source.clone(), false) {
+            self.anchors.push(found);
+            self.openings.push(opening);
+        }
+    }
+
+    /// Keeps these paths from the program.
+    pub fn guard(&mut self, guards: impl IntoIterator<Item = Guard>) {
+        self.guards.extend(guards);
+    }
+
+    /// Whether `path` lies in something that was let in, and if so, whether that is writable.
+    pub fn access_to(&self, path: &Path) -> Option<bool> {
+        enclosing(&self.openings, path).map(|opening| opening.writable)
+    }
+
+    /// Without mounts, a folder that holds a guard is let in entry by entry, so its listing matters too.
+    pub(super) fn note_listings(&mut self, workspace: &Workspace) {
+        let is_open = |folder: &&Path| enclosing(&self.openings, folder).is_some();
+        let above = self.guards.iter().flat_map(|guard| guard.path.ancestors().skip(1).take_while(is_open));
+        let folders: std::collections::BTreeSet<_> = above.collect();
+        self.listings = folders.into_iter().map(|path| workspace.target(path.into()).stamp().ok().flatten()).collect();
+    }
+}
+
+/// The opening in which a program finds `path`: the deepest, and of equals the last.
+pub(super) fn enclosing<'a>(openings: &'a [Opening], path: &Path) -> Option<&'a Opening> {
+    let holding = openings.iter().filter(|opening| path.starts_with(&opening.at));
+    holding.max_by_key(|opening| opening.at.as_os_str().len())
+}
+
+impl Sandbox {
+    /// Scratch, and the outside paths and hosts of `held`, less the hard denies. The workspace is left to the caller.
+    pub fn reach(&self, workspace: &Workspace, held: &[Permission]) -> Result<Reach, ToolError> {
+        let failed = |error| ToolError::io("Not run: the sandbox cannot look through the paths that it allows", &error);
+        let hosts = held.iter().filter(|held| matches!(held, Permission::Net(_))).cloned().collect();
+        let mut reach = Reach { hosts, ..Reach::default() };
+        reach.open(workspace.scratch().map_err(failed)?.path(), true);
+        for (index, permission) in held.iter().enumerate() {
+            let (Permission::Read(path) | Permission::Write(path)) = permission else { continue };
+            let is_wider =
+                |(at, other): (usize, &Permission)| other.covers(permission) && (other != permission || at < index);
+            if !held.iter().enumerate().any(is_wider) {
+                let writable = matches!(permission, Permission::Write(_));
+                self.let_in(workspace, workspace.target(path.clone()), writable, &mut reach).map_err(failed)?;
+            }
+        }
+        Ok(reach)
+    }
+
+    fn let_in(&self, workspace: &Workspace, target: Target, writable: bool, reach: &mut Reach) -> io::Result<()> {
+        let path = target.absolute();
+        if path == Path::new("/") {
+            // The root is the sandbox's own, and so is `/tmp`.
+            let mut names: Vec<_> = target.open_dir()?.entries()?.flatten().map(|entry| entry.file_name()).collect();
+            names.sort();
+            let mut entries = names.iter().filter(|name| *name != "tmp").map(|name| workspace.entry(&target, name));
+            return entries.try_for_each(|entry| self.let_in(workspace, entry, writable, reach));
+        }
+        let kind = target.stamp().ok().flatten().map(|stamp| stamp.kind());
+        if target.zone() != Zone::Outside
+            || !matches!(kind, Some(Kind::File | Kind::Folder))
+            || KERNEL_FOLDERS.iter().any(|folder| path.starts_with(folder))
+            || workspace.to_read(&target).is_err()
+        {
+            return Ok(());
+        }
+        let writable = writable && workspace.to_write(&target).is_ok();
+        let toolchains = &self.config().toolchains().readable;
+        if !writable && toolchains.iter().any(|toolchain| path.starts_with(toolchain)) {
+            return Ok(());
+        }
+        if writable {
+            workspace.reserve_protected(path)?;
+        }
+        if kind == Some(Kind::Folder) {
+            let passed_over: Vec<_> = toolchains.iter().cloned().chain([workspace.root().into()]).collect();
+            match workspace.guards(&target, &passed_over) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(()),
+                guards => reach.guard(guards?),
+            }
+        }
+        reach.open(path, writable);
+        Ok(())
+    }
+
+    /// Adds the guards that hold whatever is granted, and drops those that this tier has no use for.
+    pub(super) fn complete(&self, workspace: &Workspace, reach: &mut Reach) {
+        reach.guards.retain(|guard| !self.is_harmless(guard));
+        if self.tier() == Tier::Reduced {
+            reach.note_listings(workspace);
+        }
+        reach.guard(self.hidden.iter().filter_map(|path| Guard::at(path.clone(), true).ok().flatten()));
+        reach.guards.sort_by(|one, other| one.path.cmp(&other.path).then(other.hidden.cmp(&one.hidden)));
+        reach.guards.dedup_by(|later, first| later.path == first.path);
+    }
+
+    /// Whether `guard` is of a socket that commands cannot connect to, or may well have made themselves.
+    pub fn is_harmless(&self, guard: &Guard) -> bool {
+        guard.is_special_since(self.began) || (guard.kind == Kind::Other && self.tier() != Tier::Full)
+    }
+}
+
+impl Workspace {
+    /// Makes the hard-denied folders under `top` that are missing, because only what exists can be guarded.
+    pub fn reserve_protected(&self, top: &Path) -> io::Result<()> {
+        let protected = self.policy().private.iter().chain(&self.policy().read_only);
+        for target in protected.filter(|path| path.starts_with(top)).map(|path| self.target(path.clone())) {
+            if target.stamp()?.is_none() {
+                let (parent, name) = target.create_parent()?;
+                parent.create_dir(name)?;
+            }
+        }
+        Ok(())
+    }
+}

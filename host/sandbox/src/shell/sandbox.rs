@@ -1,0 +1,328 @@
+//! One agent's sandbox: its supervisor, its private folders, and the confined processes that start its programs.
+
+use std::ffi::OsString;
+use std::io;
+use std::net::TcpListener;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use cap_std::fs::Dir;
+use parking_lot::Mutex;
+use remit_protocol::{Code, Permission, ToolError};
+
+use super::environment::{self, Variables};
+use super::launcher::{Keeper, Launch, Sockets, Step, Streams, Supervisor, text};
+use super::plan::Plan;
+use super::process::Gauge;
+use super::reach::{Opening, enclosing};
+use super::{Process, Reach, ShellConfig, Support, Tier};
+use crate::Workspace;
+use crate::net::Gatekeeper;
+use crate::workspace::PrivateFolder;
+
+/// Landlock's first version that allows moves between folders, and the first that confines signals.
+const LANDLOCK_WITH_MOVES: u32 = 2;
+const LANDLOCK_WITH_SCOPES: u32 = 6;
+
+/// Something to run.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// The program, by its path or its name in `PATH`, and its arguments.
+    pub arguments: Vec<OsString>,
+    /// Where it starts.
+    pub folder: PathBuf,
+    /// Variables besides the sandbox's own.
+    pub environment: Vec<(OsString, OsString)>,
+    /// Whether what it leaves running may go on after it has exited.
+    pub linger: bool,
+}
+
+/// One agent's sandbox. Dropping it ends its processes and removes its private files. Its methods block.
+pub struct Sandbox {
+    config: ShellConfig,
+    tier: Tier,
+    pub(super) began: SystemTime,
+    pub(super) supervisor: Supervisor,
+    /// The toolchains, and what must be hidden in them.
+    toolchains: Vec<Opening>,
+    pub(super) hidden: Vec<PathBuf>,
+    /// A cell whose program has ended. Reusing it is what makes a command cheap.
+    pub(super) idle: Mutex<Option<Arc<Cell>>>,
+    pub(super) gauge: Mutex<Gauge>,
+    pub(super) scratch: Dir,
+    dir: Dir,
+    folder: PrivateFolder,
+}
+
+/// A process that is confined to one reach, and runs one program at a time.
+pub(super) struct Cell {
+    pub keeper: Keeper,
+    pub listener: Option<TcpListener>,
+    pub reach: Reach,
+    variables: Variables,
+}
+
+impl Sandbox {
+    /// Refused, with the cause and the remedy, where commands cannot be confined.
+    pub fn start(config: &ShellConfig, workspace: &Workspace) -> Result<Arc<Self>, ToolError> {
+        let tier = config.tier();
+        if tier == Tier::None && !config.settings().unconfined {
+            let obstacles = [Tier::Full, Tier::Reduced].map(|tier| Support::of_machine().obstacle(tier));
+            let cause = match obstacles {
+                [Some(full), Some(reduced)] => format!("{full}, and {reduced}"),
+                _ => "the setting `shell.max-tier` rules out what it offers".into(),
+            };
+            let message = format!(
+                "Commands cannot be confined on this machine, so none is run: {cause}. The file tools still work. \
+                 The user can run `remit doctor` for remedies, or set `shell: {{unconfined: true}}` in config.yaml if \
+                 a virtual machine around Remit is the boundary."
+            );
+            return Err(ToolError { code: Code::Unavailable, message, rule: Some("tier none".into()) });
+        }
+        Self::build(config, workspace, tier).map(Arc::new).map_err(unavailable)
+    }
+
+    fn build(config: &ShellConfig, workspace: &Workspace, tier: Tier) -> io::Result<Self> {
+        let folder = PrivateFolder::create(&workspace.policy().temp, "shell")?;
+        let dir = folder.open()?;
+        ["tmp", "home/.config/git"].iter().try_for_each(|name| dir.create_dir_all(name))?;
+        dir.write("home/.gitconfig", environment::git_config(config))?;
+        dir.write("home/.config/git/ignore", environment::git_ignore(config))?;
+
+        let (found, private) = (config.toolchains(), &workspace.policy().private);
+        let is_apart =
+            |path: &&PathBuf| !private.iter().chain([&workspace.root().into()]).any(|top| path.starts_with(top));
+        let toolchains = found.readable.iter().filter(is_apart).map(|path| Opening::real(path, false)).collect();
+        let beside_programs =
+            found.program_folders.iter().filter(is_apart).flat_map(|folder| secrets_in(workspace, folder));
+        let mut sandbox = Self {
+            config: config.clone(),
+            tier,
+            began: SystemTime::now(),
+            supervisor: Supervisor::start(tier == Tier::Full)?,
+            toolchains,
+            hidden: found
+                .hidden
+                .iter()
+                .chain(private)
+                .filter(|path| !path.starts_with(workspace.root()))
+                .cloned()
+                .chain(beside_programs)
+                .collect(),
+            idle: Mutex::default(),
+            gauge: Mutex::default(),
+            scratch: workspace.scratch()?.dir().try_clone()?,
+            dir,
+            folder,
+        };
+        match tier {
+            Tier::Full => sandbox.furnish(found.caches.iter().map(|(_, path)| path).filter(is_apart))?,
+            Tier::Reduced if Support::of_machine().landlock >= LANDLOCK_WITH_SCOPES => {
+                sandbox.supervisor.perform(&[Step::ScopeSignals])?;
+            }
+            Tier::Reduced | Tier::None => {}
+        }
+        Ok(sandbox)
+    }
+
+    /// Makes what all of this agent's commands share. A package cache gets an overlay, so that writes to it are private.
+    fn furnish<'a>(&mut self, caches: impl Iterator<Item = &'a PathBuf>) -> io::Result<()> {
+        ["root", "proc", "pts", "shm"].iter().try_for_each(|name| self.dir.create_dir(name))?;
+        let mount = |kind, at, options| Step::Mount {
+            kind: text(kind),
+            at: text(self.path().join(at)),
+            options: text(options),
+        };
+        let (proc, terminals) = (mount("proc", "proc", ""), mount("devpts", "pts", "newinstance,ptmxmode=0666"));
+        self.supervisor.perform(&[Step::OwnMounts, Step::Loopback, proc, terminals])?;
+        for (number, cache) in caches.enumerate() {
+            match self.mount_overlay(&format!("cache-{number}"), &[cache]) {
+                Ok(source) => {
+                    self.toolchains.retain(|opening| opening.at != *cache);
+                    self.toolchains.push(Opening { source, ..Opening::real(cache, true) });
+                }
+                Err(error) => tracing::debug!(%error, cache = %cache.display(), "a package cache stays read-only"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Mounts an overlay of `layers`, the topmost first, and returns its path. Its changes go to `NAME/upper`.
+    pub fn mount_overlay(&self, name: &str, layers: &[&Path]) -> io::Result<PathBuf> {
+        let [upper, work, merged] = ["upper", "work", "merged"].map(|part| Path::new(name).join(part));
+        [&upper, &work, &merged].into_iter().try_for_each(|part| self.dir.create_dir_all(part))?;
+        let escaped = |path: &Path| -> Vec<u8> {
+            let bytes = path.as_os_str().as_bytes().iter();
+            bytes.flat_map(|byte| b"\\,:".contains(byte).then_some(b'\\').into_iter().chain([*byte])).collect()
+        };
+        let lower = layers.iter().map(|layer| escaped(layer)).collect::<Vec<_>>().join(&b':');
+        let (upper, work) = (escaped(&self.path().join(upper)), escaped(&self.path().join(work)));
+        // `volatile` spares a sync of the whole disk when it is unmounted.
+        let options = [b"userxattr,volatile,lowerdir=", &lower[..], b",upperdir=", &upper, b",workdir=", &work, b"\0"];
+        let at = self.path().join(merged);
+        self.supervisor.perform(&[Step::Mount { kind: text("overlay"), at: text(&at), options: options.concat() }])?;
+        Ok(at)
+    }
+
+    /// Has an overlay notice what was changed in its layers.
+    pub fn refresh_overlay(&self, path: &Path) -> io::Result<()> {
+        self.supervisor.perform(&[Step::Forget { at: text(path) }])
+    }
+
+    /// Its configuration.
+    pub fn config(&self) -> &ShellConfig {
+        &self.config
+    }
+
+    /// How its programs are confined.
+    pub fn tier(&self) -> Tier {
+        self.tier
+    }
+
+    /// The folder for its private files. Programs reach only the parts that are let in.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The handle of [`Self::path`].
+    pub fn dir(&self) -> &Dir {
+        &self.dir
+    }
+
+    /// The patterns that the user has git ignore everywhere.
+    pub fn git_ignore(&self) -> String {
+        environment::git_ignore(&self.config)
+    }
+
+    /// Whether it can still run programs.
+    pub fn is_alive(&self) -> bool {
+        self.supervisor.is_alive()
+    }
+
+    /// Kills all of its processes, and returns when they are gone.
+    pub fn end(&self) {
+        self.supervisor.end();
+    }
+
+    /// The first program called `name` in `PATH` that commands can read. A name with a slash is a path already.
+    pub fn find_program(&self, name: &Path) -> Option<PathBuf> {
+        if name.components().count() > 1 {
+            return Some(name.into());
+        }
+        let folders = std::env::split_paths(self.config.path()).filter(|folder| folder.is_absolute());
+        folders.map(|folder| folder.join(name)).find(|path| path.is_file())
+    }
+
+    /// Starts `program`, held to `reach`. `gatekeeper` decides about hosts that the reach does not have.
+    pub fn launch(
+        self: &Arc<Self>,
+        workspace: &Workspace,
+        mut reach: Reach,
+        program: &Program,
+        streams: Streams,
+        gatekeeper: Arc<dyn Gatekeeper>,
+    ) -> Result<Arc<Process>, ToolError> {
+        self.complete(workspace, &mut reach);
+        let idle = self.idle.lock().take().filter(|cell| cell.reach == reach && cell.keeper.is_alive());
+        let cell = idle.map_or_else(|| self.cell(reach).map(Arc::new), Ok).map_err(unavailable)?;
+        let name = Path::new(program.arguments.first().map_or("".as_ref(), OsString::as_os_str));
+        let failed = |error| ToolError::io(format_args!("Cannot run {}", name.display()), &error);
+        let path = self.find_program(name).ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?;
+
+        let mut variables = cell.variables.clone();
+        variables.extend(self.private_caches(&cell.reach));
+        variables.insert("PWD".into(), program.folder.clone().into());
+        variables.extend(self.config.settings().env.iter().map(|(name, value)| (name.into(), value.into())));
+        variables.extend(program.environment.iter().cloned());
+        let assignments = variables.iter().map(|(name, value)| [name.as_bytes(), b"=", &text(value)].concat());
+        let launch = Launch {
+            folder: text(&program.folder),
+            arguments: [text(path)].into_iter().chain(program.arguments.iter().skip(1).map(text)).flatten().collect(),
+            environment: assignments.flatten().collect(),
+            linger: program.linger,
+        };
+        let pid = cell.keeper.launch(&launch, streams).map_err(failed)?;
+        Ok(Process::new(self.clone(), cell, pid, gatekeeper))
+    }
+
+    /// A cache without an overlay is read-only. A command that can download gets an empty private one instead, as do
+    /// all commands once that is in use.
+    fn private_caches(&self, reach: &Reach) -> Variables {
+        let is_read_only = |path: &Path| enclosing(&self.toolchains, path).is_none_or(|opening| !opening.writable);
+        let caches =
+            self.config.toolchains().caches.iter().filter(|(_, path)| self.tier != Tier::None && is_read_only(path));
+        let places = caches.map(|(name, _)| (name, Path::new("home").join(name.to_lowercase())));
+        let used = places.filter(|(_, place)| !reach.hosts.is_empty() || self.dir.exists(place));
+        used.map(|(name, place)| (name.into(), self.path().join(place).into())).collect()
+    }
+
+    fn cell(&self, reach: Reach) -> io::Result<Cell> {
+        let [mut home, mut temp] = ["home", "tmp"].map(|name| self.path().join(name));
+        let mut openings = [&home, &temp].map(|folder| Opening::own(folder, folder, true)).to_vec();
+        let found = self.config.toolchains();
+        if self.tier == Tier::Full {
+            openings.push(Opening::own(&self.path().join("proc"), "/proc".as_ref(), false));
+            openings.push(Opening::own(&self.path().join("shm"), "/dev/shm".as_ref(), true));
+            // At their usual paths if those are free, because builds record where their dependencies lie.
+            let is_free = |path: &&Path| path.parent().is_some() && enclosing(&reach.openings, path).is_none();
+            let usual = [(&mut temp, Some(Path::new("/tmp"))), (&mut home, found.home.as_deref())];
+            for (folder, at) in usual.into_iter().filter_map(|(folder, at)| Some((folder, at.filter(is_free)?))) {
+                openings.push(Opening::own(folder, at, true));
+                *folder = at.into();
+            }
+            for cache in self.toolchains.iter().filter(|opening| opening.writable) {
+                self.refresh_overlay(&cache.source)?;
+            }
+        } else {
+            // Name lookup reads this file, which often leads out of `/etc`.
+            #[expect(clippy::disallowed_methods, reason = "a fixed system path")]
+            let resolver = Path::new("/etc/resolv.conf").canonicalize().ok();
+            openings.extend(
+                resolver.iter().map(PathBuf::as_path).chain(["/proc".as_ref()]).map(|path| Opening::real(path, false)),
+            );
+        }
+        openings.extend(self.toolchains.iter().chain(&reach.openings).cloned());
+        let fenced = reach.openings.iter().map(|opening| &*opening.at).collect();
+        let plan = Plan { openings, guards: &reach.guards, links: &found.links, fenced };
+
+        let (keeper, listener) = self.supervisor.keeper(&self.steps(&plan, &reach))?;
+        let listener = listener.map(TcpListener::from);
+        let mut variables = environment::base(&self.config);
+        variables.extend([("HOME".into(), home.into()), ("TMPDIR".into(), temp.into())]);
+        if let Some(listener) = &listener {
+            variables.extend(environment::proxy(listener.local_addr()?.port(), &reach.hosts));
+        }
+        Ok(Cell { keeper, listener, reach, variables })
+    }
+
+    fn steps(&self, plan: &Plan, reach: &Reach) -> Vec<Step> {
+        let (mut steps, sockets) = match self.tier {
+            Tier::None => return vec![Step::DropPrivileges],
+            Tier::Reduced if reach.hosts.contains(&Permission::Net(None)) => (plan.rules(), Sockets::Internet),
+            Tier::Reduced => (plan.rules(), Sockets::None),
+            Tier::Full => {
+                let mut steps = plan.mounts(&self.path().join("root"), &self.path().join("pts"));
+                steps.extend([Step::Listen, Step::LimitTasks { most: self.config.settings().max_processes.into() }]);
+                if Support::of_machine().landlock >= LANDLOCK_WITH_MOVES {
+                    steps.extend(plan.second_line());
+                }
+                (steps, Sockets::Private)
+            }
+        };
+        steps.extend([Step::DropPrivileges, Step::Seal { sockets }]);
+        steps
+    }
+}
+
+fn secrets_in(workspace: &Workspace, folder: &Path) -> Vec<PathBuf> {
+    let entries = workspace.target(folder.into()).open_dir().and_then(|folder| folder.entries());
+    let names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names.filter(|name| workspace.lists_as_secret(name.as_ref())).map(|name| folder.join(name)).collect()
+}
+
+fn unavailable(error: io::Error) -> ToolError {
+    let message = format!("Not run, because its sandbox could not be set up: {error}. `remit doctor` may say more.");
+    ToolError::new(Code::Unavailable, message)
+}

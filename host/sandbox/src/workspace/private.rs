@@ -1,0 +1,140 @@
+//! Temporary folders that only this user can enter, and that do not pile up after a crash.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use cap_fs_ext::DirExt;
+use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, MetadataExt};
+use rustix::fs::{AtFlags, FlockOperation, Mode};
+
+use super::walk::open_in;
+
+/// Commands can nest folders without end, so no traversal here goes deeper than this.
+const MAX_DEPTH: usize = 64;
+
+/// The folder in `temp` that holds all of this user's private folders. It is a hard deny.
+pub(super) fn parent_in(temp: &Path) -> PathBuf {
+    temp.join(format!("remit-{}", rustix::process::geteuid().as_raw()))
+}
+
+/// A folder that is removed when this is dropped or, if the process is killed, by a later one.
+#[derive(Debug)]
+pub(crate) struct PrivateFolder {
+    parent: Dir,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl PrivateFolder {
+    #[expect(clippy::disallowed_methods, reason = "this is where the temporary folder's path becomes a handle")]
+    pub fn create(temp: &Path, kind: &str) -> io::Result<Self> {
+        let parent_path = parent_in(temp);
+        let create = || {
+            let (temp, name) = (Dir::open_ambient_dir(temp, cap_std::ambient_authority())?, parent_in(Path::new("")));
+            // If this fails for any reason but that the folder exists, so does opening it.
+            let made = temp.create_dir_with(&name, DirBuilder::new().mode(0o700));
+            let parent = temp.open_dir_nofollow(&name).map_err(|error| made.err().unwrap_or(error))?;
+            let found = parent.dir_metadata()?;
+            if found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o077 != 0 {
+                return Err(io::Error::other("it is open to another user"));
+            }
+            let path = tempfile::Builder::new().prefix(&format!("{kind}-")).tempdir_in(&parent_path)?.keep();
+            let lock = open_in(&parent, path.file_name().unwrap_or_default())?;
+            rustix::fs::flock(&lock, FlockOperation::LockShared)?;
+            Ok(Self { parent, path, _lock: lock })
+        };
+        let folder = create().map_err(|error: io::Error| {
+            io::Error::other(format!("cannot use {} ({error}); set TMPDIR to another folder", parent_path.display()))
+        })?;
+        static SWEEP: std::sync::Once = std::sync::Once::new();
+        let parent = folder.parent.try_clone()?;
+        SWEEP.call_once(|| drop(std::thread::Builder::new().spawn(move || sweep(&parent))));
+        Ok(folder)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn open(&self) -> io::Result<Dir> {
+        self.parent.open_dir_nofollow(self.path.file_name().unwrap_or_default())
+    }
+}
+
+impl Drop for PrivateFolder {
+    fn drop(&mut self) {
+        if let Err(error) = remove_tree(&self.parent, self.path.file_name().unwrap_or_default().as_ref()) {
+            tracing::warn!(%error, path = %self.path.display(), "cannot remove a temporary folder");
+        }
+    }
+}
+
+/// Removes the folders whose owners are dead. A new one may be yet to be locked.
+fn sweep(parent: &Dir) {
+    for entry in parent.entries().into_iter().flatten().flatten() {
+        let age = entry.metadata().and_then(|found| found.modified()).ok().and_then(|at| at.into_std().elapsed().ok());
+        let Ok(folder) = open_in(parent, &entry.file_name()) else { continue };
+        if age > Some(Duration::from_secs(60))
+            && rustix::fs::flock(&folder, FlockOperation::NonBlockingLockExclusive).is_ok()
+        {
+            let _ = remove_tree(parent, entry.file_name().as_ref());
+        }
+    }
+}
+
+/// Removes the entry `name` and all under it, whatever their modes and depth. No link is followed.
+pub fn remove_tree(parent: &Dir, name: &Path) -> io::Result<()> {
+    match parent.symlink_metadata(name) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Ok(found) if found.is_dir() => {}
+        _ => return parent.remove_file(name),
+    }
+    let top = unlocked(parent, name)?;
+    while empty(&top, &top, 0)? {}
+    parent.remove_dir(name)
+}
+
+/// What lies too deep is moved up into `top`. Returns whether anything was.
+fn empty(top: &Dir, folder: &Dir, depth: usize) -> io::Result<bool> {
+    let mut moved = false;
+    for entry in folder.entries()?.collect::<io::Result<Vec<_>>>()? {
+        let name = entry.file_name();
+        if folder.remove_file(&name).is_ok() {
+            continue;
+        }
+        let inner = unlocked(folder, name.as_ref())?;
+        if depth == MAX_DEPTH {
+            folder.rename(&name, top, format!("deep-{}", inner.dir_metadata()?.ino()))?;
+            moved = true;
+        } else {
+            moved |= empty(top, &inner, depth + 1)?;
+            folder.remove_dir(&name)?;
+        }
+    }
+    Ok(moved)
+}
+
+fn unlocked(parent: &Dir, name: &Path) -> io::Result<Dir> {
+    let folder = parent.open_dir_nofollow(name)?;
+    if folder.dir_metadata()?.mode() & 0o700 != 0o700 {
+        // Through the handle, because the name could be a link by now.
+        let handle = format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&folder));
+        rustix::fs::chmodat(rustix::fs::CWD, handle, Mode::RWXU, AtFlags::empty())?;
+    }
+    Ok(folder)
+}
+
+/// The bytes of disk that `folder` takes up.
+pub(crate) fn disk_usage(folder: &Dir) -> u64 {
+    fn usage(folder: &Dir, depth: usize) -> u64 {
+        let size = |entry: cap_std::fs::DirEntry| {
+            let found = entry.metadata().ok()?;
+            let inner = (found.is_dir() && depth < MAX_DEPTH).then(|| folder.open_dir_nofollow(entry.file_name()));
+            Some(found.blocks() * 512 + inner.and_then(Result::ok).map_or(0, |inner| usage(&inner, depth + 1)))
+        };
+        folder.entries().into_iter().flatten().flatten().filter_map(size).sum()
+    }
+    usage(folder, 0)
+}

@@ -1,0 +1,198 @@
+//! Finding, before each command, every path in a tree that policy keeps from it.
+//!
+//! A folder is listed again only if its stamp has changed, so a repeated survey costs one `stat` for each folder.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use rustix::fs::{Dir, FileType};
+
+use super::walk::{Kind, Stamp, is_absent, open_in};
+use super::{Target, Workspace};
+
+/// A folder that lies deeper, or has a longer path, is hidden whole.
+const MAX_DEPTH: usize = 128;
+const MAX_PATH_BYTES: usize = 3500;
+
+/// A path that commands must not change, or not even read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Guard {
+    /// Its absolute path.
+    pub path: PathBuf,
+    /// Whether it must not be read either.
+    pub hidden: bool,
+    /// What is there.
+    pub kind: Kind,
+    /// Its inode, and when that was made: a number alone is soon reused.
+    identity: (u64, Option<SystemTime>),
+}
+
+impl Guard {
+    /// A guard for what is at `path` now, if anything is.
+    #[expect(clippy::disallowed_methods, reason = "only identifies a path that the kernel is to protect")]
+    pub fn at(path: PathBuf, hidden: bool) -> io::Result<Option<Self>> {
+        use std::os::unix::fs::MetadataExt;
+        let found = match std::fs::symlink_metadata(&path) {
+            Err(error) if is_absent(&error) => return Ok(None),
+            found => found?,
+        };
+        let kind = FileType::from_raw_mode(found.mode() as _).into();
+        Ok(Some(Self { path, hidden, kind, identity: (found.ino(), found.created().ok()) }))
+    }
+
+    /// Whether something else has taken its place, which a mount on the original does not cover.
+    pub(crate) fn is_displaced(&self) -> bool {
+        Self::at(self.path.clone(), self.hidden).is_ok_and(|now| now.is_some_and(|now| now != *self))
+    }
+
+    /// Whether it is a socket, FIFO or device that was made after `time`.
+    pub(crate) fn is_special_since(&self, time: SystemTime) -> bool {
+        self.kind == Kind::Other && self.identity.1 > Some(time)
+    }
+}
+
+/// What is remembered of one folder.
+#[derive(Debug, Default)]
+pub(super) struct Folder {
+    /// Set only if any change is sure to alter it.
+    stamp: Option<Stamp>,
+    /// The entries that policy may have something to say about.
+    notable: Vec<OsString>,
+    folders: Vec<(OsString, Folder)>,
+}
+
+struct Survey<'a> {
+    workspace: &'a Workspace,
+    passed_over: &'a [PathBuf],
+    began: SystemTime,
+    notable: Mutex<Vec<Target>>,
+    /// What these hold is unknown, and a command could make them readable again.
+    unlisted: Mutex<Vec<PathBuf>>,
+}
+
+impl Workspace {
+    /// The guards under `top`: hard denies, git data, and sockets, which lead to processes outside the sandbox.
+    /// The folders in `passed_over` are not entered.
+    pub fn guards(&self, top: &Target, passed_over: &[PathBuf]) -> io::Result<Vec<Guard>> {
+        let (parent, name) = top.parent()?;
+        let (notable, unlisted) = Default::default();
+        let survey = Survey { workspace: self, passed_over, began: SystemTime::now(), notable, unlisted };
+        let mut surveys = self.surveys.lock();
+        let is_listed = top.relative().iter().next().is_some() && self.secrets.lists(&top.relative().join("_"));
+        survey.visit(parent.as_fd(), name, top, surveys.entry(top.absolute().into()).or_default(), 0, is_listed)?;
+        drop(surveys);
+
+        let mut guards = Vec::new();
+        for target in survey.notable.into_inner() {
+            let Some(mut guard) = Guard::at(target.absolute().into(), false)? else { continue };
+            // Policy judges what a link leads to. Only a link called `.git` matters in itself.
+            guard.hidden = guard.kind == Kind::Other || (guard.kind != Kind::Link && self.to_read(&target).is_err());
+            if guard.hidden || guard.path.file_name().is_some_and(is_git) || self.policy.read_only.contains(&guard.path)
+            {
+                guards.push(guard);
+            }
+        }
+        for path in survey.unlisted.into_inner() {
+            guards.extend(Guard::at(path, true)?);
+        }
+        guards.sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(guards)
+    }
+}
+
+impl Survey<'_> {
+    fn visit(
+        &self,
+        parent: BorrowedFd,
+        name: &OsStr,
+        target: &Target,
+        folder: &mut Folder,
+        depth: usize,
+        is_listed: bool,
+    ) -> io::Result<()> {
+        let stamp = Stamp::at(parent, name)?;
+        if stamp.kind() != Kind::Folder {
+            return Ok(());
+        }
+        if depth > MAX_DEPTH || target.absolute().as_os_str().len() > MAX_PATH_BYTES {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let is_stale = folder.stamp != Some(stamp);
+        if is_stale || !folder.folders.is_empty() {
+            let handle = open_in(parent, name)?;
+            if is_stale {
+                self.list(handle.as_fd(), target, folder, is_listed)?;
+                folder.stamp = stamp.is_settled(self.began).then_some(stamp);
+            }
+            let enter = |(name, inner): &mut (OsString, Folder)| {
+                let target = self.workspace.entry(target, &*name);
+                if self.passed_over.iter().any(|path| path.as_os_str() == target.absolute()) {
+                    return Ok(());
+                }
+                let is_listed = self.workspace.secrets.lists_within(target.relative(), true, is_listed);
+                match self.visit(handle.as_fd(), name, &target, inner, depth + 1, is_listed) {
+                    Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                        self.unlisted.lock().push(target.absolute().into())
+                    }
+                    Err(error) if !is_absent(&error) => return Err(error),
+                    _ => {}
+                }
+                Ok(())
+            };
+            match folder.folders.len() {
+                ..8 => folder.folders.iter_mut().try_for_each(enter)?,
+                _ => folder.folders.par_iter_mut().try_for_each(enter)?,
+            }
+        }
+        if !folder.notable.is_empty() {
+            self.notable.lock().extend(folder.notable.iter().map(|name| self.workspace.entry(target, name)));
+        }
+        Ok(())
+    }
+
+    fn list(&self, handle: BorrowedFd, target: &Target, folder: &mut Folder, is_listed: bool) -> io::Result<()> {
+        let policy = &self.workspace.policy;
+        let mut earlier: std::collections::HashMap<_, _> = std::mem::take(folder).folders.into_iter().collect();
+        let is_here = |path: &&PathBuf| path.parent() == Some(target.absolute());
+        let names = |paths: &'_ [PathBuf]| -> Vec<OsString> {
+            paths.iter().filter(is_here).filter_map(|path| Some(path.file_name()?.to_owned())).collect()
+        };
+        let (private, read_only) = (names(&policy.private), names(&policy.read_only));
+        let is_home = self.workspace.home_within() == Some(target.absolute());
+        for entry in Dir::read_from(handle)? {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes()).to_owned();
+            if name == "." || name == ".." {
+                continue;
+            }
+            let kind = match entry.file_type() {
+                FileType::Unknown => Stamp::at(handle, &name).map_or(Kind::Other, |stamp| stamp.kind()),
+                listed => listed.into(),
+            };
+            let is_closed = is_git(&name) || private.contains(&name) || (is_home && name.as_bytes().starts_with(b"."));
+            let is_secret = |path: &Path| self.workspace.secrets.lists_within(path, false, is_listed);
+            if is_closed
+                || read_only.contains(&name)
+                || kind == Kind::Other
+                || (kind == Kind::File && is_secret(&target.relative().join(&name)))
+            {
+                folder.notable.push(name.clone());
+            }
+            if kind == Kind::Folder && !is_closed {
+                let known = earlier.remove(&name).unwrap_or_default();
+                folder.folders.push((name, known));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_git(name: &OsStr) -> bool {
+    name.eq_ignore_ascii_case(".git")
+}
