@@ -71,7 +71,7 @@ impl Project {
     }
 
     fn record(&self, records: &Path) -> PathBuf {
-        records.join(blake3::hash(self.folder.as_os_str().as_encoded_bytes()).to_hex())
+        records.join(blake3::hash(self.folder.as_os_str().as_encoded_bytes()).to_hex().as_str())
     }
 
     fn digest(&self) -> String {

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use remit_protocol::{Code, Event, EventKind, Mode, Permission, Provider, ThinkingLevel, ToolError};
+use remit_sandbox::shell::ShellConfig;
 use remit_sandbox::workspace::{Policy, Zone};
 use remit_sandbox::{Grant, Limit, Workspace};
+use remit_tools::bash::Bash;
 use remit_tools::journal::Journal;
 use remit_tools::{Approver, Caller, Consent, Tool, Tools};
 use tokio::sync::mpsc;
@@ -31,6 +33,7 @@ const DEFAULT_LANES: usize = 4;
 pub struct SessionBuilder {
     workspace: PathBuf,
     policy: Policy,
+    shell: ShellConfig,
     all_tools: bool,
     granted_tools: Vec<String>,
     own_tools: Vec<Arc<dyn Tool>>,
@@ -74,6 +77,8 @@ impl SessionBuilder {
     setters! {
         /// The hard denies and the list of secret files.
         policy: Policy => policy;
+        /// What commands find in their sandbox: `PATH`, toolchains and limits.
+        shell: ShellConfig => shell;
         /// Who answers for what is askable and not allowed. With nobody, that is denied at once.
         approver: Arc<dyn Approver> => Some(approver);
         /// How long a request may wait before it is denied. By default, for ever.
@@ -205,7 +210,7 @@ impl SessionBuilder {
             journal = journal.sharing_baselines(folder);
         }
         let tools = Tools::new(workspace, Consent::new(allowed, self.approver, self.approval_expiry), journal);
-        let agents_own: [Arc<dyn Tool>; 2] = [Arc::new(Task), Arc::new(SkillTool)];
+        let agents_own: [Arc<dyn Tool>; 3] = [Arc::new(Bash::new(self.shell)), Arc::new(Task), Arc::new(SkillTool)];
         for tool in
             remit_tools::files::all().into_iter().chain(agents_own).chain(self.own_tools).chain(modes::tools(&recorder))
         {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use remit_agent::catalog::read_text;
 use remit_plugins::{PluginConfig, ProviderConfig};
 use remit_protocol::{Permission, ThinkingLevel};
+use remit_sandbox::shell::ShellSettings;
 use serde::Deserialize;
 
 /// Configuration that cannot be used.
@@ -54,6 +55,8 @@ pub struct Config {
     pub approval_expiry: Option<u64>,
     /// Patterns added to the list of secret files. `!PATTERN` takes files off it.
     pub secrets: Vec<String>,
+    /// The shell's sandbox.
+    pub shell: ShellSettings,
     /// How many delegates run at once.
     pub lanes: Option<NonZero<usize>>,
     /// Whether Plan and Goal mode offer read-only delegates.

@@ -14,6 +14,7 @@ use remit_agent::catalog::Sources;
 use remit_agent::log::DiskStore;
 use remit_plugins::{Plugin, Runtime};
 use remit_protocol::{Permission, Provider};
+use remit_sandbox::shell::ShellConfig;
 use remit_sandbox::workspace::Policy;
 
 pub use config::{Config, ConfigError};
@@ -37,6 +38,8 @@ pub struct Host {
     pub runtime: Arc<Runtime>,
     /// The tool components that the config turns on. None is loaded before its first call.
     pub plugins: Vec<Arc<Plugin>>,
+    /// What commands find in their sandbox.
+    pub shell: ShellConfig,
     providers: Vec<Arc<dyn Provider>>,
     default_model: Option<String>,
     aliases: BTreeMap<String, String>,
@@ -68,6 +71,7 @@ impl Host {
             #[cfg(feature = "mcp")]
             mcp,
             tool_sources,
+            shell: ShellConfig::from_env(env).with_settings(&config.shell),
             runtime,
             config,
             paths,
@@ -132,6 +136,7 @@ impl Host {
                     .chain(skills.map(Permission::Read)),
             )
             .policy(self.policy())
+            .shell(self.shell.clone())
             .sources(self.sources())
             .explore_while_planning(config.explore_while_planning)
             .store(Arc::new(self.store()))

@@ -1,1 +1,224 @@
-//! The `Bash` tool.
+//! Bash: a command, run in its agent's sandbox, on a view of the workspace.
+
+mod background;
+mod hints;
+mod output;
+mod publish;
+mod shell;
+mod view;
+mod words;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use remit_protocol::{Code, Permission, ToolError, ToolOutcome, ToolSpec};
+use remit_sandbox::net::{Admission, Destination, Gatekeeper, Unasked};
+use remit_sandbox::shell::{Process, ShellConfig, Tier};
+use remit_sandbox::workspace::Zone;
+use serde::Deserialize;
+
+use crate::files::args::{loose, strings};
+use crate::{Ask, Call, Caller, Tool, journal};
+use output::{Output, Report};
+use shell::{Shell, Shells, Started};
+
+const DEFAULT_SECONDS: u64 = 120;
+const MAX_SECONDS: u64 = 6 * 60 * 60;
+/// The kernel takes 128 KiB in one argument, and the copy view lengthens paths.
+const MAX_COMMAND_BYTES: usize = 100_000;
+
+/// The shell tool.
+pub struct Bash {
+    config: ShellConfig,
+}
+
+impl Bash {
+    /// Nothing is started until an agent's first command.
+    pub fn new(config: ShellConfig) -> Self {
+        Self { config }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Args {
+    #[serde(alias = "cmd")]
+    command: String,
+    #[serde(default, deserialize_with = "loose")]
+    timeout: Option<u64>,
+    #[serde(default, deserialize_with = "loose", alias = "run_in_background")]
+    background: Option<bool>,
+    #[serde(default, deserialize_with = "strings")]
+    needs: Vec<String>,
+    /// Models that know other hosts send this.
+    #[serde(default, rename = "description")]
+    _description: serde::de::IgnoredAny,
+}
+
+impl Args {
+    fn check(&self) -> Result<(), ToolError> {
+        let (code, message) = if self.command.trim().is_empty() || self.command.contains('\0') {
+            (Code::InvalidArguments, "The command is empty, or holds a NUL character.".into())
+        } else if self.command.len() > MAX_COMMAND_BYTES {
+            (Code::TooLarge, format!("A command may be {MAX_COMMAND_BYTES} bytes long. Write a script and run that."))
+        } else if self.timeout.is_some_and(|seconds| !(1..=MAX_SECONDS).contains(&seconds)) {
+            (Code::InvalidArguments, format!("timeout is in seconds, from 1 to {MAX_SECONDS}."))
+        } else {
+            return Ok(());
+        };
+        Err(ToolError::new(code, message))
+    }
+}
+
+#[async_trait]
+impl Tool for Bash {
+    fn name(&self) -> &str {
+        "Bash"
+    }
+
+    fn spec(&self, _: &Caller) -> ToolSpec {
+        ToolSpec::new(
+            self.name(),
+            "Run a command in a new bash at the workspace root, without stdin. It is sandboxed: no network, .git is \
+             read-only, secret and outside files are hidden, $HOME and $TMPDIR are private. Use Read, Grep, Glob and \
+             Edit for files.",
+            r#"{"type":"object","properties":{"command":{"type":"string"},"timeout":{"type":"integer","description":"Seconds; default 120"},"background":{"type":"boolean","description":"Keep it running, as for a server"},"needs":{"type":"array","items":{"type":"string"},"description":"Ask for: git (to add, commit...), net=HOST, read=PATH, write=PATH"}},"required":["command"]}"#,
+        )
+    }
+
+    async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
+        let args: Args = call.args()?;
+        args.check()?;
+        let caller = call.caller();
+        let shell = caller.state::<Shells>().of(&caller.grant);
+        let _turn = shell.turn.lock().await;
+        let held = self.authorize(call, &shell, &args).await?;
+
+        let is_background = args.background == Some(true);
+        let readied = shell.clone();
+        let scene = call.blocking(move |call| readied.prepare(call, &held, is_background)).await?;
+        if scene.is_direct() {
+            journal::before_command(call).await?;
+        }
+        if caller.cancel.is_cancelled() {
+            return Err(ToolError::new(Code::Aborted, "Interrupted before it began."));
+        }
+        caller.activity().commands.push(args.command.clone());
+        let gatekeeper: Arc<dyn Gatekeeper> =
+            if is_background { Arc::new(Unasked) } else { Arc::new(Asker(call.clone())) };
+        let (launcher, command) = (shell.clone(), args.command.clone());
+        let started = call.blocking(move |call| launcher.launch(call, scene, &command, gatekeeper)).await?;
+        let seconds = args.timeout.unwrap_or(if is_background { MAX_SECONDS } else { DEFAULT_SECONDS });
+        match is_background {
+            true => background::keep(call, &shell, started, seconds).await,
+            false => await_end(call, &shell, started, seconds).await,
+        }
+    }
+
+    fn winds_down(&self) -> bool {
+        true
+    }
+
+    async fn release(&self, caller: &Caller) {
+        caller.state::<Shells>().end().await;
+    }
+}
+
+impl Bash {
+    /// Gets leave for the command and its `needs`. Returns all that it then holds.
+    async fn authorize(&self, call: &Call, shell: &Arc<Shell>, args: &Args) -> Result<Vec<Permission>, ToolError> {
+        let mut ask = match call.is_allowed(&Permission::Bash(None)) {
+            true => Ask { needs: vec![Permission::Bash(None)], ..Ask::default() },
+            false => words::ask(&args.command),
+        };
+        if let Some(error) = ask.needs.iter().find_map(|need| call.caller().grant.check(need).err()) {
+            return Err(words::explain(error, &ask));
+        }
+        // Nobody is asked about a command that could not run anyway.
+        let tier = shell.start(call, &self.config).await?;
+        let needs = match args.needs.clone() {
+            needs if needs.is_empty() => vec![],
+            needs => {
+                call.blocking(move |call| needs.iter().filter_map(|text| need(call, tier, text).transpose()).collect())
+                    .await?
+            }
+        };
+        if !ask.remember.is_empty() || call.is_allowed(&Permission::Bash(None)) {
+            ask.remember.extend(needs.iter().cloned());
+        }
+        ask.needs.extend(needs.iter().cloned());
+        ask.detail = args.command.clone();
+        call.authorize(ask).await?;
+        let allowed = call.tools().consent().allowed(&call.caller().name);
+        Ok(call.caller().grant.clamp(&[allowed, needs].concat()))
+    }
+}
+
+/// One item of `needs`, with its path made canonical. `None` if commands have it anyway.
+fn need(call: &Call, tier: Tier, text: &str) -> Result<Option<Permission>, ToolError> {
+    let invalid = || {
+        let message =
+            format!("needs cannot hold `{text}`. Use git, net=HOST, net=any, read=PATH, write=PATH or workspace.");
+        ToolError::new(Code::InvalidArguments, message)
+    };
+    let workspace = call.workspace();
+    let locate = |path: &std::path::Path| match (path.strip_prefix("~"), &workspace.policy().home) {
+        (Ok(rest), Some(home)) => workspace.locate(home.join(rest)),
+        _ => workspace.locate(path),
+    };
+    match text.parse().map_err(|_| invalid())? {
+        Permission::Read(path) => workspace.to_read(&locate(&path)?),
+        Permission::Write(path) => {
+            let target = locate(&path)?;
+            Ok(call.check_write(&target)?.filter(|_| target.zone() == Zone::Outside))
+        }
+        Permission::Net(Some(_)) if tier == Tier::Reduced => Err(ToolError::new(Code::Unavailable, hints::NO_SOCKETS)),
+        Permission::Net(Some(host)) if host.contains('/') => Err(invalid()),
+        need @ (Permission::Net(_) | Permission::Git | Permission::Workspace) => Ok(Some(need)),
+        Permission::Edit(_) | Permission::Bash(_) => Ok(None),
+        Permission::Tool(_) => Err(invalid()),
+    }
+}
+
+/// Asks the user about the hosts that a running command turns out to need.
+struct Asker(Call);
+
+impl Gatekeeper for Asker {
+    fn admit<'a>(&'a self, destination: &'a Destination) -> Admission<'a> {
+        Box::pin(self.0.authorize(Ask::one(destination.need(), format!("connect to {destination}"))))
+    }
+}
+
+/// Kills the command if its call is dropped.
+struct Leash(Arc<Process>);
+
+impl Drop for Leash {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+async fn await_end(call: &Call, shell: &Arc<Shell>, started: Started, seconds: u64) -> Result<ToolOutcome, ToolError> {
+    let Started { process, pipe, scene } = started;
+    let leash = Leash(process.clone());
+    let watch = call.blocking(move |call| {
+        let mut output = Output::default();
+        let end = process.watch(pipe, Duration::from_secs(seconds), |bytes| output.add(bytes));
+        Ok((output.into_text(call, &scene), end, scene))
+    });
+    let stop_if_cancelled = async {
+        call.caller().cancel.cancelled().await;
+        leash.0.stop();
+        std::future::pending().await
+    };
+    let (text, end, scene) = tokio::select! {
+        watched = leash.0.serve_until(watch) => watched?,
+        never = stop_if_cancelled => never,
+    };
+    let mut report = Report::new(text);
+    report.ended(&end, seconds);
+    hints::add(&mut report, call, &scene, leash.0.refusals());
+    publish::after_command(call, shell, &scene, &mut report).await?;
+    Ok(report.into())
+}

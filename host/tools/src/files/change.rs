@@ -73,8 +73,11 @@ pub async fn apply(call: &Call, changes: Vec<Change>, leave: Leave) -> Result<Ve
     call.blocking(move |call| {
         let _held = locks;
         let unlogged = Journal::default();
-        let make = |Checked { change, is_ignored, .. }| {
-            commit(call, if is_ignored { &unlogged } else { call.tools().journal() }, change, Known::default())
+        let make = |Checked { change, is_ignored, is_folder, .. }| {
+            let touched = (!is_ignored && !is_folder).then(|| change.target.clone());
+            commit(call, if is_ignored { &unlogged } else { call.tools().journal() }, change, Known::default())?;
+            touched.iter().for_each(|target| call.touched(target));
+            Ok(())
         };
         Ok(checked.into_iter().map(|checked| make(checked?)).collect())
     })
@@ -85,6 +88,7 @@ struct Checked {
     change: Change,
     need: Option<Permission>,
     is_ignored: bool,
+    is_folder: bool,
 }
 
 fn check(call: &Call, changes: Vec<Change>) -> Vec<Result<Checked, ToolError>> {
@@ -97,7 +101,7 @@ fn check(call: &Call, changes: Vec<Change>) -> Vec<Result<Checked, ToolError>> {
         };
         let is_ignored =
             change.target.zone() == Zone::Workspace && ignores.is_ignored(change.target.relative(), is_folder);
-        Ok(Checked { change, need, is_ignored })
+        Ok(Checked { change, need, is_ignored, is_folder })
     };
     changes.into_iter().map(check).collect()
 }
@@ -119,10 +123,7 @@ pub(super) fn commit(call: &Call, journal: &Journal, change: Change, known: Know
     // A delegate may have claimed the path while the approval was awaited.
     call.check_write(&target)?;
     match journal.write(call.workspace(), &call.caller().id, &target, new, known, |found| expect.is_met_by(found)) {
-        Ok(()) => {
-            call.touched(&target);
-            Ok(())
-        }
+        Ok(()) => Ok(()),
         Err(WriteError::Conflict) => {
             let message = format!("{target} was changed by someone else meanwhile, and is left alone. Read it again.");
             Err(ToolError::new(Code::Conflict, message))

@@ -94,6 +94,7 @@ fn attempt(call: &Call, target: &Target, rewriter: &impl Rewriter, approved: App
     let expect = old.as_ref().map_or(Expect::Absent, |old| Expect::Stamp(old.stamp));
     let change = Change { target: target.clone(), expect, new: New::Bytes(bytes) };
     commit(call, call.tools().journal(), change, Known { before: old_bytes.zip(old_hash), after: Some(hash) })?;
+    call.touched(target);
 
     call.caller().activity().edit_failures.remove(&target.to_string());
     let seen = call.caller().state::<Seen>();

@@ -1,0 +1,131 @@
+//! What Bash keeps for an agent between commands.
+
+use std::io::PipeReader;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use remit_protocol::{Code, Permission, ToolError};
+use remit_sandbox::Grant;
+use remit_sandbox::net::Gatekeeper;
+use remit_sandbox::shell::{Process, Program, Sandbox, ShellConfig, Streams, Tier};
+use tokio::task::JoinHandle;
+
+use super::view::{Scene, Views};
+use crate::Call;
+
+const MAX_BACKGROUND: usize = 16;
+
+/// An agent's shells, one for each grant that it has had. What stayed private in Plan mode must not be published once
+/// the agent may write.
+#[derive(Default)]
+pub(super) struct Shells(Mutex<Vec<(Vec<Permission>, Arc<Shell>)>>);
+
+impl Shells {
+    pub fn of(&self, grant: &Grant) -> Arc<Shell> {
+        let (permissions, mut shells) = (grant.clamp(&Permission::everything()), self.0.lock());
+        let known = shells.iter().find(|(held, _)| *held == permissions).map(|(_, shell)| shell.clone());
+        known.unwrap_or_else(|| {
+            let fresh = Arc::<Shell>::default();
+            shells.push((permissions, fresh.clone()));
+            fresh
+        })
+    }
+
+    /// Returns when their processes and private files are gone.
+    pub async fn end(&self) {
+        let shells = std::mem::take(&mut *self.0.lock());
+        for (_, shell) in shells {
+            let Some((sandbox, _)) = shell.sandbox.lock().take() else { continue };
+            let ending = sandbox.clone();
+            let _ = tokio::task::spawn_blocking(move || ending.end()).await;
+            let jobs = std::mem::take(&mut *shell.jobs.lock());
+            futures_util::future::join_all(jobs).await;
+            let _ = tokio::task::spawn_blocking(move || drop((sandbox, shell))).await;
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Shell {
+    /// Held for the whole of a call: an agent's commands share one view.
+    pub turn: tokio::sync::Mutex<()>,
+    /// With the path of the shell program.
+    sandbox: Mutex<Option<(Arc<Sandbox>, Arc<Path>)>>,
+    views: Mutex<Views>,
+    /// Each ends when a background command has.
+    pub jobs: Mutex<Vec<JoinHandle<()>>>,
+}
+
+/// A command that has begun.
+pub(super) struct Started {
+    pub process: Arc<Process>,
+    pub pipe: PipeReader,
+    pub scene: Scene,
+}
+
+impl Shell {
+    /// Makes sure that there is a sandbox, also after a command has wrecked one.
+    pub async fn start(self: &Arc<Self>, call: &Call, config: &ShellConfig) -> Result<Tier, ToolError> {
+        if let Some((sandbox, _)) = self.sandbox.lock().as_ref().filter(|(sandbox, _)| sandbox.is_alive()) {
+            return Ok(sandbox.tier());
+        }
+        let (shell, config) = (self.clone(), config.clone());
+        call.blocking(move |call| {
+            let sandbox = Sandbox::start(&config, call.workspace())?;
+            let (tier, program) = (sandbox.tier(), sandbox.find_program("bash".as_ref()).unwrap_or("/bin/sh".into()));
+            *shell.views.lock() = Views::default();
+            let wrecked = shell.sandbox.lock().replace((sandbox, program.into()));
+            drop(wrecked);
+            Ok(tier)
+        })
+        .await
+    }
+
+    fn sandbox(&self) -> Result<(Arc<Sandbox>, Arc<Path>), ToolError> {
+        self.sandbox.lock().clone().ok_or_else(|| ToolError::new(Code::Aborted, "Not run: this agent has ended."))
+    }
+
+    pub fn views(&self) -> MutexGuard<'_, Views> {
+        self.views.lock()
+    }
+
+    /// Chooses the command's view and brings it up to date. This blocks.
+    pub fn prepare(&self, call: &Call, held: &[Permission], is_background: bool) -> Result<Scene, ToolError> {
+        let running = {
+            let mut jobs = self.jobs.lock();
+            jobs.retain(|job| !job.is_finished());
+            jobs.len()
+        };
+        if is_background && running >= MAX_BACKGROUND {
+            let message = format!("Not run: {MAX_BACKGROUND} background commands are running. Stop one first.");
+            return Err(ToolError::new(Code::TooLarge, message));
+        }
+        self.views().prepare(call, self.sandbox()?.0, held, is_background, running > 0)
+    }
+
+    /// This blocks.
+    pub fn launch(
+        &self,
+        call: &Call,
+        mut scene: Scene,
+        command: &str,
+        gatekeeper: Arc<dyn Gatekeeper>,
+    ) -> Result<Started, ToolError> {
+        let failed = |error| ToolError::io("Not run", &error);
+        let (sandbox, shell) = self.sandbox()?;
+        let (pipe, output) = std::io::pipe().map_err(failed)?;
+        let streams =
+            Streams { errors: output.try_clone().map_err(failed)?.into(), output: output.into(), input: None };
+        let mut environment = std::mem::take(&mut scene.environment);
+        environment.push(("SHELL".into(), shell.as_os_str().into()));
+        let program = Program {
+            arguments: vec![shell.as_os_str().into(), "-c".into(), scene.inward(command), "bash".into()],
+            folder: scene.folder.clone(),
+            environment,
+            linger: scene.is_background,
+        };
+        let process = sandbox.launch(call.workspace(), scene.reach.clone(), &program, streams, gatekeeper)?;
+        Ok(Started { process, pipe, scene })
+    }
+}
