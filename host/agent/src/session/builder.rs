@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use remit_protocol::{Code, Event, EventKind, Mode, Permission, Provider, ThinkingLevel, ToolError};
 use remit_sandbox::shell::ShellConfig;
-use remit_sandbox::workspace::{Policy, Zone};
+use remit_sandbox::workspace::Policy;
 use remit_sandbox::{Grant, Limit, Workspace};
 use remit_tools::bash::Bash;
 use remit_tools::journal::Journal;
@@ -203,8 +203,8 @@ impl SessionBuilder {
         }
         let delegates = self.resume.map(|id| log::delegates(&*store, &id)).transpose().map_err(StoreError::from)?;
 
-        let allowed = canonical(&workspace, self.allowed)?;
-        let ceiling = Limit::new("session").only(allowed.iter().cloned().chain(canonical(&workspace, self.askable)?));
+        let allowed = workspace.resolve(self.allowed)?;
+        let ceiling = Limit::new("session").only(allowed.iter().cloned().chain(workspace.resolve(self.askable)?));
         let mut journal = store.undo_folder(&id).map(Journal::open).unwrap_or_default();
         if let Some(folder) = self.undo_baselines {
             journal = journal.sharing_baselines(folder);
@@ -259,7 +259,9 @@ impl SessionBuilder {
     fn close_own_files(&mut self) {
         let of_providers = self.models.providers.iter().flat_map(|provider| provider.private_paths());
         let of_store = self.store.iter().flat_map(|store| store.private_paths());
-        for path in of_providers.chain(of_store).chain(self.undo_baselines.clone()).flat_map(std::path::absolute) {
+        let of_tools = self.own_tools.iter().flat_map(|tool| tool.private_paths());
+        let paths = of_providers.chain(of_store).chain(of_tools).chain(self.undo_baselines.clone());
+        for path in paths.flat_map(std::path::absolute) {
             if !self.policy.private.contains(&path) {
                 self.policy.private.push(path);
             }
@@ -284,23 +286,4 @@ impl Past {
             event => self.history.apply(event),
         }
     }
-}
-
-/// `permissions` with their paths in the form in which needs are stated.
-fn canonical(workspace: &Workspace, permissions: Vec<Permission>) -> Result<Vec<Permission>, ToolError> {
-    let canonical = |permission| {
-        Ok(match permission {
-            Permission::Read(path) => Permission::Read(workspace.locate(path)?.absolute().into()),
-            Permission::Write(path) => Permission::Write(workspace.locate(path)?.absolute().into()),
-            Permission::Edit(Some(path)) => match workspace.locate(path)? {
-                target if target.zone() == Zone::Workspace => Permission::Edit(Some(target.relative().into())),
-                target => {
-                    let message = format!("edit={target} is outside the workspace; use write={target}");
-                    return Err(ToolError::new(Code::InvalidArguments, message));
-                }
-            },
-            other => other,
-        })
-    };
-    permissions.into_iter().map(canonical).collect()
 }

@@ -156,6 +156,10 @@ enum Step {
 
 #[async_trait]
 impl Tool for Plugin {
+    fn private_paths(&self) -> Vec<std::path::PathBuf> {
+        Vec::from_iter(self.runtime.cache_dir.clone())
+    }
+
     fn name(&self) -> &str {
         &self.definition().name
     }

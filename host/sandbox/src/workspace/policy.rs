@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use remit_protocol::{Permission, ToolError};
+use remit_protocol::{Code, Permission, ToolError};
 
 use super::{DEFAULT_SECRETS, Target, Workspace, Zone};
 
@@ -65,6 +65,25 @@ impl Workspace {
             Zone::Workspace => Permission::Edit(Some(target.relative().into())),
             _ => Permission::Write(target.absolute().into()),
         }))
+    }
+
+    /// `permissions` with their paths in the form in which needs are stated. Relative ones start at the workspace.
+    pub fn resolve(&self, permissions: impl IntoIterator<Item = Permission>) -> Result<Vec<Permission>, ToolError> {
+        let resolve = |permission| {
+            Ok(match permission {
+                Permission::Read(path) => Permission::Read(self.locate(path)?.absolute().into()),
+                Permission::Write(path) => Permission::Write(self.locate(path)?.absolute().into()),
+                Permission::Edit(Some(path)) => match self.locate(path)? {
+                    target if target.zone() == Zone::Workspace => Permission::Edit(Some(target.relative().into())),
+                    target => {
+                        let message = format!("edit={target} is outside the workspace; use write={target}");
+                        return Err(ToolError::new(Code::InvalidArguments, message));
+                    }
+                },
+                other => other,
+            })
+        };
+        permissions.into_iter().map(resolve).collect()
     }
 
     fn refuse_hidden(&self, target: &Target) -> Result<(), ToolError> {

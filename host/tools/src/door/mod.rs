@@ -6,6 +6,7 @@ mod claims;
 mod consent;
 mod locks;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -41,6 +42,11 @@ pub trait Tool: Send + Sync {
 
     /// Frees what the tool holds for an agent that has ended, and returns only when that is gone.
     async fn release(&self, _caller: &Caller) {}
+
+    /// Where it keeps compiled code or keys. A session closes these to every tool.
+    fn private_paths(&self) -> Vec<PathBuf> {
+        vec![]
+    }
 }
 
 /// A second tool of the same name, which could otherwise pass for the first.
