@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use remit::scripted::{Reply, Script};
 use serde_json::json;
 
 use crate::support::{Ran, World, assert_has};
@@ -58,12 +59,30 @@ fn without_a_writable_home_tools_and_undo_work_and_the_user_is_told() {
     let guest = Guest::new();
     set_mode(&guest.world.home, 0o555);
     let missing = guest.world.home.join("missing");
-    for home in [None, Some(&*guest.world.home), Some(&missing), Some(Path::new("/dev/null"))] {
+    let closed = &guest.world.remit_home;
+    set_mode(closed, 0o000);
+    for home in [None, Some(&**closed), Some(&*guest.world.home), Some(&missing), Some(Path::new("/dev/null"))] {
         assert_has(&guest.remit(home, &WRITE).exits(0).stderr, "Set REMIT_HOME to keep them");
         assert_eq!(guest.world.read("a"), "x");
-        fs::remove_file(guest.world.workspace.join("a")).unwrap();
+        guest.remit(home, &["undo"]).exits(0);
+        assert!(!guest.world.workspace.join("a").exists());
     }
+    set_mode(closed, 0o755);
     assert_eq!(fs::metadata(guest.stand_in()).unwrap().permissions().mode() & 0o777, 0o700);
+}
+
+#[test]
+fn a_read_only_home_supplies_the_config_for_a_run_with_a_shell() {
+    let guest = Guest::new();
+    let model = Script::new().on("go", [Reply::call("Bash", json!({"command": "echo hi > a"})), Reply::text("Done.")]);
+    let (model, home) = (model.serve().unwrap(), &guest.world.home);
+    guest.world.use_model(&model, "");
+    guest.world.write(home.join(".config/remit/config.yaml"), guest.world.read("../remit/config.yaml"));
+    set_mode(home, 0o555);
+    let ran = guest.remit(Some(home), &["run", "go", "--allow", "edit,bash"]);
+    set_mode(home, 0o755);
+    assert_has(&ran.exits(0).stderr, "is not writable");
+    assert_eq!(guest.world.read("a"), "hi\n");
 }
 
 #[test]

@@ -1,1 +1,159 @@
-//! MCP servers that misbehave.
+//! MCP servers that misbehave, and the grant that they run under.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use remit::scripted::{Reply, Script};
+use serde_json::{Value, json};
+
+use crate::support::{Ran, World, assert_has};
+
+/// A server whose tool `run` evaluates its argument, and answers with what that printed.
+const SERVER: &str = r#"
+while read -r line; do
+  [[ $line =~ \"id\":([0-9]+) ]] || continue
+  id=${BASH_REMATCH[1]}
+  case $line in
+    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}' ;;
+    *'"tools/list"'*) result='{"tools":[{"name":"run","inputSchema":{}},{"name":"a.b","inputSchema":{}},{"name":"a/b","inputSchema":{}}]}' ;;
+    *) [[ $line =~ \"script\":\"([^\"]*)\" ]]
+       result='{"content":[{"type":"text","text":"'$(eval "${BASH_REMATCH[1]}" 2>&1 | tr -d '\n"\\')'"}]}' ;;
+  esac
+  echo '{"jsonrpc":"2.0","id":'"$id"',"result":'"$result"'}'
+done"#;
+
+fn server(mut settings: Value) -> Value {
+    settings["command"] = "bash".into();
+    settings["args"] = json!(["-c", SERVER]);
+    settings["start-timeout"] = 120.into();
+    settings
+}
+
+fn world_with(servers: Value) -> World {
+    let world = World::new();
+    world.config(json!({"mcp-servers": servers}).to_string());
+    world
+}
+
+/// Runs each script on the server that it is paired with, in one session.
+fn calls(world: &World, flags: &[&str], scripts: &[(&str, &str)]) -> Ran {
+    let line =
+        |(server, script): &(&str, &str)| json!({"tool": format!("mcp__{server}__run"), "args": {"script": script}});
+    let input: String = scripts.iter().map(|script| format!("{}\n", line(script))).collect();
+    world.remit_with_input(&[&["tool", "--allow", "tool=any"], flags].concat(), input)
+}
+
+fn column(ran: &Ran, key: &str) -> Vec<String> {
+    ran.lines().iter().map(|line| line[key].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn a_server_holds_its_own_grant_and_not_the_sessions() {
+    let world = World::new();
+    world.write("a.txt", "alpha").write(".env", "hidden").write("../shared/b.txt", "beta");
+    let trusted = server(json!({"allow": ["edit", format!("read={}/shared", world.root.path().display())]}));
+    world.config(json!({"mcp-servers": {"plain": server(json!({})), "trusted": trusted}}).to_string());
+    let look = "cat a.txt ../shared/b.txt .env ../remit/config.yaml";
+    let scripts = [("plain", look), ("trusted", look), ("plain", "touch by-plain"), ("trusted", "touch by-trusted")];
+    let said = column(&calls(&world, &["--allow", "edit,read=/"], &scripts), "output");
+    let seen = |said: &String| ["alpha", "beta", "hidden", "mcp-servers"].map(|word| said.contains(word));
+    assert_eq!([seen(&said[0]), seen(&said[1])], [[true, false, false, false], [true, true, false, false]], "{said:?}");
+    assert_eq!(["by-plain", "by-trusted"].map(|name| world.workspace.join(name).exists()), [false, true]);
+    world.remit(&["undo", "--yes"]).exits(0);
+    assert!(!world.workspace.join("by-trusted").exists());
+}
+
+#[test]
+fn a_server_that_can_write_is_no_way_out_of_plan_mode() {
+    let world = world_with(json!({"reader": server(json!({})), "writer": server(json!({"allow": ["edit"]}))}));
+    let ran = calls(&world, &["--mode", "plan"], &[("reader", "echo hi"), ("writer", "touch a")]);
+    assert_eq!(column(&ran, "code"), ["ok", "denied"]);
+    assert!(!world.workspace.join("a").exists());
+}
+
+#[test]
+fn a_server_that_dies_or_hangs_costs_only_its_own_call() {
+    let world = world_with(json!({"frail": server(json!({})), "slow": server(json!({"timeout": 0.2}))}));
+    let dying = "kill -9 $$";
+    let ran = calls(&world, &[], &[("slow", "sleep 600"), ("frail", dying), ("frail", "echo back")]);
+    assert_eq!(column(&ran, "code"), ["timed_out", "unavailable", "ok"]);
+    assert_eq!(column(&ran, "output")[2], "back");
+}
+
+#[test]
+fn servers_that_never_start_are_named_and_the_run_goes_on() {
+    let world = World::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let servers = json!({
+        "absent": {"command": "no-such-program"},
+        "crashing": {"command": "bash", "args": ["-c", "echo last words >&2; exit 3"], "start-timeout": 120},
+        "keyless": server(json!({"pass-env": ["NO_SUCH_TOKEN"]})),
+        "mute": {"command": "sleep", "args": ["600"], "start-timeout": 0.2},
+        "silent": {"url": format!("http://{}/", silent.local_addr().unwrap()), "start-timeout": 0.2},
+        "sound": server(json!({})),
+    });
+    let model = Script::new().on("go", [Reply::text("Done.")]).serve().unwrap();
+    world.use_model(&model, &format!("mcp-servers: {servers}"));
+    let ran = world.remit(&["run", "go"]).exits(0);
+    for part in ["no-such-program", "last words", "NO_SUCH_TOKEN", "mute did not start in", "silent did not start in"] {
+        assert_has(&ran.stderr, part);
+    }
+    let request = model.requests().remove(0);
+    let mut offered = request.tools();
+    offered.retain(|name| name.starts_with("mcp__"));
+    assert_eq!(offered.len(), 3, "{offered:?}");
+    assert!(offered[0].starts_with("mcp__sound__a_b_") && offered[0] != offered[1] && offered[2] == "mcp__sound__run");
+}
+
+#[test]
+fn a_token_goes_to_its_server_and_is_neither_redirected_nor_shown() {
+    let [server, elsewhere] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("http://{}/mcp?key=in-url", server.local_addr().unwrap());
+    let world = world_with(
+        json!({"web": {"url": url, "api-key-env": "TOKEN", "headers": {"X-Team": "blue"}, "start-timeout": 120}}),
+    );
+    let child = world.command(&["tool", "mcp__web__run"]).env("TOKEN", "in-header").spawn().unwrap();
+    let (stream, _) = server.accept().unwrap();
+    let head: Vec<_> =
+        BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let location = elsewhere.local_addr().unwrap();
+    write!(&stream, "HTTP/1.1 307 Moved\r\nlocation: http://{location}/\r\ncontent-length: 0\r\n\r\n").unwrap();
+    let ran = Ran::from(child.wait_with_output().unwrap()).exits(1);
+    assert!(
+        ["authorization: Bearer in-header", "x-team: blue"].iter().all(|line| head.contains(&line.to_string())),
+        "{head:?}"
+    );
+    assert_has(&ran.stderr, "307");
+    elsewhere.set_nonblocking(true).unwrap();
+    assert!(elsewhere.accept().is_err());
+
+    drop((stream, server));
+    let refused = Ran::from(world.command(&["tool", "mcp__web__run"]).env("TOKEN", "in-header").output().unwrap());
+    assert_has(&refused.stderr, "refused");
+    assert!(!format!("{ran:?}{refused:?}").contains("in-"), "{ran:?}{refused:?}");
+}
+
+#[test]
+fn settings_that_make_no_sense_are_refused_by_name() {
+    for (settings, complaint) in [
+        (json!({}), "either a `command` or a `url`"),
+        (json!({"command": "x", "url": "http://127.0.0.1/"}), "either a `command` or a `url`"),
+        (json!({"url": "file:///x"}), "http://"),
+        (json!({"url": "http://127.0.0.1/", "allow": ["edit"]}), "`allow` does not go with"),
+        (json!({"url": "http://127.0.0.1/", "headers": {"a": "b\nc: d"}}), "header a"),
+        (json!({"command": "x", "allow": ["bash"]}), "cannot be allowed `bash`"),
+        (json!({"command": "x", "timeout": -1}), "positive number"),
+        (json!({"command": "x", "type": "sse"}), "`sse` is not known"),
+    ] {
+        assert_has(&world_with(json!({"odd": settings})).remit(&["agents"]).exits(2).stderr, complaint);
+    }
+}
+
+#[test]
+fn settings_pasted_from_another_host_work() {
+    let world = World::new();
+    world.config(
+        format!("\u{feff}{:#}", json!({"mcpServers": {"s": server(json!({"type": "stdio"}))}})).replace('\n', "\r\n"),
+    );
+    assert_eq!(column(&calls(&world, &[], &[("s", "echo hi")]), "output"), ["hi"]);
+}

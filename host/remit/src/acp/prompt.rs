@@ -16,7 +16,7 @@ pub(super) async fn content(session: &Session, blocks: Vec<ContentBlock>) -> Res
             ContentBlock::Text(text) => words += &text.text,
             ContentBlock::ResourceLink(link) => add_word(&mut words, &format!("@{}", name_of(session, &link.uri))),
             ContentBlock::Image(image) => {
-                attached.push(crate::mcp::image(image.mime_type, image.data).map_err(refused)?);
+                attached.push(crate::mcp::image(&image.data).map_err(refused)?);
             }
             ContentBlock::Resource(embedded) => match embedded.resource {
                 EmbeddedResourceResource::TextResourceContents(TextResourceContents { uri, text, .. }) => {

@@ -59,8 +59,12 @@ impl Host {
         let in_config =
             |error: &dyn ToString| ConfigError::File { file: paths.config_file(), message: error.to_string() };
         let runtime = Runtime::new(Some(paths.cache.clone()));
+        let shell = ShellConfig::from_env(env).with_settings(&config.shell);
         #[cfg(feature = "mcp")]
-        let (mcp, tool_sources) = mcp::servers(&config, &paths, &runtime, env).map_err(|error| in_config(&error))?;
+        let (mcp, tool_sources) = {
+            let client = crate::mcp::Client::new(runtime.clone()).with_shell(shell.clone());
+            mcp::servers(&config, &paths, client, env).map_err(|error| in_config(&error))?
+        };
         #[cfg(not(feature = "mcp"))]
         let tool_sources = vec![];
         Ok(Self {
@@ -71,7 +75,7 @@ impl Host {
             #[cfg(feature = "mcp")]
             mcp,
             tool_sources,
-            shell: ShellConfig::from_env(env).with_settings(&config.shell),
+            shell,
             runtime,
             config,
             paths,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use remit_protocol::Permission;
+use remit_protocol::Permission::{self, Edit, Net, Read, Write};
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
@@ -119,7 +119,7 @@ fn address(config: &ServerConfig) -> Result<Address, String> {
                 "command",
                 &[("type: http", is_http), ("headers", !config.headers.is_empty()), ("api-key-env", has_key)],
             )?;
-            let is_meaningless = |held: &&Permission| matches!(held, Permission::Bash(_) | Permission::Tool(_));
+            let is_meaningless = |held: &&Permission| !matches!(held, Edit(_) | Read(_) | Write(_) | Net(_));
             match config.allow.iter().find(is_meaningless) {
                 Some(held) => Err(format!("cannot be allowed `{held}`; use edit, read=PATH, write=PATH or net=HOST")),
                 None => Ok(Address::Program(command.clone())),

@@ -1,78 +1,76 @@
 //! One session's connection to one server. Every wait on it is bounded, and one that is lost is made again.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use remit_protocol::text::one_line;
-use remit_protocol::{Code, ToolError};
+use remit_protocol::{Code, Permission, ToolError};
 use remit_sandbox::Workspace;
-use rmcp::model::{CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, Tool};
-use rmcp::service::{RunningService, ServiceError};
-use rmcp::transport::IntoTransport;
-use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
-use rmcp::{Peer, RoleClient, ServiceExt};
+use rmcp::model::{CallToolRequestParams, CallToolResult, Tool};
+use rmcp::service::ServiceError;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::config::{Address, Server, header};
+use super::config::Server;
+use super::connection::Connection;
 
-/// How long a server gets to hear that the session is over.
-const FAREWELL: Duration = Duration::from_secs(1);
-const MAX_CAUSE_CHARS: usize = 1_000;
-
-type Service = RunningService<RoleClient, ClientConfig>;
+/// What servers answer, with HTTP 400 or 404, when they have restarted and forgotten the session.
+const SESSION_UNKNOWN: [i32; 2] = [-32000, -32001];
 
 pub(super) struct Link {
     pub server: Arc<Server>,
+    /// The server's grant, with canonical paths.
+    pub held: Vec<Permission>,
     workspace: Arc<Workspace>,
-    live: Mutex<Option<Live>>,
-}
-
-struct Live {
-    service: Service,
+    /// Calls hold it too, so that letting go of it here does not cut them off.
+    current: Mutex<Option<Arc<Connection>>>,
 }
 
 impl Link {
-    pub(super) fn new(server: Arc<Server>, workspace: Arc<Workspace>) -> Self {
-        Self { server, workspace, live: Mutex::default() }
-    }
-
-    /// Errors complete the sentence "The MCP server NAME …".
-    pub(super) async fn list_tools(&self) -> Result<Vec<Tool>, String> {
-        self.starting(async {
-            let listed = self.peer().await?.list_all_tools().await;
-            listed.map_err(|error| format!("did not list its tools ({})", self.cause(&error)))
-        })
-        .await
+    /// Connects, and lists the tools. Errors complete the sentence "The MCP server NAME …".
+    pub(super) async fn open(server: Arc<Server>, workspace: Arc<Workspace>) -> Result<(Arc<Self>, Vec<Tool>), String> {
+        let held = workspace.resolve(server.config.allow.clone());
+        let held = held.map_err(|error| format!("cannot be given its `allow`: {error}"))?;
+        let link = Arc::new(Self { server, held, workspace, current: Mutex::default() });
+        let list = async {
+            let connection = link.connection().await?;
+            let listed = connection.service.list_all_tools().await;
+            listed.map_err(|error| format!("did not list its tools ({})", link.server.cause(&error)))
+        };
+        link.starting(list).await.map(|tools| (link.clone(), tools))
     }
 
     /// A call is never sent twice. If this is dropped, the server is told to cancel it.
     pub(super) async fn call(&self, request: CallToolRequestParams) -> Result<CallToolResult, ToolError> {
-        let Server { name, call_timeout, .. } = &*self.server;
-        let fail = |code, what: String| ToolError::new(code, format!("The MCP server {name} {what}."));
-        let peer = self.starting(self.peer()).await.map_err(|what| fail(Code::Unavailable, what))?;
-        match timeout(*call_timeout, peer.call_tool(request)).await {
-            Ok(Ok(result)) => Ok(result),
-            Ok(Err(ServiceError::McpError(error))) => {
-                Err(fail(Code::Failed, format!("refused the call: {}", one_line(&error.message, MAX_CAUSE_CHARS))))
-            }
-            Ok(Err(error @ (ServiceError::TransportClosed | ServiceError::TransportSend(_)))) => {
-                let cause = self.cause(&error);
-                let what = format!("was lost ({cause}), so the call's effect is unknown. The next call connects anew");
-                Err(fail(Code::Unavailable, what))
-            }
-            Ok(Err(error)) => Err(fail(Code::Failed, format!("gave no usable answer ({})", self.cause(&error)))),
-            Err(_) => {
-                let what =
-                    format!("did not answer in {} s, so the call's effect is unknown", call_timeout.as_secs_f64());
-                Err(fail(Code::TimedOut, what))
-            }
+        let server = &self.server;
+        let fail = |code, what: String| ToolError::new(code, format!("The MCP server {} {what}.", server.name));
+        let connection = self.starting(self.connection()).await.map_err(|what| fail(Code::Unavailable, what))?;
+        let late = |_| {
+            let seconds = server.call_timeout.as_secs_f64();
+            fail(Code::TimedOut, format!("did not answer in {seconds} s, so the call's effect is unknown"))
+        };
+        let error =
+            match timeout(server.call_timeout, connection.service.peer().call_tool(request)).await.map_err(late)? {
+                Ok(result) => return Ok(result),
+                Err(error) => error,
+            };
+        let is_lost = match &error {
+            ServiceError::McpError(refusal) => server.config.url.is_some() && SESSION_UNKNOWN.contains(&refusal.code.0),
+            error => matches!(error, ServiceError::TransportClosed | ServiceError::TransportSend(_)),
+        };
+        if !is_lost {
+            return Err(fail(Code::Failed, format!("failed the call ({})", server.cause(&error))));
         }
+        self.current.lock().await.take_if(|current| Arc::ptr_eq(current, &connection));
+        let cause = connection.last_words().await.unwrap_or_else(|| server.cause(&error));
+        Err(fail(
+            Code::Unavailable,
+            format!("was lost ({cause}), so the call's effect is unknown. The next call connects anew"),
+        ))
     }
 
     pub(super) async fn close(&self) {
-        if let Some(Live { service }) = self.live.lock().await.take() {
-            let _ = timeout(FAREWELL, service.cancel()).await;
+        let last = self.current.lock().await.take().and_then(Arc::into_inner);
+        if let Some(connection) = last {
+            connection.close().await;
         }
     }
 
@@ -83,54 +81,12 @@ impl Link {
         timeout(limit, work).await.map_err(late)?
     }
 
-    async fn peer(&self) -> Result<Peer<RoleClient>, String> {
-        let mut live = self.live.lock().await;
-        live.take_if(|live| live.service.is_transport_closed());
-        let Live { service, .. } = match &mut *live {
-            Some(live) => live,
-            none => none.insert(self.connect().await?),
-        };
-        Ok(service.peer().clone())
-    }
-
-    async fn connect(&self) -> Result<Live, String> {
-        let Server { client, config, address, .. } = &*self.server;
-        match address {
-            Address::Program(program) => Err(format!(
-                "cannot run {} in {} without the shell sandbox",
-                program.display(),
-                self.workspace.root().display()
-            )),
-            Address::Web { url, headers } => {
-                let mut headers = headers.clone();
-                if let Some(name) = &config.api_key_env {
-                    headers.extend([header("authorization", &format!("Bearer {}", self.server.variable(name)?))?]);
-                }
-                let http = client.runtime.http_client(url, &*client.env).await;
-                let http = http.map_err(|error| format!("cannot be reached ({error})"))?;
-                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-                Ok(Live { service: self.greet(StreamableHttpClientTransport::with_client(http, config)).await? })
-            }
-        }
-    }
-
-    /// Declares no capability, so a server cannot ask for roots, the model or the user.
-    async fn greet<E: std::error::Error + Send + Sync + 'static, A>(
-        &self,
-        transport: impl IntoTransport<RoleClient, E, A>,
-    ) -> Result<Service, String> {
-        let greeted =
-            ClientConfig::new(ClientCapabilities::default(), crate::mcp::implementation()).serve(transport).await;
-        greeted.map_err(|error| format!("did not start ({})", self.cause(&error)))
-    }
-
-    /// The root of `error`, without the address, which may hold a key.
-    fn cause(&self, error: &(dyn std::error::Error + 'static)) -> String {
-        let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string();
-        let root = match &self.server.address {
-            Address::Web { url, .. } => root.replace(url.as_str(), &url.origin().ascii_serialization()),
-            Address::Program(_) => root,
-        };
-        one_line(&root, MAX_CAUSE_CHARS)
+    async fn connection(&self) -> Result<Arc<Connection>, String> {
+        let mut current = self.current.lock().await;
+        current.take_if(|current| current.service.is_transport_closed());
+        Ok(match &mut *current {
+            Some(connection) => connection.clone(),
+            none => none.insert(Arc::new(Connection::open(&self.server, &self.workspace, &self.held).await?)).clone(),
+        })
     }
 }

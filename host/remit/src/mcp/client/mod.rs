@@ -1,6 +1,7 @@
 //! MCP servers as sources of tools.
 
 mod config;
+mod connection;
 mod link;
 mod reply;
 mod tool;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use remit_plugins::Runtime;
 use remit_sandbox::Workspace;
+use remit_sandbox::shell::ShellConfig;
 
 pub use config::{ServerConfig, ServerConfigError, Transport};
 
@@ -27,18 +29,25 @@ type Env = dyn Fn(&str) -> Option<String> + Send + Sync;
 pub struct Client {
     runtime: Arc<Runtime>,
     env: Arc<Env>,
+    shell: ShellConfig,
 }
 
 impl Client {
     /// A client that makes its HTTP connections through `runtime`, and sees no environment variables.
     pub fn new(runtime: Arc<Runtime>) -> Self {
-        Self { runtime, env: Arc::new(|_| None) }
+        Self { runtime, env: Arc::new(|_| None), shell: ShellConfig::default() }
     }
 
     /// Looks up `pass-env`, `api-key-env` and the proxy variables with `env`.
     #[must_use]
     pub fn with_env(self, env: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
         Self { env: Arc::new(env), ..self }
+    }
+
+    /// What servers that are programs find in their sandbox. By default, only the system's programs.
+    #[must_use]
+    pub fn with_shell(self, shell: ShellConfig) -> Self {
+        Self { shell, ..self }
     }
 
     /// Checks `config`, and starts nothing. Each session that is given the result gets a connection of its own.
@@ -52,9 +61,8 @@ struct Source(Arc<Server>);
 #[async_trait]
 impl ToolSource for Source {
     async fn load(&self, workspace: &Arc<Workspace>) -> Found {
-        let link = Arc::new(Link::new(self.0.clone(), workspace.clone()));
-        match link.list_tools().await {
-            Ok(listed) => tool::offer(&link, listed),
+        match Link::open(self.0.clone(), workspace.clone()).await {
+            Ok((link, listed)) => tool::offer(&link, listed),
             Err(cause) => {
                 let warning = format!("The MCP server {} {cause}. Its tools are not offered.", self.0.name);
                 Found { tools: vec![], warnings: vec![warning] }

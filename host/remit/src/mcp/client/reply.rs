@@ -31,9 +31,7 @@ fn content(block: ContentBlock) -> Content {
     let left_out = |what: &str| Content::text(format!("[Left out: {what}]"));
     match block {
         ContentBlock::Text(text) => Content::text(text.text),
-        ContentBlock::Image(image) => {
-            crate::mcp::image(image.mime_type, image.data).unwrap_or_else(|why| left_out(&why))
-        }
+        ContentBlock::Image(image) => crate::mcp::image(&image.data).unwrap_or_else(|why| left_out(&why)),
         ContentBlock::ResourceLink(link) => Content::text(format!("[Resource {}: {}]", link.name, link.uri)),
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents { uri, text, .. } => {

@@ -83,7 +83,7 @@ impl Tool for Remote {
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
         let arguments: JsonObject = call.args()?;
         // Otherwise a server that can write would be a way out of Plan mode, or out of a delegate's bounds.
-        for held in &self.link.server.config.allow {
+        for held in &self.link.held {
             call.caller().grant.check(held).map_err(|mut error| {
                 error.message = format!("The MCP server {} holds more than you do. {error}", self.link.server.name);
                 error
@@ -91,6 +91,9 @@ impl Tool for Remote {
         }
         let detail = format!("{:#}", Value::Object(arguments.clone()));
         call.authorize(Ask::one(Permission::Tool(Some(self.spec.name.clone())), detail)).await?;
+        if self.link.held.iter().any(|held| matches!(held, Permission::Edit(_))) {
+            remit_tools::journal::before_command(call).await?;
+        }
         let result =
             self.link.call(CallToolRequestParams::new(self.remote_name.clone()).with_arguments(arguments)).await?;
         call.blocking(move |call| Ok(reply::outcome(call, result))).await
