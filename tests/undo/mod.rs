@@ -1,5 +1,6 @@
 //! `remit undo`, after real runs.
 
+mod commands;
 mod edits;
 
 use std::collections::BTreeMap;

@@ -78,7 +78,8 @@ pub enum UndoError {
 impl Journal {
     /// The prompts that can be undone, oldest first. This blocks, as do the methods below.
     pub fn prompts(&self, workspace: &Workspace) -> Result<Vec<Prompt>, UndoError> {
-        let Some(store) = self.existing(workspace)? else { return Ok(vec![]) };
+        let Some(store) = self.existing()? else { return Ok(vec![]) };
+        recover(workspace, &store)?;
         let prompt = |step: &Logged| Prompt {
             number: step.number,
             title: step.title.clone(),
@@ -91,7 +92,10 @@ impl Journal {
 
     /// What rolling back `selection` would do. The workspace is not changed.
     pub fn preview(&self, workspace: &Workspace, selection: &Selection) -> Result<Plan, UndoError> {
-        let steps = self.existing(workspace)?.map_or(Ok(vec![]), |store| history::steps(&store))?;
+        let steps = match self.existing()? {
+            Some(store) => idle(workspace, &store).and_then(|()| Ok(history::steps(&store)?))?,
+            None => vec![],
+        };
         let prompts = || steps.iter().filter(|step| step.is_standing_prompt());
         let of_prompt =
             |step: &Logged| plan(workspace, &[step], None, step.subject(), Cause::Undo { of: Some(step.number) });
@@ -144,9 +148,7 @@ impl Journal {
     /// is a conflict. The undo is itself recorded, for [`Selection::Redo`].
     pub fn undo(&self, workspace: &Workspace, mut plan: Plan, unconfirmed: Unconfirmed) -> Result<Plan, UndoError> {
         let store = self.store()?;
-        if !recover(workspace, &store)? {
-            return Err(UndoError::Busy);
-        }
+        idle(workspace, &store)?;
         for item in plan.items.iter_mut().filter(|item| item.status == Status::Unconfirmed) {
             item.status = if unconfirmed == Unconfirmed::Include { Status::Ready } else { Status::Kept };
         }
@@ -193,13 +195,18 @@ impl Journal {
         Store::open(self.folder.as_deref().ok_or(io::ErrorKind::NotFound)?)
     }
 
-    /// The store, if anything was ever recorded, with a prompt that was cut short brought to its end.
-    fn existing(&self, workspace: &Workspace) -> io::Result<Option<Store>> {
+    /// The store, if anything was ever recorded.
+    fn existing(&self) -> io::Result<Option<Store>> {
         match self.store() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            store => store.and_then(|store| recover(workspace, &store).map(|_| Some(store))),
+            store => store.map(Some),
         }
     }
+}
+
+/// Ends a prompt that was cut short. What a running one has changed is not yet known, so no plan could be right.
+fn idle(workspace: &Workspace, store: &Store) -> Result<(), UndoError> {
+    if recover(workspace, store)? { Ok(()) } else { Err(UndoError::Busy) }
 }
 
 fn shortened(news: &str) -> String {

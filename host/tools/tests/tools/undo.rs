@@ -187,10 +187,13 @@ fn a_prompt_that_was_killed_is_undone_even_with_a_torn_log() {
 }
 
 #[test]
-fn a_running_prompt_can_be_previewed_but_not_undone() {
+fn nothing_is_undone_while_a_prompt_runs() {
     let session = Session::new(&[]);
     session.ok("Write", write("f", "a"));
+    session.next_prompt();
     let plan = session.plan(Selection::Last).unwrap();
+    session.command("true");
+    assert!(matches!(session.plan(Selection::Last), Err(UndoError::Busy)));
     let refused = session.tools.journal().undo(session.tools.workspace(), plan, Unconfirmed::Include);
     assert!(matches!(refused, Err(UndoError::Busy)));
 }
