@@ -64,7 +64,7 @@ fn thinking(config: &mut Object, model: &str, version: (u8, u8), level: Thinking
         Thinking::Off | Thinking::Minimal if !is_pro => "MINIMAL",
         Thinking::Off | Thinking::Minimal | Thinking::Low => "LOW",
         Thinking::Medium if !(is_pro && version == (3, 0)) => "MEDIUM",
-        Thinking::Xhigh if version >= (4, 0) => "XHIGH",
+        Thinking::Xhigh | Thinking::Max if version >= (4, 0) => "XHIGH",
         _ => "HIGH",
     };
     config.field("thinkingLevel", name);

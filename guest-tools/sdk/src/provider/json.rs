@@ -1,8 +1,8 @@
 //! Writes JSON straight into a request's body, so that a long conversation is copied once and no tree is built.
 
-use serde::Serialize;
 use serde_json::{Map, Value};
 
+pub use super::value::Json;
 use super::{Content, Part, Request, Turn};
 
 /// The body for `request`: the user's `extra` fields, then those that `fill` writes. An extra field replaces a written
@@ -27,15 +27,15 @@ pub struct Object<'a> {
 
 impl Object<'_> {
     /// Adds a field.
-    pub fn field(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> &mut Self {
+    pub fn field(&mut self, name: &str, value: &(impl Json + ?Sized)) -> &mut Self {
         if self.key(name) {
-            write(self.out, value);
+            value.write(self.out);
         }
         self
     }
 
     /// Adds a field if there is a value.
-    pub fn optional(&mut self, name: &str, value: Option<impl Serialize>) -> &mut Self {
+    pub fn optional(&mut self, name: &str, value: Option<impl Json>) -> &mut Self {
         match value {
             Some(value) => self.field(name, &value),
             None => self,
@@ -74,7 +74,7 @@ impl Object<'_> {
             return false;
         }
         separate(self.out);
-        write(self.out, name);
+        name.write(self.out);
         self.out.push(b':');
         true
     }
@@ -110,11 +110,6 @@ fn separate(out: &mut Vec<u8>) {
     if !matches!(out.last(), Some(b'{' | b'[')) {
         out.push(b',');
     }
-}
-
-#[inline(never)]
-fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
-    serde_json::to_writer(out, value).expect("the value has no JSON form");
 }
 
 /// A little more than most bodies need, because growing the buffer copies it and doubles the instance's memory.

@@ -5,6 +5,7 @@ mod decode;
 mod failure;
 pub mod json;
 mod request;
+mod value;
 
 use std::cell::RefCell;
 

@@ -30,6 +30,7 @@ const RUST: Files = files![
     "vendor/sdk/src/provider/json.rs" <= "sdk/provider/json.rs",
     "vendor/sdk/src/provider/mod.rs" <= "sdk/provider/mod.rs",
     "vendor/sdk/src/provider/request.rs" <= "sdk/provider/request.rs",
+    "vendor/sdk/src/provider/value.rs" <= "sdk/provider/value.rs",
     "vendor/sdk/src/tool.rs" <= "sdk/tool.rs",
     "vendor/sdk/wit/provider.wit" <= "wit/provider.wit",
     "vendor/sdk/wit/tool.wit" <= "wit/tool.wit",
