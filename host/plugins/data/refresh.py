@@ -15,7 +15,9 @@ DATA = "litellm/model_prices_and_context_window_backup.json"
 # litellm's name for each provider, then ours. A name that is looked up without a vendor takes its first row.
 VENDORS = {
     **{name: name for name in ("anthropic", "openai", "gemini", "deepseek", "mistral", "xai", "groq")},
-    **{"bedrock_converse": "bedrock", "azure": "azure", "openrouter": "openrouter"},
+    "bedrock_converse": "bedrock",
+    "azure": "azure",
+    "openrouter": "openrouter",
 }
 LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
@@ -38,12 +40,14 @@ def thinking_levels(vendor: str, name: str, entry: Entry) -> str:
 
 
 def row(vendor: str, name: str, entry: Entry) -> str:
-    prices = [entry.get("input_cost_per_token")] * 3 + [entry.get("output_cost_per_token")]
+    prices: list[Any] = [entry.get("input_cost_per_token")] * 3 + [entry.get("output_cost_per_token")]
     prices[1] = entry.get("cache_read_input_token_cost") or prices[1]
     prices[2] = entry.get("cache_creation_input_token_cost") or prices[2]
     cells = [vendor, name, *(str(int(entry.get(key) or 0) or "") for key in ("max_input_tokens", "max_output_tokens"))]
     cells += ["" if None in prices else f"{price * 1e6:.6g}" for price in prices]
-    return "\t".join([*cells, thinking_levels(vendor, name, entry)])
+    # The data leaves this flag out of most models that lack it, and out of a few recent ones that have it.
+    takes_images = entry.get("supports_vision", name.startswith(("gpt-5", "gpt-6")))
+    return "\t".join([*cells, "true" if takes_images else "false", thinking_levels(vendor, name, entry)])
 
 
 def rows(data: dict[str, Entry]) -> list[str]:
@@ -72,8 +76,7 @@ def main() -> None:
             data = json.loads(archive.read(DATA))
     head = [
         f"# From {DATA} in litellm {wheel.name.split('-')[1]} (MIT, copyright Berri AI). Rewrite with refresh.py.",
-        "# vendor, model, context window, longest reply, dollars per million tokens (input, cache read, cache write,"
-        " output), thinking levels",
+        "# vendor, model, window, longest reply, $ per million (input, cache read, write, output), images, thinking",
     ]
     Path(__file__).with_name("models.tsv").write_text("\n".join([*head, *rows(data), ""]))
 

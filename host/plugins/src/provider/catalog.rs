@@ -29,13 +29,14 @@ pub fn anywhere(name: &str) -> Option<ModelConfig> {
 fn row(start: &str) -> Option<ModelConfig> {
     let at = memmem::find(TABLE.as_bytes(), start.as_bytes())? + start.len();
     let cells: Vec<&str> = TABLE[at..].lines().next()?.split('\t').collect();
-    let [window, reply, input, cache_read, cache_write, output, levels] = cells[..] else { return None };
+    let [window, reply, input, cache_read, cache_write, output, images, levels] = cells[..] else { return None };
     let (cache_read, cache_write) = (cache_read.parse().ok(), cache_write.parse().ok());
     let prices = input.parse().ok().zip(output.parse().ok());
     Some(ModelConfig {
         context_window: window.parse().ok(),
         max_output_tokens: reply.parse().ok(),
         price: prices.map(|(input, output)| PriceConfig { input, output, cache_read, cache_write }),
+        images: images.parse().ok(),
         thinking_levels: (!levels.is_empty()).then(|| levels.split(',').flat_map(str::parse).collect()),
         options: Default::default(),
     })

@@ -31,7 +31,8 @@ impl Line {
         let Served { endpoint, info, options, .. } = &*self.model;
         let adapter = endpoint.adapter(&mut self.idle, &mut |notice| progress(Progress::Notice(notice))).await?;
         let mut job = adapter.job(&mut self.idle, endpoint.adapter_timeout);
-        let encoded = job.encode(info, options, &self.model.fit(request)).await?;
+        let messages = &self.model.legible(request.messages);
+        let encoded = job.encode(info, options, &Request { messages, ..self.model.fit(request) }).await?;
         let auth = endpoint.auth.unwrap_or(adapter.description().auth);
 
         let (mut retried, mut renewed) = (0, false);

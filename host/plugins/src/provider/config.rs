@@ -65,6 +65,8 @@ pub struct ModelConfig {
     pub max_output_tokens: Option<u64>,
     /// What it costs.
     pub price: Option<PriceConfig>,
+    /// Whether it takes images. If not, it is sent a note in place of each.
+    pub images: Option<bool>,
     /// The thinking levels that it accepts. The nearest is sent, or none if this is empty.
     pub thinking_levels: Option<Vec<ThinkingLevel>>,
     /// Options for the adapter, each replacing the provider's of the same name.

@@ -1,5 +1,6 @@
 //! A configured provider and its models.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,7 +8,8 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use remit_protocol::{
-    Channel, ErrorKind, Model, ModelInfo, Provider, ProviderError, ProviderInfo, Request, ThinkingLevel,
+    Channel, Content, ErrorKind, Message, Model, ModelInfo, Provider, ProviderError, ProviderInfo, Request,
+    ThinkingLevel,
 };
 use reqwest::{Client, Url};
 use serde_json::{Map, Value};
@@ -133,8 +135,9 @@ impl Provider for Ready {
             price: given.price.or(known.price).map(Into::into),
         };
         let options = Value::Object(endpoint.options.clone().into_iter().chain(given.options).collect()).to_string();
+        let takes_images = given.images.or(known.images).unwrap_or(true);
         let thinking_levels = given.thinking_levels.or(known.thinking_levels);
-        Ok(Arc::new(Opener(Arc::new(Served { endpoint, info, options, thinking_levels }))))
+        Ok(Arc::new(Opener(Arc::new(Served { endpoint, info, options, takes_images, thinking_levels }))))
     }
 }
 
@@ -163,10 +166,27 @@ pub struct Served {
     pub endpoint: Arc<Endpoint>,
     pub info: ModelInfo,
     pub options: String,
+    takes_images: bool,
     thinking_levels: Option<Vec<ThinkingLevel>>,
 }
 
 impl Served {
+    /// `messages` without what the model cannot take. One image would otherwise fail every later request.
+    pub fn legible<'a>(&self, messages: &'a [Message]) -> Cow<'a, [Message]> {
+        let is_image = |piece: &Content| matches!(piece, Content::Image { .. });
+        let mut legible = Cow::Borrowed(messages);
+        for (index, message) in messages.iter().enumerate().filter(|_| !self.takes_images) {
+            if let Message::User(content) | Message::ToolResult { content, .. } = message
+                && content.iter().any(is_image)
+                && let Message::User(content) | Message::ToolResult { content, .. } = &mut legible.to_mut()[index]
+            {
+                let images = content.iter_mut().filter(|piece| is_image(piece));
+                images.for_each(|image| *image = Content::text("[An image, which this model cannot see.]"));
+            }
+        }
+        legible
+    }
+
     /// `request` within what the model is known to accept.
     pub fn fit<'a>(&self, request: &Request<'a>) -> Request<'a> {
         let nearest = |wanted: ThinkingLevel| {

@@ -87,6 +87,24 @@ async fn a_thinking_level_goes_to_the_nearest_that_the_model_has() {
     }
 }
 
+#[tokio::test]
+async fn a_model_that_takes_no_images_is_sent_a_note_in_place_of_each() {
+    let (server, sample) = (Server::start([says("ok")]).await, remit_plugins::samples(&model("m")).swap_remove(2));
+    for (models, images, notes) in [(json!({}), 0, 3), (json!({"openai/gpt-oss-120b": {"images": true}}), 3, 0)] {
+        let entries = json!({"groq": {"base-url": server.origin, "models": models}});
+        let provider = provider_in(Path::new(NOWHERE), entries, &[("GROQ_API_KEY", KEY)], "groq");
+        provider
+            .model("openai/gpt-oss-120b")
+            .unwrap()
+            .open()
+            .complete(&sample.request(None), &mut |_| {})
+            .await
+            .unwrap();
+        let body = server.received().pop().unwrap().json().to_string();
+        assert_eq!((body.matches("iVBORw0").count(), body.matches("cannot see").count()), (images, notes));
+    }
+}
+
 #[test]
 fn a_wrong_entry_is_named_with_its_remedy() {
     for (settings, remedy) in [
