@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use remit_protocol::text::head_and_tail;
+use remit_protocol::text::{head_and_tail, one_line};
 use remit_protocol::{Code, Content, EventKind, Message, Part, Stop, ToolOutcome};
 
 use crate::modes::is_submission;
@@ -64,8 +64,27 @@ impl History {
             }
             EventKind::ToolEnd { call_id, outcome, .. } => self.settle(&call_id, outcome),
             EventKind::Compacted { summary, kept, clip, .. } => self.replace(summary, kept, clip),
+            EventKind::ImagesRemoved { reason } => self.remove_images(&reason),
             _ => {}
         }
+    }
+
+    pub(crate) fn has_images(&self) -> bool {
+        self.messages.iter().any(|message| match message {
+            Message::User(content) | Message::ToolResult { content, .. } => content.iter().any(is_image),
+            Message::Assistant { .. } => false,
+        })
+    }
+
+    fn remove_images(&mut self, reason: &str) {
+        let note =
+            Content::text(format!("[An image was removed, because the provider said: {}]", one_line(reason, 200)));
+        for message in &mut self.messages {
+            if let Message::User(content) | Message::ToolResult { content, .. } = message {
+                content.iter_mut().filter(|piece| is_image(piece)).for_each(|image| *image = note.clone());
+            }
+        }
+        (self.bytes, self.counted) = (self.messages.iter().map(size).sum(), None);
     }
 
     fn push(&mut self, message: Message) {
@@ -154,6 +173,10 @@ impl History {
         let by_count = self.counted.map(|(tokens, bytes)| tokens.saturating_add((self.bytes - bytes) as u64 / 3));
         by_count.unwrap_or_default().max(by_size)
     }
+}
+
+fn is_image(piece: &Content) -> bool {
+    matches!(piece, Content::Image { .. })
 }
 
 pub(crate) const BYTES_PER_TOKEN: usize = 4;

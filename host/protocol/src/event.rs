@@ -161,6 +161,11 @@ pub enum EventKind {
         /// What summarising spent.
         usage: Spend,
     },
+    /// The provider refused the conversation's images, so each was replaced by a note. The log keeps them.
+    ImagesRemoved {
+        /// What the provider said.
+        reason: String,
+    },
     /// Something that the user should know. No model sees it.
     Notice {
         /// The message.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use remit_protocol::{Channel, ErrorKind, EventKind, Message, Part, Progress, Request, Spend, Stop, ToolCall};
+use remit_protocol::{
+    Channel, ErrorKind, EventKind, Message, Part, Progress, ProviderError, Request, Spend, Stop, ToolCall,
+};
 use tokio::time::Instant;
 use tracing::{Instrument, Span, field};
 
@@ -22,8 +24,8 @@ impl Agent<'_> {
     pub(super) async fn take_turn(&mut self, forbid_calls: bool) -> Result<(Vec<ToolCall>, Stop), Halt> {
         self.make_room().await?;
         let mut exchange = self.send_history(forbid_calls).await;
-        if matches!(&exchange.ending, Err(Halt::Provider(error)) if error.kind == ErrorKind::ContextOverflow)
-            && self.recover_from_overflow().await?
+        if let Err(Halt::Provider(error)) = &exchange.ending
+            && self.recover_from(error).await?
         {
             exchange = self.send_history(forbid_calls).await;
         }
@@ -40,6 +42,22 @@ impl Agent<'_> {
             self.record(EventKind::Assistant { model: self.setup.model.info().id(), parts, stop, usage })?;
         }
         Ok((calls, ending?))
+    }
+
+    /// Mends a conversation that would otherwise be refused for ever, and returns whether anything changed.
+    async fn recover_from(&mut self, error: &ProviderError) -> Result<bool, Halt> {
+        let said = error.message.to_lowercase();
+        let blames_images = ["image", "vision", "multimodal"].iter().any(|word| said.contains(word));
+        match error.kind {
+            ErrorKind::ContextOverflow => self.recover_from_overflow().await,
+            // Some local servers answer 500 when their model cannot see.
+            ErrorKind::InvalidRequest | ErrorKind::Server if blames_images && self.history.has_images() => {
+                self.record(EventKind::Notice { text: format!("Going on without the images: {error}") })?;
+                self.record(EventKind::ImagesRemoved { reason: error.message.clone() })?;
+                Ok(true)
+            }
+            _ => Ok(false),
+        }
     }
 
     async fn send_history(&mut self, forbid_calls: bool) -> Exchange {
