@@ -1,0 +1,72 @@
+//! One budget for the whole tree.
+
+use remit_agent::{Limits, SessionError};
+use remit_protocol::{Code, DelegateStatus, Event, EventKind, Price, RunStatus};
+
+use crate::support::*;
+
+/// A dollar for every 10,000 tokens.
+fn priced() -> Bench {
+    let mut bench = Bench::new();
+    bench.model.price = Some(Price { input: 100.0, output: 100.0, cache_read: 100.0, cache_write: 100.0 });
+    bench
+}
+
+fn spendthrifts(bench: &Bench) {
+    let fan_out = (0..4).fold(Turn::default(), |batch, _| batch.and_task("explorer", "spend"));
+    let spending = vec![Turn { output_tokens: 3_000, ..glob().after(1) }; 1000];
+    bench.on("go", [fan_out].into_iter().chain(spending.clone())).on("spend", spending);
+}
+
+#[tokio::test(start_paused = true)]
+async fn parallel_lanes_cannot_overshoot_a_token_limit_together() {
+    for max in [3_000, 10_000, 20_000, 50_000] {
+        let bench = Bench::new();
+        spendthrifts(&bench);
+        let result = go(bench.builder().limits(Limits { max_tokens: Some(max), max_cost: None })).await;
+        assert_eq!((result.status, bench.statuses()), (RunStatus::OverBudget, vec![DelegateStatus::OverBudget; 4]));
+        assert!((max.saturating_sub(2_500)..=max).contains(&result.usage.tokens.total()), "{max}: {}", result.usage);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cost_limit_bounds_the_tree_and_usage_adds_up() {
+    let bench = priced();
+    spendthrifts(&bench);
+    let result = go(bench.builder().limits(Limits { max_cost: Some(3.0), max_tokens: None })).await;
+    let (total, delegates) = (result.usage.cost_usd.unwrap(), bench.delegates());
+    assert!(result.status == RunStatus::OverBudget && (2.5..=3.0).contains(&total), "{total}");
+    let theirs: f64 = delegates.iter().map(|delegate| delegate.usage.cost_usd.unwrap()).sum();
+    let cost = |event: &Event| match &event.kind {
+        EventKind::Assistant { usage, .. } if event.delegate.is_none() => usage.cost_usd,
+        _ => None,
+    };
+    let own: f64 = bench.events.lock().iter().filter_map(cost).sum();
+    assert!(own > 0.0 && (total - theirs - own).abs() < 1e-9);
+}
+
+#[tokio::test]
+async fn a_budget_too_small_for_the_first_request_sends_nothing() {
+    let bench = Bench::new();
+    let result = go(bench.builder().limits(Limits { max_tokens: Some(100), max_cost: None })).await;
+    assert_eq!((result.status, bench.script.seen.lock().len()), (RunStatus::OverBudget, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_definitions_max_cost_ends_only_that_delegate() {
+    let bench = priced();
+    spendthrifts(&bench);
+    let result = bench.on("go", [task("custom", "spend")]).run_with("max-cost: $1").await;
+    let delegate = &bench.delegates()[0];
+    assert_eq!((result.status, delegate.status), (RunStatus::Completed, DelegateStatus::OverBudget));
+    assert!(delegate.usage.cost_usd.unwrap() <= 1.0);
+}
+
+#[tokio::test]
+async fn an_unknown_price_stays_unknown_and_a_cost_limit_on_it_is_refused_up_front() {
+    let bench = Bench::new();
+    let refused = bench.builder().limits(Limits { max_cost: Some(1.0), max_tokens: None }).build();
+    assert!(matches!(refused, Err(SessionError::Model(error)) if error.to_string().contains("price of fake/main")));
+    let result = bench.on("go", [task("custom", "job")]).run_with("max-cost: 1").await;
+    assert_eq!((result.usage.cost_usd, bench.codes("Task")), (None, vec![Code::Unavailable]));
+}

@@ -1,0 +1,179 @@
+//! Definition files as people write them, for Remit and for other hosts.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use remit_agent::catalog::{Definition, Diagnostic, Document};
+
+use crate::support::{assert_has, definition};
+
+fn parse_text(text: &str) -> (Result<Definition, Diagnostic>, Vec<Diagnostic>) {
+    let mut warnings = vec![];
+    (
+        Definition::parse(
+            &Document { name: "stem".into(), source: "stem.md".into(), text: text.into() },
+            &mut warnings,
+        ),
+        warnings,
+    )
+}
+
+#[track_caller]
+fn parse(frontmatter: &str) -> Definition {
+    parse_text(&definition(frontmatter)).0.unwrap()
+}
+
+/// Each case holds both as it is and after a description that is not valid YAML.
+#[track_caller]
+fn check_tools(cases: &[(&str, &str)]) {
+    for (frontmatter, expected) in cases {
+        for prefix in ["", "description: Use when: x\nuser: \"y\"\n"] {
+            assert_eq!(
+                parse(&format!("{prefix}{frontmatter}")).tools.labels().join(" "),
+                *expected,
+                "{prefix}{frontmatter}"
+            );
+        }
+    }
+}
+
+const ALL: &str = "Read Glob Grep BrowserPreview Bash Edit Write";
+
+#[test]
+fn lists_comma_strings_maps_and_foreign_names_all_work() {
+    check_tools(&[
+        ("name: a", "Read Glob Grep"),
+        ("tools: *", ALL),
+        ("tools: [*]", ALL),
+        ("tools:\n  - *", ALL),
+        ("Tools: grep, READ", "Read Grep"),
+        ("tools: read find ls", "Read Glob"),
+        ("tools: [read_file, run_shell_command, replace, write_file]", "Read Bash Edit Write"),
+        ("tools:\n- MultiEdit\n- LS # listing", "Glob Edit"),
+        ("tools:\n  write: true\n  grep: false", "Read Glob Write"),
+        ("tools:\n  '*': false\n  read: true", "Read"),
+    ]);
+}
+
+#[test]
+fn an_empty_or_wholly_unknown_list_means_no_tools_and_each_unknown_is_a_warning() {
+    check_tools(&[
+        ("tools: []", ""),
+        ("tools:", ""),
+        ("tools: ''", ""),
+        ("tools: {}", ""),
+        ("tools: WebSearch, Task", ""),
+    ]);
+    let (_, warnings) = parse_text(&definition("name: a\ntools: Read, WebSearch"));
+    assert_eq!(warnings.len(), 1);
+    assert_has(&warnings[0].to_string(), "stem.md:3: `WebSearch`");
+}
+
+#[test]
+fn a_pattern_narrows_bash_and_never_widens_it() {
+    check_tools(&[
+        ("tools: Bash(git diff), Bash(npm test:*)", "Bash(git diff) Bash(npm test)"),
+        ("tools: Bash(git log *, git show:*)", "Bash(git log) Bash(git show)"),
+        ("tools: Bash (git diff)", "Bash(git diff)"),
+        ("tools: Bash, Bash(ls)", "Bash(ls)"),
+        ("tools: Bash(*)", "Bash"),
+        ("tools: Bash(* --help), Bash()", ""),
+        ("tools: Read, Edit(docs/**)", "Read"),
+    ]);
+}
+
+#[test]
+fn foreign_restrictions_narrow_and_a_foreign_allow_adds_nothing() {
+    check_tools(&[
+        ("tools: Read, Edit, Write\ndisallowedTools: [Write]", "Read Edit"),
+        ("tools: Read, Bash\ndisallowedTools: Bash(rm:*)", "Read"),
+        ("tools: Read, Bash, Edit, Write\nreadonly: true", "Read Bash"),
+        ("tools: Read, Edit, Write\nwrite: false", "Read"),
+        ("tools: Read, Edit\npermissionMode: plan", "Read"),
+        ("permission: deny", ""),
+        ("tools: Read, Bash, Edit, Write\npermission:\n  edit: deny\n  bash: ask", "Read Bash"),
+        ("tools: Bash\npermission:\n  bash:\n    '*': deny\n    'git diff*': allow", "Bash(git diff)"),
+        ("tools: Bash\npermission:\n  bash:\n    'rm *': deny", ""),
+        ("permission:\n  '*': deny\n  read: allow\n  bash: allow", "Read"),
+        ("permission:\n  edit: allow\n  bash: allow\npermissionMode: bypassPermissions", "Read Glob Grep"),
+    ]);
+}
+
+#[test]
+fn a_description_that_is_not_yaml_is_kept_whole() {
+    let parsed = parse(
+        "description: Use it. Example: this\nContext: loose\n<example>\nuser: \"hi\"\nuser: again\nmodel: a/b\ncolor: red",
+    );
+    assert_eq!(parsed.description, "Use it. Example: this\nContext: loose\n<example>\nuser: \"hi\"\nuser: again");
+    assert_eq!((&*parsed.name, parsed.model.as_deref(), &*parsed.body), ("stem", Some("a/b"), "The body."));
+}
+
+#[test]
+fn keys_are_spelled_loosely_and_max_turns_is_at_most_80() {
+    let cases = [
+        ("maxTurns: 5", Some(5)),
+        ("max-turns: '5'", Some(5)),
+        ("MAX_TURNS: 500", Some(80)),
+        ("maxTurns: none", None),
+        ("maxTurns: 0", None),
+        ("", None),
+    ];
+    for (frontmatter, expected) in cases {
+        assert_eq!(parse(frontmatter).max_turns, expected, "{frontmatter}");
+    }
+}
+
+#[test]
+fn timeouts_have_defaults_and_are_clamped() {
+    let cases = [
+        ("", (600, 21_600)),
+        ("idle-timeout: 1\nmax-duration: 1", (10, 60)),
+        ("idleTimeout: 99999999\nmax_duration: 99999999", (21_600, 21_600)),
+        ("idle_timeout: 2m\nmaxDuration: 1.5h", (120, 5_400)),
+    ];
+    for (frontmatter, expected) in cases {
+        let parsed = parse(frontmatter);
+        assert_eq!((parsed.idle_timeout.as_secs(), parsed.max_duration.as_secs()), expected, "{frontmatter}");
+    }
+}
+
+#[test]
+fn only_a_worker_has_delegates_by_default() {
+    assert_eq!(parse("name: worker").delegates, ["explorer"]);
+    assert!(parse("name: helper").delegates.is_empty() && parse("name: worker\ndelegates: []").delegates.is_empty());
+}
+
+#[test]
+fn a_name_can_never_leave_its_folder() {
+    assert_eq!(parse("name: ../My Agent/x").name, "-My-Agent-x");
+}
+
+#[test]
+fn a_malformed_file_names_its_line() {
+    for (text, line) in [
+        ("no frontmatter", 1),
+        ("---\nname: a\nnever closed", 1),
+        ("---\nname: a\ntools: [Read, Grep\n---\n", 3),
+        ("\n---\nname: a\n\nmaxTurns: many\n---\n", 5),
+        ("---\nreadonly: perhaps\n---\n", 2),
+        ("---\ntools: Read\nTools: Bash\n---\n", 3),
+        ("---\ntools: Read\ntools: Bash\n---\n", 3),
+        ("---\nname: a\n\u{1b}[32mreadonly: true\n---\n", 3),
+        ("---\nname: main\n---\n", 2),
+        ("---\njust words\n---\n", 2),
+        ("---\ntools: Bash\npermission:\n  bash: deny\n   edit: [\n---\n", 3),
+    ] {
+        let diagnostic = parse_text(text).0.unwrap_err();
+        assert_eq!((&*diagnostic.file, diagnostic.line), ("stem.md", Some(line)), "{text}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_other_line_undoes_readonly(lines in prop::collection::vec(r#"(tools|deny|description|permission|é|  edit|- )?:? ?(\*|inherit|Edit|write: true|allow|\[Bash\(|\PC{0,8})"#, 0..6)) {
+        if let (Ok(parsed), _) = parse_text(&definition(&format!("readonly: true\n{}", lines.join("\n")))) {
+            prop_assert!(!parsed.tools.writes());
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The loop, delegation, definitions, modes and the log, driven through `Session` with an in-process model.
+#![allow(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests set up real files")]
+
+mod approvals;
+mod budget;
+mod catalog;
+mod compaction;
+mod definitions;
+mod delegation;
+mod limits;
+mod log;
+mod modes;
+mod ownership;
+mod pins;
+mod random_trees;
+mod reports;
+mod support;
