@@ -16,6 +16,7 @@ mod terminal;
 mod tool;
 mod trust;
 mod undo;
+mod view;
 
 use std::process::ExitCode;
 

@@ -35,7 +35,7 @@ pub async fn run(options: &Options, args: Args) -> Outcome {
     if text.trim().is_empty() {
         return Err(usage("the prompt is empty; give it as an argument or on stdin"));
     }
-    let headless = Headless::open(options.session_with_model(&host)?, args.json)?;
+    let headless = Headless::open(options.session_with_model(&host)?, (!args.json).then(Progress::new))?;
     if headless.session.model().is_none() {
         return Err(usage(no_model_advice(&host)));
     }
@@ -52,9 +52,10 @@ pub struct Headless {
 }
 
 impl Headless {
-    pub fn open(builder: SessionBuilder, json: bool) -> anyhow::Result<Self> {
+    /// With no `progress`, the events are printed as JSON.
+    pub fn open(builder: SessionBuilder, progress: Option<Progress>) -> anyhow::Result<Self> {
         let cancel = interruption_token()?;
-        let progress = (!json).then(Progress::new);
+        let json = progress.is_none();
         let (shown, reader_left) = (progress.clone(), cancel.clone());
         let observe = move |event: &Event| match &shown {
             Some(progress) => progress.show(event),

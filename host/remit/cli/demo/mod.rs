@@ -10,8 +10,11 @@ use remit::protocol::{Permission, RunStatus};
 use remit::{Host, scripted};
 
 use crate::exit::{Exit, Outcome};
+use crate::progress::{self, Progress};
 use crate::run::Headless;
 
+const ABOUT: &str = "Only the model is scripted, and its price made up. The WASM adapter, HTTP on loopback, the tools \
+                     and the sandbox are real.";
 const PROJECT: [(&str, &str); 2] =
     [("total.sh", include_str!("project/total.sh")), ("test.sh", include_str!("project/test.sh"))];
 
@@ -42,15 +45,13 @@ pub async fn run(args: Args) -> Outcome {
     let (script, pace) = (script::script(), Duration::from_millis(if io::stderr().is_terminal() { 400 } else { 0 }));
     let model = scripted::Server::start(move |request| script.reply(request).after(pace))?;
     let builder = host.session(&project).provider(model.provider(&host.runtime)?).model(scripted::MODEL);
-    let headless = Headless::open(builder.allow([Permission::Edit(None), Permission::Bash(None)]), args.json)?;
+    let headless = Headless::open(
+        builder.allow([Permission::Edit(None), Permission::Bash(None)]),
+        (!args.json).then(Progress::detailed),
+    )?;
 
     let (project, home) = (project.display(), home.display());
-    writeln!(
-        io::stderr(),
-        "Only the model is scripted, and its price made up. The WASM adapter, HTTP on loopback, the tools and the sandbox are real.\n\
-         Project: {project}\n\n> {}\n",
-        script::PROMPT,
-    )?;
+    progress::introduce("Remit demo", &format!("{ABOUT}\nProject: {project}"), script::PROMPT);
     let result = headless.run(script::PROMPT.into()).await?;
     if args.keep {
         writeln!(io::stderr(), "\nKept. Try: REMIT_HOME={home} remit -C {project} show")?;

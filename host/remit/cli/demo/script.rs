@@ -18,20 +18,23 @@ pub fn script() -> Script {
             .and_call("Task", task("explorer", "find the discount rule", FIND_RULE))
             .and_call("Task", task("explorer", "read the tests", FIND_TESTS))
             .into(),
-        Reply::call(
-            "Task",
-            json!({"agent": "worker", "description": "fix the boundary", "task": FIX, "ownership": ["total.sh"]}),
-        )
-        .into(),
-        Reply::call("Task", task("test-runner", "run the tests", VERIFY)).into(),
+        Reply::text("They disagree at exactly 10 items. A worker that owns only `total.sh` will fix it.")
+            .and_call(
+                "Task",
+                json!({"agent": "worker", "description": "fix the boundary", "task": FIX, "ownership": ["total.sh"]}),
+            )
+            .into(),
+        Reply::text("Now the tests, in the sandbox.")
+            .and_call("Task", task("test-runner", "run the tests", VERIFY))
+            .into(),
         Step::with(conclusion),
     ];
-    let worker = [
+    let worker: [Step; 4] = [
         Reply::call("Read", json!({"path": "total.sh"})).into(),
         // The worker owns only total.sh, so this shortcut is denied.
         Reply::call("Edit", json!({"path": "test.sh", "old_string": "check 100 10 900\n", "new_string": ""})).into(),
         Reply::call("Edit", json!({"path": "total.sh", "old_string": "-gt 10", "new_string": "-ge 10"})).into(),
-        quoting("I was not allowed to drop the failing test, so I changed the comparison to -ge."),
+        Reply::text("I was not allowed to drop the failing test, so I changed the comparison to `-ge`.").into(),
     ];
     Script::new()
         .on(PROMPT, parent)
@@ -59,12 +62,13 @@ fn task(agent: &str, description: &str, task: &str) -> Value {
 
 fn quoting(summary: &'static str) -> Step {
     Step::with(move |request| {
-        Reply::text(format!("## Summary\n{summary}\n\n## Findings\n```\n{}\n```", request.last_result().trim_end()))
+        let result = request.last_result();
+        Reply::text(format!("{summary}\n`{}`", result.lines().last().unwrap_or_default()))
     })
 }
 
 fn test_report(request: &Request) -> Reply {
-    Reply::text(format!("## Summary\n{}", request.last_result().trim_end()))
+    Reply::text(request.last_result().trim_end())
 }
 
 fn conclusion(request: &Request) -> Reply {

@@ -1,0 +1,48 @@
+//! Progress for a log: a line for each step, as it happens. It keeps nothing, so a long run costs no memory.
+
+use remit::protocol::text::one_line;
+use remit::protocol::{Event, EventKind, Part, ToolOutcome};
+
+use crate::view::{End, State, subject, words};
+
+const MAX_LINE_CHARS: usize = 400;
+
+pub fn line(event: &Event) -> Option<String> {
+    let text = match &event.kind {
+        EventKind::Assistant { parts, .. } if Part::calls(parts).next().is_some() => {
+            Some(Part::joined(parts)).filter(|text| !text.trim().is_empty())?
+        }
+        EventKind::ToolStart { tool, arguments, .. } => format!("{tool} {}", subject(arguments)),
+        EventKind::ToolEnd { tool, outcome, .. } => outcome_of(tool, outcome)?,
+        EventKind::DelegateQueued { description: Some(description), .. } => format!("queued: {description}"),
+        EventKind::DelegateStarted => "started".into(),
+        EventKind::Retry { delay_ms, reason } => words::retry(*delay_ms, reason),
+        EventKind::Compacted { .. } => "compacted the conversation".into(),
+        EventKind::Notice { text } => return Some(labelled(event, &text.replace('\n', " "), usize::MAX)),
+        _ => return None,
+    };
+    Some(labelled(event, &text, MAX_LINE_CHARS))
+}
+
+/// Every line begins with the host's own words, so that none can be a command to the CI system that reads it.
+fn labelled(event: &Event, text: &str, limit: usize) -> String {
+    let who = event.delegate.as_ref().map_or(remit::tools::MAIN_AGENT, |delegate| &delegate.agent_id);
+    format!("[{}] {}\n", one_line(who, MAX_LINE_CHARS), one_line(text, limit))
+}
+
+fn outcome_of(tool: &str, outcome: &ToolOutcome) -> Option<String> {
+    match (&outcome.details.delegate, outcome.details.exit_code) {
+        (Some(result), _) => {
+            let (state, tools) = (State::Settled(result.status), words::counted(result.tool_calls as usize, "tool"));
+            let gist = result.error.as_ref().unwrap_or(&result.sections.summary);
+            Some(format!("{} {} ({tools}, {}): {gist}", result.id, state.word(), words::cost(&result.usage)))
+        }
+        (_, Some(code)) if code != 0 => Some(format!("{tool} exited with {code}")),
+        _ => (!outcome.is_ok()).then(|| format!("{tool} {}: {}", words::code(outcome.code), outcome.text())),
+    }
+}
+
+pub fn ending(end: &End) -> String {
+    let lines = end.result.error.iter().cloned().chain([end.summary()]);
+    lines.map(|line| format!("remit: {}\n", one_line(&line.replace('\n', " "), usize::MAX))).collect()
+}

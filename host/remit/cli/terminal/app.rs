@@ -1,0 +1,183 @@
+//! The terminal's state, and the loop that feeds inputs to it and draws it.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use crossterm::event::KeyEvent;
+use remit::Host;
+use remit::protocol::RunStatus;
+
+use super::approval::Approval;
+use super::browser::Browser;
+use super::commands::Choice;
+use super::completion::Completion;
+use super::console::{Console, Input};
+use super::conversation::Conversation;
+use super::draw::Progress;
+use super::editor::Editor;
+use super::history::History;
+use super::picker::Picker;
+use super::templates;
+use crate::exit::{Exit, Outcome};
+use crate::options::Options;
+use crate::view::Tone;
+use crate::view::text::style::{ACCENT, FAINT, STRONG, span};
+use crate::view::text::{PROGRESS_INTERVAL, Page};
+
+/// Streaming text is drawn this often. A key is drawn at once.
+const FRAME_INTERVAL: Duration = Duration::from_millis(33);
+
+pub struct App {
+    pub console: Console,
+    pub host: Host,
+    pub options: Options,
+    pub conversation: Conversation,
+    pub editor: Editor,
+    pub completion: Completion,
+    pub approval: Option<Approval>,
+    /// The last key and its time, if it went to a card.
+    pub last_card_key: Option<(KeyEvent, Instant)>,
+    pub picker: Option<Picker<Choice>>,
+    pub browser: Option<Browser>,
+    pub progress: Option<Progress>,
+    /// Whether the last key was a Ctrl-C with nothing to stop or clear.
+    pub is_leaving: bool,
+    pub exit: Option<Exit>,
+}
+
+impl App {
+    pub fn new(console: Console, host: Host, options: Options, conversation: Conversation) -> Self {
+        Self {
+            editor: Editor::new(History::new(&host.paths.state)),
+            completion: Completion::default(),
+            approval: None,
+            last_card_key: None,
+            picker: None,
+            browser: None,
+            progress: None,
+            is_leaving: false,
+            exit: None,
+            console,
+            host,
+            options,
+            conversation,
+        }
+    }
+
+    pub fn run(mut self, prompt: Option<String>) -> Outcome {
+        self.greet();
+        prompt.into_iter().filter(|prompt| !prompt.trim().is_empty()).for_each(|prompt| self.submit(prompt));
+        let ended = self.react_until_exit();
+        self.conversation.close();
+        while let Some(input) = self.console.next(Duration::ZERO) {
+            if let Input::Event(event) = input {
+                self.conversation.apply(*event);
+            }
+        }
+        self.print_resume_hint();
+        // After a hang-up there is no terminal to clear.
+        let _ = self.console.clear();
+        Ok(ended?)
+    }
+
+    fn react_until_exit(&mut self) -> io::Result<Exit> {
+        loop {
+            self.draw()?;
+            let drawn = Instant::now();
+            let mut due =
+                self.conversation.work.as_ref().map(|_| self.progress_due().unwrap_or(drawn + PROGRESS_INTERVAL));
+            due = due.into_iter().chain(self.approval.as_ref().and_then(Approval::wakes_at)).min();
+            while let Some(input) = self.console.next(due.map_or(Duration::MAX, time_until)) {
+                let is_urgent = !matches!(input, Input::Event(_));
+                self.take(input)?;
+                if let Some(exit) = self.exit {
+                    return Ok(exit);
+                }
+                let wanted = if is_urgent { drawn } else { drawn + FRAME_INTERVAL };
+                // Inputs that wait already are taken first, but a flood of them cannot hold the frame back.
+                if due.insert(due.map_or(wanted, |due| due.min(wanted))).elapsed() > FRAME_INTERVAL && !is_urgent {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, input: Input) -> io::Result<()> {
+        match input {
+            Input::Key(key, at) => self.press(key, at)?,
+            Input::Paste(text) => self.paste(&text),
+            Input::Resize => {}
+            Input::Event(event) => self.conversation.apply(*event),
+            Input::Question(question, reply) => {
+                self.approval = Some(Approval::new(*question, reply, &self.conversation.view));
+            }
+            Input::Finished(status, remark) => self.finish(status, remark),
+            Input::Files(files) => {
+                self.completion.set_files(files);
+                self.complete();
+            }
+            Input::Quit(exit) => self.exit = Some(exit),
+        }
+        self.approval.take_if(|approval| approval.is_over());
+        Ok(())
+    }
+
+    fn finish(&mut self, status: RunStatus, remark: Option<String>) {
+        self.conversation.work = None;
+        self.completion.forget();
+        remark.inspect(|remark| self.note(Tone::Warning, remark));
+        match self.conversation.take_queued() {
+            Some(text) if status == RunStatus::Completed => self.conversation.send(text),
+            Some(text) => self.editor.put_before(&text),
+            None => {}
+        }
+    }
+
+    /// Moves what has become final to the scrollback.
+    pub fn print_final(&mut self) {
+        let Conversation { feed, view, .. } = &mut self.conversation;
+        self.console.print(|page| {
+            feed.print_rows(view, page, |_| true);
+            feed.print_draft(view, page);
+            self.progress.take_if(|_| !page.lines.is_empty());
+        });
+    }
+
+    /// Prints something of the terminal's own, which is no part of the session.
+    pub fn print(&mut self, write: impl FnOnce(&mut Page)) {
+        self.print_final();
+        self.console.print(|page| {
+            page.blank();
+            write(page);
+        });
+    }
+
+    pub fn note(&mut self, tone: Tone, text: &str) {
+        self.print(|page| page.note(tone, text));
+    }
+
+    pub fn greet(&mut self) {
+        let root = self.conversation.session.tools().workspace().root();
+        let below_home = self.host.paths.home.as_ref().and_then(|home| root.strip_prefix(home).ok());
+        let place = below_home.map_or(root.display().to_string(), |path| format!("~/{}", path.display()));
+        let about = format!(" {} · {place}", env!("CARGO_PKG_VERSION"));
+        self.console.print(|page| {
+            page.prose([span("Remit", ACCENT.patch(STRONG)), span(about, FAINT)]);
+            self.conversation.reprint(page);
+        });
+        for diagnostic in templates::load(&self.host).into_iter().filter_map(Result::err) {
+            self.note(Tone::Warning, &diagnostic.to_string());
+        }
+    }
+
+    pub fn print_resume_hint(&mut self) {
+        if !self.conversation.view.root().rows.is_empty() {
+            let hint = format!("To resume: remit --resume {}", self.conversation.session.id());
+            self.print(|page| page.code([span(hint, FAINT)]));
+        }
+    }
+}
+
+fn time_until(due: Instant) -> Duration {
+    due.saturating_duration_since(Instant::now())
+}

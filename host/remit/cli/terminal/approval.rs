@@ -1,0 +1,236 @@
+//! The permission card. It answers only to keys that were meant for it.
+
+use std::time::{Duration, Instant};
+
+use crossterm::event::{KeyCode, KeyEvent};
+use ratatui::text::{Line, Span};
+use remit::protocol::text::one_line;
+use remit::protocol::{Answer, Permission, PermissionRequest};
+use remit::tools::Question;
+use tokio::sync::oneshot;
+
+use super::console::{Cursor, cancels};
+use super::picker::{Field, selection};
+use crate::view::text::Page;
+use crate::view::text::style::{FAINT, PLAIN, STRONG, WARNING, span};
+use crate::view::{View, words};
+
+/// A card takes no key until it has been on screen, with the keyboard still, for this long.
+pub const GUARD: Duration = Duration::from_millis(400);
+/// The lines of the screen that the command or the diff must leave for the rest.
+const RESERVED_LINES: usize = 16;
+const MAX_PATHS_NAMED: usize = 3;
+
+/// Each keeps its digit on every card. Letters are not used, since they begin messages.
+#[derive(Clone, Copy, PartialEq)]
+enum Choice {
+    Once = 1,
+    Session,
+    Deny,
+}
+
+pub struct Approval {
+    question: Question,
+    reply: Option<oneshot::Sender<Answer>>,
+    asker: String,
+    /// `None` while the card is not on screen.
+    listens_from: Option<Instant>,
+    /// Whether the user turned to it from a message that they are writing.
+    is_focused: bool,
+    selected: usize,
+    /// The command or the diff, and the width that it was laid out for.
+    detail: (usize, Vec<Line<'static>>),
+    scroll: usize,
+    window: usize,
+    /// Set once the user has chosen to deny.
+    pub reason: Option<Field>,
+}
+
+impl Approval {
+    pub fn new(question: Question, reply: oneshot::Sender<Answer>, view: &View) -> Self {
+        let asker = view.asker(question.request.id).map_or(question.request.agent.clone(), |agent| {
+            let label = Some(one_line(&agent.description, 40)).filter(|label| !label.is_empty());
+            label.map_or(agent.id.clone(), |label| format!("{} ({label})", agent.id))
+        });
+        let (listens_from, is_focused, selected, detail, scroll, window, reason) = Default::default();
+        Self { question, reply: Some(reply), asker, listens_from, is_focused, selected, detail, scroll, window, reason }
+    }
+
+    /// Whether it was answered, or its asker no longer waits.
+    pub fn is_over(&self) -> bool {
+        self.reply.as_ref().is_none_or(oneshot::Sender::is_closed)
+    }
+
+    pub fn mark_shown(&mut self) {
+        self.listens_from.get_or_insert_with(|| Instant::now() + GUARD);
+    }
+
+    pub fn hide(&mut self) {
+        self.listens_from = None;
+    }
+
+    /// When it begins to take keys, if that is still to come.
+    pub fn wakes_at(&self) -> Option<Instant> {
+        self.listens_from.filter(|from| *from > Instant::now())
+    }
+
+    fn choices(&self) -> &'static [Choice] {
+        match self.question.request.remember.is_empty() {
+            true => &[Choice::Once, Choice::Deny],
+            false => &[Choice::Once, Choice::Session, Choice::Deny],
+        }
+    }
+
+    /// Returns whether it took the key. `at` is when the key was read, and `is_drafting` whether the editor holds text.
+    pub fn press(&mut self, key: KeyEvent, at: Instant, is_drafting: bool) -> bool {
+        let Some(listens_from) = self.listens_from else { return false };
+        let (choices, page) = (self.choices(), self.window.saturating_sub(1).max(1));
+        match (key.code, &mut self.reason) {
+            (KeyCode::PageDown, _) => self.scroll += page,
+            (KeyCode::PageUp, _) => self.scroll = self.scroll.saturating_sub(page),
+            (_, reason @ Some(_)) if cancels(&key) => *reason = None,
+            (KeyCode::Enter, Some(reason)) => {
+                let reason = reason.text.trim().into();
+                self.answer(Answer::Deny(reason));
+            }
+            (_, Some(reason)) => reason.press(key),
+            (KeyCode::Tab, _) if is_drafting => self.is_focused = !self.is_focused,
+            _ if at < listens_from || (is_drafting && !self.is_focused) => return self.pass_on(at),
+            (KeyCode::Up, _) => self.selected = self.selected.saturating_sub(1),
+            (KeyCode::Down, _) => self.selected = (self.selected + 1).min(choices.len() - 1),
+            (KeyCode::Enter, _) if key.modifiers.is_empty() => self.choose(choices[self.selected]),
+            (KeyCode::Char(digit @ '1'..='3'), _) if key.modifiers.is_empty() => {
+                let chosen = choices.iter().find(|choice| digit.to_digit(10) == Some(**choice as u32));
+                chosen.inspect(|choice| self.choose(**choice));
+            }
+            _ => return self.pass_on(at),
+        }
+        true
+    }
+
+    /// Leaves a key to the editor. The next may be meant for it too, so the guard begins again.
+    fn pass_on(&mut self, at: Instant) -> bool {
+        (self.listens_from, self.is_focused) = (self.listens_from.max(Some(at + GUARD)), false);
+        false
+    }
+
+    fn choose(&mut self, choice: Choice) {
+        match choice {
+            Choice::Once => self.answer(Answer::Once),
+            Choice::Session => self.answer(Answer::Session),
+            Choice::Deny => self.reason = Some(Field::default()),
+        }
+    }
+
+    fn answer(&mut self, answer: Answer) {
+        let _ = self.reply.take().map(|reply| reply.send(answer));
+    }
+
+    pub fn draw(&mut self, page: &mut Page, height: usize, is_drafting: bool) -> Cursor {
+        page.indent(span("┃ ", WARNING), span("┃ ", WARNING));
+        let request = &self.question.request;
+        let title = match proposal(request) {
+            Some(noun) => format!("Approve this {noun}?"),
+            None => format!("{} asks to use {}", self.asker, request.tool),
+        };
+        let behind = Some(self.question.behind()).filter(|behind| *behind > 0);
+        page.clip_before(
+            [span(title, STRONG)],
+            behind.map(|behind| span(format!(" · {behind} more waiting"), WARNING)),
+        );
+        self.draw_detail(page, height.saturating_sub(RESERVED_LINES).max(3));
+        let cursor = match &self.reason {
+            Some(reason) => {
+                let cursor = reason.draw(page, "Why? ");
+                page.clip([span("enter denies, with or without a reason · esc goes back", FAINT)]);
+                cursor
+            }
+            None => {
+                self.draw_choices(page, is_drafting && !self.is_focused);
+                None
+            }
+        };
+        page.outdent();
+        cursor
+    }
+
+    fn draw_detail(&mut self, page: &mut Page, window: usize) {
+        if self.detail.0 != page.room() {
+            self.detail = (page.room(), detail(&self.question.request, page.room()).lines);
+        }
+        let lines = &self.detail.1;
+        (self.window, self.scroll) = (window, self.scroll.min(lines.len().saturating_sub(window)));
+        let end = lines.len().min(self.scroll + window);
+        page.append(&lines[self.scroll..end]);
+        if lines.len() > window {
+            let place = format!("lines {}-{end} of {} · pgdn and pgup scroll", self.scroll + 1, lines.len());
+            page.clip([span(place, WARNING.patch(STRONG))]);
+        } else {
+            page.blank();
+        }
+    }
+
+    fn draw_choices(&self, page: &mut Page, is_turned_away: bool) {
+        let request = &self.question.request;
+        let listens = self.listens_from.is_some() && self.wakes_at().is_none() && !is_turned_away;
+        for (index, choice) in self.choices().iter().enumerate() {
+            let label = match (choice, proposal(request)) {
+                (Choice::Once, Some(_)) => "Approve, and begin the work".into(),
+                (Choice::Deny, Some(_)) => "Ask for changes".into(),
+                (Choice::Once, None) => "Allow once".into(),
+                (Choice::Deny, None) => "Deny, and say why".into(),
+                (Choice::Session, _) => {
+                    format!("Allow {} for this session: {}", request.agent, words::listed(&request.remember))
+                }
+            };
+            // Wrapped and not cut, since it says what is granted.
+            let (mark, style) = selection(listens && index == self.selected);
+            page.hanging(span(format!("{mark}{} ", *choice as u8), style), |page| page.say(&label, style));
+        }
+        let hint = match (listens, is_turned_away) {
+            (true, _) => "press a number, or ↑↓ and enter · esc interrupts",
+            (_, true) => "you are writing a message · tab turns to this card",
+            _ => "…",
+        };
+        page.clip([span(hint, FAINT)]);
+    }
+}
+
+/// What is submitted for approval, if this is no request for a permission.
+fn proposal(request: &PermissionRequest) -> Option<&'static str> {
+    request.needs.is_empty().then_some(if request.tool == "SubmitGoal" { "goal" } else { "plan" })
+}
+
+fn detail(request: &PermissionRequest, width: usize) -> Page {
+    let mut page = Page::new(width);
+    // A plan has been printed whole, just above.
+    if proposal(request).is_some() {
+        return page;
+    }
+    page.prose([span("Needs ", FAINT), span(needs(&request.needs), PLAIN)]);
+    let is_diff = request.detail.starts_with("--- ");
+    match &*request.tool {
+        "Edit" | "Write" if is_diff => page.diff(&request.detail, "", usize::MAX),
+        // With no colours, so that no part of it can be made to look like a comment.
+        "Bash" => page.hanging(span("$ ", FAINT), |page| page.exact([Span::styled(&request.detail, STRONG)])),
+        _ => page.exact([Span::raw(&request.detail)]),
+    }
+    page
+}
+
+/// The needs, with those that the command or the diff spells out put shortly.
+fn needs(needs: &[Permission]) -> String {
+    let edits = needs.iter().filter(|need| matches!(need, Permission::Edit(_))).count();
+    let mut names = vec![];
+    for need in needs {
+        let name = match need {
+            Permission::Bash(_) => "bash".into(),
+            Permission::Edit(_) if edits > MAX_PATHS_NAMED => format!("edit ({edits} paths)"),
+            need => need.to_string(),
+        };
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names.join(", ")
+}

@@ -1,0 +1,243 @@
+//! Slash commands.
+
+use anyhow::{Result, anyhow, bail};
+use remit::log;
+use remit::protocol::Mode;
+use remit::protocol::text::one_line;
+use remit::tools::journal::{Plan, Unconfirmed};
+
+use super::app::App;
+use super::conversation::Conversation;
+use super::picker::{Item, Picker};
+use super::templates;
+use crate::exit::Exit;
+use crate::options::Options;
+use crate::view::text::Page;
+use crate::view::text::style::{ACCENT, FAINT, PLAIN, STRONG, span};
+use crate::view::{ROOT, Tone, words};
+
+const MAX_SESSIONS_LISTED: usize = 200;
+
+pub struct Command {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// Whether it can be used while the agent works.
+    any_time: bool,
+    run: fn(&mut App, &str) -> Result<()>,
+}
+
+pub const ALL: [Command; 12] = [
+    Command { name: "help", about: "commands and keys", any_time: true, run: App::help },
+    Command { name: "model", about: "choose the model of the next prompt", any_time: true, run: App::model },
+    Command { name: "mode", about: "agent, plan or goal", any_time: true, run: App::mode },
+    Command { name: "agents", about: "the delegates and skills on offer", any_time: true, run: App::agents },
+    Command { name: "stop", about: "stop one delegate", any_time: true, run: App::stop },
+    Command { name: "diff", about: "what the last prompt, or a delegate, changed", any_time: false, run: App::diff },
+    Command { name: "undo", about: "roll that back; /undo redo takes it back", any_time: false, run: App::undo },
+    Command { name: "cost", about: "tokens and cost, by agent", any_time: true, run: App::cost },
+    Command { name: "compact", about: "shorten the conversation", any_time: false, run: App::compact },
+    Command { name: "resume", about: "go on with an earlier session", any_time: false, run: App::resume },
+    Command { name: "clear", about: "begin a new session", any_time: false, run: App::clear },
+    Command { name: "exit", about: "leave", any_time: true, run: App::leave },
+];
+
+const KEYS: [(&str, &str); 9] = [
+    ("enter", "send; during a run, steer"),
+    ("ctrl+j", "new line; also alt+enter, or \\ then enter"),
+    ("↑ ↓", "earlier prompts"),
+    ("@", "attach a file"),
+    ("esc", "interrupt"),
+    ("ctrl+o", "browse the transcript and open delegates"),
+    ("ctrl+t", "fold or unfold the running delegates"),
+    ("shift+tab", "next mode"),
+    ("ctrl+d", "leave"),
+];
+
+/// What an entry of a list stands for.
+pub enum Choice {
+    /// A command, with this argument.
+    Run(&'static str, String),
+    Undo(Plan, Unconfirmed),
+}
+
+pub fn named(name: &str) -> Option<&'static Command> {
+    let name = if name == "quit" { "exit" } else { name };
+    ALL.iter().find(|command| command.name.eq_ignore_ascii_case(name))
+}
+
+impl App {
+    /// Runs a command, or sends a message.
+    pub fn submit(&mut self, text: String) {
+        let (first, arguments) = text.split_once(char::is_whitespace).unwrap_or((&text, ""));
+        // `/usr/bin/env fails` is a message.
+        let Some(name) = first.strip_prefix('/').filter(|name| !name.contains('/')) else {
+            return self.conversation.send(text);
+        };
+        let ran = self.run_command(name, arguments.trim());
+        self.report(ran);
+    }
+
+    pub fn choose(&mut self, choice: Choice) {
+        let ran = match choice {
+            Choice::Run(name, argument) => self.run_command(name, &argument),
+            Choice::Undo(plan, unconfirmed) => self.roll_back(plan, unconfirmed),
+        };
+        self.report(ran);
+    }
+
+    fn report(&mut self, ran: Result<()>) {
+        if let Err(error) = ran {
+            self.note(Tone::Bad, &format!("{error:#}"));
+        }
+    }
+
+    fn run_command(&mut self, name: &str, arguments: &str) -> Result<()> {
+        if let Some(command) = named(name) {
+            if self.conversation.work.is_some() && !command.any_time {
+                bail!("/{name} must wait until the agent is done; esc interrupts it");
+            }
+            return (command.run)(self, arguments);
+        }
+        let template = templates::load(&self.host).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name));
+        let template = template.ok_or_else(|| anyhow!("there is no command /{name}; /help lists them"))?;
+        let text = templates::expand(&template.body, arguments);
+        if text.trim().is_empty() {
+            bail!("the template /{name} is empty");
+        }
+        self.conversation.send(text);
+        Ok(())
+    }
+
+    /// Offers arguments for `command`: each a label, a detail and the argument.
+    fn offer(&mut self, title: &str, command: &'static str, entries: Vec<(String, String, String)>) -> Result<()> {
+        let item = |(label, detail, argument)| Item { label, detail, value: Choice::Run(command, argument) };
+        self.picker = Some(Picker::new(title, entries.into_iter().map(item).collect()));
+        Ok(())
+    }
+
+    fn help(&mut self, _: &str) -> Result<()> {
+        let templates = templates::load(&self.host).into_iter().flatten();
+        self.print(|page| {
+            glossary(page, "Commands", ALL.iter().map(|command| (format!("/{}", command.name), command.about.into())));
+            glossary(page, "Your templates", templates.map(|it| (format!("/{}", it.name), it.description)));
+            glossary(page, "Keys", KEYS.map(|(key, about)| (key.into(), about.into())));
+        });
+        Ok(())
+    }
+
+    fn model(&mut self, name: &str) -> Result<()> {
+        let session = &self.conversation.session;
+        if name.is_empty() {
+            let current = session.model().map(|model| model.id());
+            let others = session.usable_models().into_iter().filter(|model| Some(model) != current.as_ref());
+            let entry = |model: String, detail: &str| (model.clone(), detail.into(), model);
+            let entries = current.clone().map(|model| entry(model, "in use")).into_iter();
+            return self.offer("Model:", "model", entries.chain(others.map(|model| entry(model, ""))).collect());
+        }
+        let model = session.set_model(name)?.id();
+        self.note(Tone::Good, &format!("The next prompt goes to {model}."));
+        Ok(())
+    }
+
+    fn mode(&mut self, name: &str) -> Result<()> {
+        const MODES: [(Mode, &str); 3] = [
+            (Mode::Agent, "does the work"),
+            (Mode::Plan, "only reads, and proposes steps"),
+            (Mode::Goal, "only reads, and proposes criteria to meet"),
+        ];
+        if name.is_empty() {
+            let entries = MODES.map(|(mode, about)| (mode.as_str().into(), about.into(), mode.as_str().into()));
+            return self.offer("Mode:", "mode", entries.into());
+        }
+        self.conversation.session.set_mode(name.parse().map_err(anyhow::Error::msg)?);
+        Ok(())
+    }
+
+    fn agents(&mut self, _: &str) -> Result<()> {
+        let catalog = self.conversation.session.catalog();
+        let about = |text: &str| one_line(text, 200);
+        self.print(|page| {
+            glossary(page, "Delegates", catalog.definitions.iter().map(|it| (it.name.clone(), about(&it.description))));
+            glossary(page, "Skills", catalog.skills.iter().map(|it| (it.name.clone(), about(&it.description))));
+            catalog.diagnostics.iter().for_each(|diagnostic| page.note(Tone::Warning, &diagnostic.to_string()));
+        });
+        Ok(())
+    }
+
+    fn stop(&mut self, id: &str) -> Result<()> {
+        let Conversation { view, session, .. } = &self.conversation;
+        let active = view.delegates().iter().filter(|agent| agent.state.is_active());
+        let entries: Vec<_> =
+            active.map(|agent| (agent.id.clone(), agent.description.clone(), agent.id.clone())).collect();
+        match id {
+            _ if entries.is_empty() => bail!("no delegate is running"),
+            "" => self.offer("Stop:", "stop", entries),
+            id if session.stop_delegate(id) => Ok(()),
+            id => bail!("{id} is not running; /stop lists those that are"),
+        }
+    }
+
+    fn cost(&mut self, _: &str) -> Result<()> {
+        let view = &self.conversation.view;
+        let row = |name: String, spent: &remit::protocol::Spend, style| {
+            let cells = [name].into_iter().chain(words::breakdown(spent));
+            cells.map(|cell| vec![span(cell, style)]).collect()
+        };
+        let heading = ["Agent"].into_iter().chain(words::BREAKDOWN).map(|title| vec![span(title, STRONG)]).collect();
+        let agents = view.tree(ROOT).into_iter().map(|index| &view.agents[index]);
+        let agents = agents.map(|agent| row("  ".repeat(agent.depth) + &agent.id, &agent.spent, PLAIN));
+        let rows = [heading].into_iter().chain(agents).chain([row("Total".into(), &view.spent, STRONG)]).collect();
+        self.print(|page| page.table(rows));
+        Ok(())
+    }
+
+    fn compact(&mut self, _: &str) -> Result<()> {
+        self.conversation.compact();
+        Ok(())
+    }
+
+    fn resume(&mut self, id: &str) -> Result<()> {
+        if !id.is_empty() {
+            return self.switch(Options { resume: Some(id.into()), model: None, mode: None, ..self.options.clone() });
+        }
+        let session = &self.conversation.session;
+        let root = session.tools().workspace().root().to_string_lossy();
+        let others = log::summaries(&**session.store())?.filter(|it| it.workspace == root && it.id != session.id());
+        let entries = others.filter_map(|it| Some((one_line(&it.prompt?, 60), words::date(it.started), it.id)));
+        match Vec::from_iter(entries.take(MAX_SESSIONS_LISTED)) {
+            entries if entries.is_empty() => bail!("this workspace has no other session"),
+            entries => self.offer("Resume:", "resume", entries),
+        }
+    }
+
+    fn clear(&mut self, _: &str) -> Result<()> {
+        let session = &self.conversation.session;
+        let (model, mode) = (session.model().map(|model| model.id()), Some(session.mode()));
+        self.switch(Options { resume: None, model, mode, ..self.options.clone() })
+    }
+
+    fn switch(&mut self, mut options: Options) -> Result<()> {
+        options.continue_latest = false;
+        let next = Conversation::open(&self.host, &options, self.console.sender())?;
+        self.print_resume_hint();
+        std::mem::replace(&mut self.conversation, next).close();
+        self.print(|_| {});
+        self.greet();
+        Ok(())
+    }
+
+    fn leave(&mut self, _: &str) -> Result<()> {
+        self.exit = Some(Exit::Done);
+        Ok(())
+    }
+}
+
+/// Terms and their meanings under a title, or nothing if there are none.
+fn glossary(page: &mut Page, title: &str, entries: impl IntoIterator<Item = (String, String)>) {
+    let entries: Vec<_> = entries.into_iter().map(|(term, meaning)| (one_line(&term, 24), meaning)).collect();
+    let Some(width) = entries.iter().map(|(term, _)| term.chars().count()).max() else { return };
+    page.say(title, STRONG);
+    for (term, meaning) in entries {
+        page.hanging(span(format!("  {term:width$}  "), ACCENT), |page| page.say(&meaning, FAINT));
+    }
+}

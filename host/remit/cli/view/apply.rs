@@ -1,0 +1,252 @@
+//! How each event changes the view.
+
+use remit::protocol::{
+    Attribution, Code, Content, DelegateStatus, Event, EventKind, Part, RunStatus, Spend, Stop, ToolOutcome,
+};
+
+use super::call::{Asked, TaskArguments};
+use super::{Agent, AgentIndex, Call, End, Note, Place, Prompt, ROOT, Reply, Row, State, Tone, View, words};
+
+const TASK: &str = "Task";
+/// Deeper than any real session goes. It keeps a forged log from exhausting the stack.
+const MAX_DEPTH: usize = 8;
+
+impl View {
+    pub fn apply(&mut self, Event { kind, at, delegate }: Event) {
+        let Some(who) = self.author(delegate) else { return };
+        let agent = &mut self.agents[who];
+        agent.last_active = at;
+        match kind {
+            EventKind::Session { session_id, workspace, .. } if who == ROOT => {
+                (self.session_id, self.workspace, agent.started) = (session_id, workspace, Some(at));
+            }
+            EventKind::Session { .. } => {}
+            EventKind::Settings { model, .. } => {
+                if !agent.model.is_empty() && agent.model != model {
+                    agent.note(Tone::Quiet, format!("The model is now {model}."), String::new());
+                }
+                agent.model = model;
+            }
+            EventKind::User { content } if who == ROOT => {
+                agent.rows.push(Row::Prompt(prompt(at, content, self.prompt_began.is_some())));
+                self.prompt_began.get_or_insert(at);
+            }
+            EventKind::User { content } => agent.brief = Content::joined(&content),
+            EventKind::Reminder { text } => agent.note(Tone::Quiet, "Remit reminded the model.".into(), text),
+            EventKind::TextDelta { text } => agent.draft.text += &text,
+            EventKind::ReasoningDelta { text } => agent.draft.reasoning += &text,
+            EventKind::Assistant { parts, stop, usage, .. } => {
+                agent.reply(parts, stop);
+                self.spend(who, usage);
+                if who == ROOT && stop != Stop::Error {
+                    self.context_tokens = usage.tokens.total();
+                }
+            }
+            EventKind::Retry { delay_ms, reason } => {
+                agent.draft = Reply::default();
+                agent.note(Tone::Warning, words::retry(delay_ms, &reason), String::new());
+            }
+            EventKind::ToolStart { call_id, tool, arguments, within } => {
+                let place = self.start(who, Call::new(tool, arguments, within.is_some(), at));
+                self.open_calls.insert((who, call_id), place);
+            }
+            EventKind::ToolEnd { call_id, tool, outcome } => {
+                // After a crash, a call that never began is given a result too.
+                let place = self.open_calls.remove(&(who, call_id));
+                let place = place.unwrap_or_else(|| self.start(who, Call::new(tool, String::new(), false, at)));
+                self.finish(place, outcome, at);
+            }
+            EventKind::PermissionRequested { request } => {
+                if let Some(&place) = self.open_calls.get(&(who, request.call_id.clone())) {
+                    self.open_requests.insert(request.id, place);
+                    self.change(place, |call| call.asked.push(Asked { request, verdict: None }));
+                }
+            }
+            EventKind::PermissionResolved { request_id, verdict } => {
+                if let Some(place) = self.open_requests.remove(&request_id) {
+                    self.change(place, |call| call.resolve(request_id, verdict));
+                }
+            }
+            EventKind::DelegateQueued { description, model, ownership } => {
+                (agent.description, agent.model, agent.ownership) = (description.unwrap_or_default(), model, ownership);
+            }
+            EventKind::DelegateStarted if who == ROOT => self.prompt_began = None,
+            EventKind::DelegateStarted => (agent.state, agent.started) = (State::Running, Some(at)),
+            EventKind::Proposal { kind, text, .. } => self.propose(who, Row::Proposal(kind, text)),
+            EventKind::Compacted { summary, usage, .. } => {
+                agent.note(Tone::Quiet, "The conversation was compacted.".into(), summary);
+                self.spend(who, usage);
+                if who == ROOT {
+                    self.context_tokens = 0;
+                }
+            }
+            // A notice has said so.
+            EventKind::ImagesRemoved { .. } => {}
+            EventKind::Notice { text } => agent.note(Tone::Warning, text, String::new()),
+            EventKind::Result(result) => {
+                agent.draft = Reply::default();
+                let elapsed = at.saturating_sub(self.prompt_began.take().unwrap_or(at));
+                agent.rows.push(Row::End(Box::new(End { result, elapsed })));
+            }
+        }
+    }
+
+    /// The agent that an event belongs to; `None` if the `Task` call that started it is not in the log.
+    fn author(&mut self, delegate: Option<Attribution>) -> Option<AgentIndex> {
+        let Some(Attribution { agent_id, parent_tool_call_id, parent_agent_id, .. }) = delegate else {
+            return Some(ROOT);
+        };
+        let root = &mut self.agents[ROOT];
+        if root.last_active == 0 {
+            root.id.clone_from(&agent_id);
+        }
+        if root.id == agent_id {
+            return Some(ROOT);
+        }
+        let parent = parent_agent_id.map_or(Some(ROOT), |id| self.runs.get(&id).copied())?;
+        let Place::Task(index) = *self.open_calls.get(&(parent, parent_tool_call_id))? else { return None };
+        self.agents[index].id.clone_from(&agent_id);
+        self.runs.insert(agent_id, index);
+        Some(index)
+    }
+
+    fn spend(&mut self, who: AgentIndex, usage: Spend) {
+        self.agents[who].spent += usage;
+        self.spent += usage;
+    }
+
+    fn start(&mut self, who: AgentIndex, call: Call) -> Place {
+        let index = self.agents.len();
+        let parent = &mut self.agents[who];
+        parent.tool_calls += 1;
+        if call.tool != TASK || parent.depth == MAX_DEPTH {
+            parent.rows.push(Row::Call(Box::new(call)));
+            return Place::Row(who, parent.rows.len() - 1);
+        }
+        parent.children.push(index);
+        match parent.rows.last_mut() {
+            Some(Row::Card(members)) => members.push(index),
+            _ => parent.rows.push(Row::Card(vec![index])),
+        }
+        let TaskArguments { agent, task, description } = serde_json::from_str(&call.arguments).unwrap_or_default();
+        let delegate = Agent {
+            id: agent.unwrap_or_else(|| TASK.into()),
+            description: description.unwrap_or_default(),
+            brief: task.unwrap_or_default(),
+            depth: parent.depth + 1,
+            last_active: call.started,
+            task: call,
+            ..Agent::default()
+        };
+        self.agents.push(delegate);
+        Place::Task(index)
+    }
+
+    fn finish(&mut self, place: Place, outcome: ToolOutcome, at: u64) {
+        if let Place::Task(index) = place {
+            let agent = &mut self.agents[index];
+            agent.state = match (&outcome.details.delegate, outcome.code) {
+                (Some(result), _) => State::Settled(result.status),
+                (None, Code::UnknownEffect) => State::Unfinished,
+                (None, Code::Aborted) => State::Settled(DelegateStatus::Aborted),
+                (None, _) => State::Settled(DelegateStatus::Failed),
+            };
+            if agent.state != State::Unfinished {
+                agent.last_active = at;
+            }
+            // Without the delegate's own file, its result is all that is known of it.
+            if let Some(result) = outcome.details.delegate.as_ref().filter(|_| agent.model.is_empty()) {
+                (agent.id, agent.started) = (result.id.clone(), Some(agent.task.started));
+                (agent.turns, agent.tool_calls) = (result.turns as usize, result.tool_calls as usize);
+                self.spend(index, result.usage);
+            }
+            self.abandon_delegates_of(index);
+        }
+        self.change(place, |call| (call.outcome, call.ended) = (Some(outcome), at));
+    }
+
+    pub(super) fn abandon_delegates_of(&mut self, parent: AgentIndex) {
+        for index in self.tree(parent).into_iter().skip(1) {
+            if self.agents[index].state.is_active() {
+                self.agents[index].state = State::Unfinished;
+            }
+        }
+    }
+
+    /// Puts a plan above the call that submits it, so that it is final, and can be read, while that call waits.
+    fn propose(&mut self, who: AgentIndex, proposal: Row) {
+        let rows = &mut self.agents[who].rows;
+        let is_open = matches!(rows.last(), Some(Row::Call(call)) if call.outcome.is_none());
+        let position = rows.len() - usize::from(is_open);
+        rows.insert(position, proposal);
+        for place in self.open_calls.values_mut() {
+            if matches!(*place, Place::Row(agent, row) if (agent, row) == (who, position)) {
+                *place = Place::Row(who, position + 1);
+            }
+        }
+    }
+
+    fn change(&mut self, place: Place, change: impl FnOnce(&mut Call)) {
+        match place {
+            Place::Task(agent) => change(&mut self.agents[agent].task),
+            Place::Row(agent, row) => {
+                if let Row::Call(call) = &mut self.agents[agent].rows[row] {
+                    change(call);
+                }
+            }
+        }
+    }
+}
+
+impl Agent {
+    fn note(&mut self, tone: Tone, text: String, detail: String) {
+        self.rows.push(Row::Note(Note { tone, text, detail }));
+    }
+
+    fn reply(&mut self, parts: Vec<Part>, stop: Stop) {
+        self.turns += 1;
+        self.draft = Reply::default();
+        let mut reply = Reply { is_answer: stop != Stop::Error, ..Reply::default() };
+        for part in parts {
+            match part {
+                Part::Text { text, .. } => reply.text += &text,
+                Part::Reasoning { text, .. } => reply.reasoning += &text,
+                Part::ToolCall(_) => reply.is_answer = false,
+            }
+        }
+        for text in [&mut reply.text, &mut reply.reasoning] {
+            text.truncate(text.trim_end().len());
+        }
+        if !reply.text.is_empty() || !reply.reasoning.is_empty() {
+            self.rows.push(Row::Reply(reply));
+        }
+    }
+}
+
+fn prompt(at: u64, content: Vec<Content>, steers: bool) -> Prompt {
+    let (said, attachments) = content.split_at(content.len().min(1));
+    let mentioned = |piece: &Content| match piece {
+        Content::Text { text } => Some(text.strip_prefix("[@")?.strip_suffix(']')?.to_owned()),
+        Content::Image { .. } => None,
+    };
+    Prompt { at, text: Content::joined(said), steers, attached: attachments.iter().filter_map(mentioned).collect() }
+}
+
+impl End {
+    /// The outcome in words, unless the prompt simply completed.
+    pub fn trouble(&self) -> Option<(Tone, String)> {
+        let cause = self.result.error.as_deref().unwrap_or_default();
+        Some(match self.result.status {
+            RunStatus::Completed => return None,
+            RunStatus::Interrupted => (Tone::Warning, "Interrupted.".into()),
+            RunStatus::NeedsApproval => (Tone::Warning, format!("Needs approval: {cause}")),
+            RunStatus::OverBudget => (Tone::Bad, format!("Over budget: {cause}")),
+            RunStatus::Failed => (Tone::Bad, format!("Failed: {cause}")),
+        })
+    }
+
+    pub fn summary(&self) -> String {
+        let (files, usage) = (words::changed(&self.result.files_changed), words::spend(&self.result.usage));
+        format!("{files} · {usage} · {}", words::duration(self.elapsed))
+    }
+}

@@ -1,0 +1,160 @@
+//! One tool call, and how it is put in words.
+
+use std::borrow::Cow;
+
+use remit::protocol::text::one_line;
+use remit::protocol::{Code, Content, PermissionRequest, ToolOutcome, Verdict};
+use serde::Deserialize;
+
+use super::{Tone, diff, words};
+
+const MAX_SUBJECT_CHARS: usize = 200;
+
+#[derive(Default)]
+pub struct Call {
+    pub tool: String,
+    pub arguments: String,
+    /// The path, pattern or command, on one line.
+    pub subject: String,
+    /// Whether a plugin made it.
+    pub is_nested: bool,
+    pub started: u64,
+    pub ended: u64,
+    pub asked: Vec<Asked>,
+    pub outcome: Option<ToolOutcome>,
+}
+
+pub struct Asked {
+    pub request: PermissionRequest,
+    pub verdict: Option<Verdict>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct TaskArguments {
+    #[serde(alias = "subagent_type")]
+    pub agent: Option<String>,
+    #[serde(alias = "prompt")]
+    pub task: Option<String>,
+    pub description: Option<String>,
+}
+
+/// The arguments that say what a call is about.
+#[derive(Default, Deserialize)]
+struct Telling {
+    command: Option<String>,
+    pattern: Option<String>,
+    #[serde(alias = "file_path")]
+    path: Option<String>,
+    #[serde(alias = "skill", alias = "agent", alias = "summary")]
+    name: Option<String>,
+}
+
+/// What a call with these arguments is about, on one line.
+pub fn subject(arguments: &str) -> String {
+    let Telling { command, pattern, path, name } = serde_json::from_str(arguments).unwrap_or_default();
+    let subject = match (command.or(pattern), path.filter(|path| !path.is_empty())) {
+        (Some(what), Some(path)) => Some(format!("{what} in {path}")),
+        (what, path) => what.or(path).or(name),
+    };
+    one_line(subject.as_deref().unwrap_or(arguments), MAX_SUBJECT_CHARS)
+}
+
+impl Call {
+    pub(super) fn new(tool: String, arguments: String, is_nested: bool, started: u64) -> Self {
+        Self { subject: subject(&arguments), tool, arguments, is_nested, started, ..Self::default() }
+    }
+
+    pub(super) fn resolve(&mut self, request: u64, verdict: Verdict) {
+        if let Some(asked) = self.asked.iter_mut().rfind(|asked| asked.request.id == request) {
+            asked.verdict = Some(verdict);
+        }
+    }
+
+    pub fn title(&self) -> String {
+        format!("{} {}", self.tool, self.subject)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.asked.iter().any(|asked| asked.verdict.is_none())
+    }
+
+    pub fn is_denied(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| !outcome.decision.allowed && outcome.code != Code::Aborted)
+    }
+
+    pub fn diff(&self) -> Option<&str> {
+        self.outcome.as_ref()?.details.diff.as_deref().filter(|diff| !diff.is_empty())
+    }
+
+    /// The whole command, if this call runs one.
+    pub fn command(&self) -> Option<String> {
+        serde_json::from_str::<Telling>(&self.arguments).ok()?.command
+    }
+
+    /// What the model was told, unless the diff says it better.
+    pub fn output(&self) -> Cow<'_, str> {
+        match self.outcome.as_ref().map(|outcome| &outcome.content[..]) {
+            _ if self.diff().is_some() && matches!(&*self.tool, "Edit" | "Write") => "".into(),
+            Some([Content::Text { text }]) => text.trim_end().into(),
+            content => Content::joined(content.unwrap_or_default()).into(),
+        }
+    }
+
+    /// Whether it only looked, so that its output is of little interest.
+    pub fn only_looked(&self) -> bool {
+        self.tone() == Tone::Good && matches!(&*self.tool, "Read" | "Glob" | "Grep" | "Skill")
+    }
+
+    pub fn tone(&self) -> Tone {
+        match self.outcome.as_ref().map(|outcome| (outcome.code, outcome.details.exit_code)) {
+            None => Tone::Busy,
+            Some((Code::Ok, None | Some(0))) => Tone::Good,
+            Some((Code::Aborted | Code::UnknownEffect, _)) => Tone::Warning,
+            Some(_) => Tone::Bad,
+        }
+    }
+
+    /// How it went, in a few words.
+    pub fn gist(&self) -> String {
+        let Some(outcome) = &self.outcome else { return "no result".into() };
+        let mut facts = vec![];
+        match outcome.details.exit_code.filter(|code| *code != 0) {
+            Some(code) => facts.push(format!("exit {code}")),
+            None if !outcome.is_ok() => facts.push(words::code(outcome.code)),
+            None if self.only_looked() => {
+                let output = self.output();
+                // What stands in brackets is the tool's remark, not something that it found.
+                let found = output.lines().filter(|line| !(line.starts_with('[') && line.ends_with(']'))).count();
+                let is_nothing = found == 1 && output.starts_with("No ");
+                facts.push(if is_nothing { "nothing found".into() } else { words::counted(found, "line") });
+            }
+            None => {}
+        }
+        facts.extend(self.diff().map(diff::size));
+        facts.extend(self.asked.last().filter(|_| outcome.decision.allowed).map(|asked| asked.word().into()));
+        facts.join(" · ")
+    }
+}
+
+impl Asked {
+    pub fn word(&self) -> &'static str {
+        match self.verdict {
+            None => "not answered",
+            Some(Verdict::Once) if self.request.needs.is_empty() => "approved",
+            Some(Verdict::Once) => "allowed once",
+            Some(Verdict::Session) => "allowed for the session",
+            Some(Verdict::Denied) => "denied by the user",
+            Some(Verdict::Unattended) => "denied: nobody to ask",
+            Some(Verdict::Expired) => "denied: not answered in time",
+            Some(Verdict::Aborted) => "withdrawn",
+        }
+    }
+
+    pub fn tone(&self) -> Tone {
+        match self.verdict {
+            Some(Verdict::Once | Verdict::Session) => Tone::Good,
+            Some(Verdict::Aborted) | None => Tone::Warning,
+            Some(Verdict::Denied | Verdict::Unattended | Verdict::Expired) => Tone::Bad,
+        }
+    }
+}
