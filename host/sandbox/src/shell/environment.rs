@@ -32,7 +32,7 @@ const NON_INTERACTIVE: &[(&str, &str)] = &[
 pub(super) fn base(config: &ShellConfig) -> Variables {
     let toolchains = config.toolchains();
     let fixed = NON_INTERACTIVE.iter().copied().chain(config.passed_on()).chain([("PATH", config.path())]);
-    let places = toolchains.variables.iter().chain(&toolchains.caches).map(|(name, path)| (name.into(), path.into()));
+    let places = toolchains.variables.iter().map(|(name, path)| (name.into(), path.into()));
     fixed.map(|(name, value)| (name.into(), value.into())).chain(places).collect()
 }
 

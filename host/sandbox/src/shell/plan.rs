@@ -77,7 +77,10 @@ impl Plan<'_> {
         let fences = self.fenced.iter().filter_map(|path| {
             let within = enclosing(&self.openings, path.parent()?).filter(|within| !within.is_real)?;
             let first = path.ancestors().skip(1).find(|above| above.parent() == Some(&within.at))?;
-            (!first.file_name()?.as_encoded_bytes().starts_with(b".")).then_some(first)
+            // Tools must be able to write to `~/.cache` and its like.
+            let is_for_tools =
+                within.at != Path::new("/tmp") && first.file_name()?.as_encoded_bytes().starts_with(b".");
+            (!is_for_tools).then_some(first)
         });
         layout.extend(fences.collect::<BTreeSet<_>>().into_iter().map(|at| (at, Mount::Blank)));
         for (at, to) in self.links {

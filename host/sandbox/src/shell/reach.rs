@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::{DirBuilder, DirBuilderExt};
 use remit_protocol::{Permission, ToolError};
 
 use super::{Sandbox, Tier};
@@ -173,7 +174,7 @@ impl Workspace {
         for target in protected.filter(|path| path.starts_with(top)).map(|path| self.target(path.clone())) {
             if target.stamp()?.is_none() {
                 let (parent, name) = target.create_parent()?;
-                parent.create_dir(name)?;
+                parent.create_dir_with(name, DirBuilder::new().mode(0o700))?;
             }
         }
         Ok(())

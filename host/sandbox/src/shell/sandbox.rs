@@ -253,7 +253,8 @@ impl Sandbox {
         let is_read_only = |path: &Path| enclosing(&self.toolchains, path).is_none_or(|opening| !opening.writable);
         let caches =
             self.config.toolchains().caches.iter().filter(|(_, path)| self.tier != Tier::None && is_read_only(path));
-        let places = caches.map(|(name, _)| (name, Path::new("home").join(name.to_lowercase())));
+        let places =
+            caches.filter_map(|(name, _)| *name).map(|name| (name, Path::new("home").join(name.to_lowercase())));
         let used = places.filter(|(_, place)| !reach.hosts.is_empty() || self.dir.exists(place));
         used.map(|(name, place)| (name.into(), self.path().join(place).into())).collect()
     }

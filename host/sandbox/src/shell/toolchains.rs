@@ -35,7 +35,6 @@ const INSTALLED: &[(&str, &str, &str)] = &[
     ("NVM_DIR", ".nvm", ""),
     ("VOLTA_HOME", ".volta", ""),
     ("FNM_DIR", ".local/share/fnm", ""),
-    ("PYENV_ROOT", ".pyenv", ""),
     ("PYTHONUSERBASE", ".local", "lib"),
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", ""),
     ("UV_TOOL_DIR", ".local/share/uv/tools", ""),
@@ -52,16 +51,20 @@ const INSTALLED: &[(&str, &str, &str)] = &[
     ("NODE_EXTRA_CA_CERTS", "", ""),
 ];
 
-/// Folders of downloaded packages, which their tools also write to.
-const CACHES: &[(&str, &str)] =
-    &[("CARGO_HOME", ".cargo"), ("GOMODCACHE", "go/pkg/mod"), ("MAVEN_REPOSITORY", ".m2/repository")];
+/// Folders of downloaded packages, which their tools also write to. `true` if the tool can start from an empty one.
+const CACHES: &[(&str, &str, bool)] = &[
+    ("CARGO_HOME", ".cargo", true),
+    ("GOMODCACHE", "go/pkg/mod", true),
+    ("PYENV_ROOT", ".pyenv", false),
+    ("M2_REPO", ".m2/repository", false),
+];
 
 /// Files in a toolchain's folder that hold credentials, and those that do if they mention one.
 const CREDENTIALS: &[&str] = &["credentials", "credentials.toml", ".npmrc", "etc/npmrc", ".netrc", ".pypirc", ".env"];
 const SETTINGS: &[&str] = &["config", "config.toml", "pip.conf", ".condarc", "npmrc", "gitconfig"];
 
 pub(super) fn variables() -> impl Iterator<Item = &'static str> {
-    INSTALLED.iter().map(|(name, ..)| *name).chain(CACHES.iter().map(|(name, _)| *name))
+    INSTALLED.iter().map(|(name, ..)| *name).chain(CACHES.iter().map(|(name, ..)| *name))
 }
 
 /// What every command may read. All paths are canonical, unless they are said to be links.
@@ -71,8 +74,8 @@ pub struct Toolchains {
     pub readable: Vec<PathBuf>,
     /// What must stay unreadable inside those.
     pub hidden: Vec<PathBuf>,
-    /// Package caches, each with the variable that locates it.
-    pub caches: Vec<(&'static str, PathBuf)>,
+    /// Package caches, each with the variable that can point its tool to an empty one, if there is one.
+    pub caches: Vec<(Option<&'static str>, PathBuf)>,
     /// Where the folders of programs lie, which may hold secret files as any folder of the user's may.
     pub(super) program_folders: Vec<PathBuf>,
     /// Other paths by which these are known, with where each leads.
@@ -101,10 +104,11 @@ impl Toolchains {
                 found.variables.push((name, path));
             }
         }
-        for (name, usual) in CACHES {
+        for (name, usual, can_be_empty) in CACHES {
             if let Some(path) = place(name, usual).and_then(|path| found.add(&path)) {
                 own.push(path.clone());
-                found.caches.push((name, path));
+                found.variables.push((name, path.clone()));
+                found.caches.push((can_be_empty.then_some(name), path));
             }
         }
         for path in &config.settings().toolchains {

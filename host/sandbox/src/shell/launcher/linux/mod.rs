@@ -111,10 +111,11 @@ impl Keeper {
     pub fn launch(&self, launch: &Launch, streams: Streams) -> io::Result<i32> {
         let handles = [&streams.output, &streams.errors].into_iter().chain(&streams.input);
         wire::request(&self.0, std::slice::from_ref(launch), &handles.map(AsFd::as_fd).collect::<Vec<_>>())?;
-        match wire::next_report(&self.0)?.0 {
-            Report::Started { pid } => Ok(pid),
-            Report::Failed { errno, .. } => Err(io::Error::from_raw_os_error(errno)),
-            _ => Err(Errno::PROTO.into()),
+        match wire::next_report(&self.0) {
+            Ok((Report::Started { pid }, _)) => Ok(pid),
+            Ok((Report::Failed { errno, .. }, _)) => Err(io::Error::from_raw_os_error(errno)),
+            // The program may be running, and have killed or suspended the keeper. `exit` will say so.
+            _ => self.0.shutdown(Shutdown::Both).map(|()| i32::MAX),
         }
     }
 
