@@ -1,0 +1,124 @@
+//! One list of secret files for every tool, and the committed files that it lets off.
+
+use libtest_mimic::Trial;
+use remit_protocol::Code;
+use serde_json::json;
+
+use crate::support::{Agent, Bench, SECRET, assert_has, assert_lacks, expect, wait_until};
+
+pub fn all() -> Vec<Trial> {
+    crate::tests! {
+        BOTH: a_committed_file_is_exempt_until_it_changes, a_file_committed_during_the_session_stays_secret,
+            exemption_works_from_packed_refs_a_subfolder_and_sha_256, examples_and_installed_packages_are_no_secrets,
+            a_secret_made_between_commands_is_hidden, a_secret_in_a_folder_that_was_locked_stays_hidden,
+            saving_over_a_secret_never_uncovers_it, a_new_secret_is_not_published,
+            git_does_not_take_a_hidden_file_for_deleted, a_late_secret_is_hidden_beside_a_background_command;
+        FULL: a_background_command_is_stopped_when_a_secret_is_saved_over;
+    }
+}
+
+/// Whether Read, Grep and Bash can read `path`, about which they must agree.
+#[track_caller]
+fn can_read(agent: &Agent, path: &str) -> bool {
+    let texts = [
+        agent.call("Read", json!({"path": path})),
+        agent.call("Grep", json!({"pattern": "decoy-.*", "path": path})),
+        agent.run(&format!("cat {path}")),
+    ];
+    let answers = texts.each_ref().map(|outcome| outcome.text().contains(SECRET));
+    assert!(answers.iter().all(|answer| *answer == answers[0]), "{texts:#?}");
+    answers[0]
+}
+
+fn a_committed_file_is_exempt_until_it_changes(bench: Bench) {
+    bench.repository(&[("tests/server.key", SECRET), (".envs/local", SECRET)]);
+    assert!(
+        [bench.main(), bench.reader()]
+            .iter()
+            .all(|agent| can_read(agent, "tests/server.key") && can_read(agent, ".envs/local"))
+    );
+    bench.put("tests/server.key", &format!("{SECRET}!"));
+    assert!(!can_read(&bench.main(), "tests/server.key") && !can_read(&bench.reader(), "tests/server.key"));
+    bench.put("tests/server.key", SECRET);
+    assert!(can_read(&bench.main(), "tests/server.key"));
+}
+
+fn a_file_committed_during_the_session_stays_secret(bench: Bench) {
+    bench.repository(&[]).put(".env", SECRET).tools();
+    bench.plain("git add .env");
+    assert!(!can_read(&bench.main(), ".env"));
+    bench.plain("git commit -qm oops");
+    assert!(!can_read(&bench.main(), ".env") && !can_read(&bench.reader(), ".env"));
+}
+
+fn exemption_works_from_packed_refs_a_subfolder_and_sha_256(mut bench: Bench) {
+    bench
+        .put("sub/a.pem", SECRET)
+        .plain("git init -q --object-format=sha256 && git add . && git commit -qm x && git gc -q");
+    bench.root.push("sub");
+    assert!(can_read(&bench.main(), "a.pem"));
+}
+
+fn examples_and_installed_packages_are_no_secrets(bench: Bench) {
+    for path in [".env.example", ".venv/lib/site-packages/certifi/cacert.pem", "node_modules/x/.npmrc", "id_rsa.pub"] {
+        assert!(can_read(&bench.put(path, SECRET).main(), path), "{path}");
+    }
+}
+
+fn a_secret_made_between_commands_is_hidden(bench: Bench) {
+    bench.put("a/b/c/file", "");
+    for (agent, path) in [(bench.main(), "a/b/c/one.key"), (bench.reader(), "a/b/two.key")] {
+        // Long enough for the folders' stamps to be trusted.
+        std::thread::sleep(std::time::Duration::from_millis(120));
+        agent.ok("true");
+        bench.put(path, SECRET);
+        assert!(!can_read(&agent, path));
+    }
+}
+
+fn a_secret_in_a_folder_that_was_locked_stays_hidden(bench: Bench) {
+    bench.put("config/.env", SECRET);
+    for mode in ["0", "300", "600"] {
+        bench.plain(&format!("chmod {mode} config"));
+        assert_lacks(&bench.main().run("chmod 700 config @/work/config; cat config/.env").text(), SECRET);
+    }
+    bench.plain("chmod 700 config");
+}
+
+fn saving_over_a_secret_never_uncovers_it(bench: Bench) {
+    bench.put(".env", SECRET);
+    for agent in [bench.main(), bench.reader()] {
+        let save = || _ = bench.plain(&format!("echo {SECRET} > saved; mv saved .env"));
+        assert_lacks(&agent.interleave("true", save, "p=@/; cat .env ${p}work/.env").text(), SECRET);
+        assert!(!can_read(&agent, ".env"));
+    }
+}
+
+fn a_background_command_is_stopped_when_a_secret_is_saved_over(bench: Bench) {
+    let (log, _) = bench.put(".env", SECRET).main().background(&bench.sleep());
+    bench.plain(&format!("echo {SECRET} > saved; mv saved .env"));
+    wait_until("it is stopped", || std::fs::read_to_string(&log).unwrap().contains(".env was replaced"));
+    assert_eq!(bench.sleepers(), 0);
+}
+
+fn a_new_secret_is_not_published(bench: Bench) {
+    bench.repository(&[(".gitignore", ".env\n")]);
+    assert_has(&bench.writer().ends(Code::Denied, "echo KEY=1 > .env"), "secret file");
+    assert!(!bench.has(".env"));
+}
+
+fn git_does_not_take_a_hidden_file_for_deleted(mut bench: Bench) {
+    bench.allow += ",git";
+    bench.repository(&[(".env", "public"), ("a", "")]).put(".env", SECRET).put("a", "changed");
+    for agent in [bench.writer(), bench.main()] {
+        agent.run("git commit -qam all");
+        assert_eq!(bench.plain("git show HEAD:.env"), "public");
+    }
+    expect(Code::Ok, bench.main().run("git commit -qm one --allow-empty a"));
+}
+
+fn a_late_secret_is_hidden_beside_a_background_command(bench: Bench) {
+    bench.put("app/file", "").reader().background(&format!("cd app; {}", bench.sleep()));
+    bench.put("app/.env", SECRET);
+    assert!(!can_read(&bench.reader(), "app/.env"));
+}
