@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use remit::scripted::{Reply, Script};
 use serde_json::{Value, json};
 
-use crate::support::{Ran, World, assert_has};
+use crate::support::{Ran, World, assert_has, wait_until};
 
 /// A server whose tool `run` evaluates its argument, and answers with what that printed.
 const SERVER: &str = r#"
@@ -156,4 +156,35 @@ fn settings_pasted_from_another_host_work() {
         format!("\u{feff}{:#}", json!({"mcpServers": {"s": server(json!({"type": "stdio"}))}})).replace('\n', "\r\n"),
     );
     assert_eq!(column(&calls(&world, &[], &[("s", "echo hi")]), "output"), ["hi"]);
+}
+
+#[test]
+#[ignore = "needs curl, and the full tier"]
+fn a_server_reaches_only_the_hosts_that_it_is_allowed() {
+    let site = Script::new().serve().unwrap();
+    let world = world_with(json!({"plain": server(json!({})), "online": server(json!({"allow": ["net=127.0.0.1"]}))}));
+    let fetch = |who| format!("no_proxy= NO_PROXY= curl -s -d {who} {}", site.base_url());
+    calls(&world, &["--allow", "net=127.0.0.1"], &[("plain", &fetch(1)), ("online", &fetch(2))]);
+    assert_eq!(Vec::from_iter(site.requests().into_iter().map(|request| request.body)), [2]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_session_that_is_only_dropped_still_ends_its_servers() {
+    let world = World::new();
+    let mark = format!("mark-{:x}", fastrand::u64(..));
+    let mut settings = server(json!({}));
+    settings["args"] = json!(["-c", format!("{SERVER}; sleep 600; true"), mark]);
+    let source =
+        remit::mcp::Client::new(super::RUNTIME.clone()).server("s", &serde_json::from_value(settings).unwrap());
+    let builder = remit::Session::builder(&world.workspace).tool_source(source.unwrap());
+    let tools = builder.allow(["tool=any".parse().unwrap()]).build().unwrap().tool_handle().await.unwrap();
+    assert_eq!(tools.call("mcp__s__run", json!({"script": "echo hi"})).await.text(), "hi");
+    let is_running = || {
+        let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
+        processes
+            .any(|entry| std::fs::read_to_string(entry.path().join("cmdline")).is_ok_and(|line| line.contains(&mark)))
+    };
+    assert!(is_running());
+    drop(tools);
+    wait_until("the server is gone", || !is_running());
 }

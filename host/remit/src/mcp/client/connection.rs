@@ -47,7 +47,9 @@ impl Connection {
             Ok(service) => Ok(Self { service, program }),
             Err(error) => {
                 let cause = last_words(program.as_ref()).await.unwrap_or_else(|| server.cause(&error));
-                Err(format!("did not start ({cause})"))
+                let place =
+                    if program.is_some() { " in its sandbox, where `allow` says what it can reach" } else { "" };
+                Err(format!("did not start{place} ({cause})"))
             }
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Kind, Stamp, open_in};
-use rustix::fs::{FileType, Mode};
+use rustix::fs::FileType;
 
 use super::Scene;
 use super::layer::{Layer, Source, at, essence_of};
@@ -75,7 +75,7 @@ fn mask(workspace: &Workspace, masks: &Workspace, path: &Path) -> io::Result<()>
 
 #[cfg(target_os = "linux")]
 fn make_node(folder: &cap_std::fs::Dir, name: &std::ffi::OsStr, kind: FileType) -> io::Result<()> {
-    Ok(rustix::fs::mknodat(folder, name, kind, Mode::empty(), 0)?)
+    Ok(rustix::fs::mknodat(folder, name, kind, rustix::fs::Mode::empty(), 0)?)
 }
 
 #[cfg(not(target_os = "linux"))]
