@@ -33,10 +33,10 @@ fn a_session_with_fan_out_two_approvals_and_an_interrupt_looks_the_same_when_res
     live.send("fan out");
     let screen = live.until("two requests", |screen| screen.contains("1 more waiting") && screen.contains(LISTENING));
     assert_has(&screen, "▾ 2 agents · 0/2 settled");
-    let (first, second) = if screen.contains("worker-1 (change a) asks") { ("a", "b") } else { ("b", "a") };
-    assert_has(between(&screen, &format!("(change {first}) asks to use Edit"), LISTENING), &format!("+new {first}"));
+    let (first, second) = if screen.contains("worker-1 asks") { ("a", "b") } else { ("b", "a") };
+    assert_has(between(&screen, &format!("asks to use Edit · change {first}"), LISTENING), &format!("+new {first}"));
     live.press("1");
-    let asks = format!("(change {second}) asks to use Edit");
+    let asks = format!("asks to use Edit · change {second}");
     assert_lacks(&live.until(&asks, |screen| screen.contains(&asks) && screen.contains(LISTENING)), "more waiting");
     live.press("3").send("leave it");
     let screen = live.settles_on("Both are done.");
@@ -141,4 +141,19 @@ fn more_delegates_than_the_screen_has_lines_leave_nothing_behind() {
     assert_once(&history, "30 agents");
     assert_eq!(history.matches("aborted").count(), 31, "{history}");
     assert_lacks(&history, "queued");
+}
+
+#[test]
+fn a_session_that_was_killed_in_a_fan_out_resumes_and_reloads_alike() {
+    let world = World::new();
+    let _server = world.model(hanging(Script::new(), 2).on("go on", [Reply::text("Resumed fine.")]));
+    let killed = Terminal::open(&world, &[]);
+    killed.send("hang").until("two at work", |screen| screen.matches("thinking").count() == 2);
+    drop(killed);
+    let resumed = Terminal::open(&world, &["--continue"]);
+    let screen = resumed.ask("go on", "Resumed fine.");
+    assert_has(between(&screen, "▸ 2 agents · 0/2 settled", "\n"), "unfinished");
+    let shown = world.remit(&["show"]).stdout;
+    assert_eq!(between(&screen, "› go on", IDLE), between(&shown, "› go on", IDLE));
+    assert_lacks(&world.remit(&["show", "--html"]).stdout, "Steering");
 }

@@ -109,3 +109,12 @@ fn in_chromium_the_last_of_five_thousand_rows_is_one_click_away() {
     let seen = Chromium::start(&world).inspect(&world, &page(&world), 1200, "light", expression);
     assert_eq!(seen, json!({"rows": 5_000, "laidOut": 0, "followed": "The last row."}));
 }
+
+#[test]
+fn a_file_that_a_command_changed_directly_is_named_as_having_no_diff() {
+    let world = World::new();
+    let command = Reply::call("Bash", json!({"command": "echo x > made.txt"}));
+    let _server = world.model(Script::new().on("make", [command, Reply::text("Made.")]));
+    world.remit(&["run", "--allow", "edit,bash,workspace", "make"]).exits(0);
+    assert_has(&page(&world), "the log has no diff: made.txt.");
+}

@@ -38,7 +38,7 @@ fn a_terminal_gets_the_card_and_the_answer_once() {
     let terminal = Terminal::start(&world.command(&["run", "--allow", "edit", "fan out"]), 100, 40);
     terminal.exits(0);
     let screen = terminal.history();
-    for text in ["2 agents · 2/2 settled", "Report on a.", "Both are", "─ changed a.txt, b.txt · "] {
+    for text in ["2 agents · 2/2 settled", "Report on a.", "Both are done.", "─ changed a.txt, b.txt · "] {
         assert_once(&screen, text);
     }
     assert_lacks(&screen, "Working");

@@ -25,12 +25,12 @@ fn a_model_is_tried_and_saved_only_once_it_answers() {
     assert_has(&terminal.sees("Provider:"), "anthropic");
     describe_server(&terminal, &refusing.base_url(), "sk-wrong-secret");
     terminal.sees("bad key");
-    assert!(!world.remit_home.join("local.key").exists());
+    assert!(!world.remit_home.join("local-1.key").exists());
     describe_server(&terminal, &server.base_url(), "sk-right-secret");
     assert_has(&terminal.settles_on("Hi."), "local/qwen · agent");
     terminal.press(CTRL_D).exits(0);
 
-    let (config, key) = (world.read(world.remit_home.join("config.yaml")), world.remit_home.join("local.key"));
+    let (config, key) = (world.read(world.remit_home.join("config.yaml")), world.remit_home.join("local-1.key"));
     assert!(config.starts_with("# My own remark.\nlanes: 2\n"), "{config}");
     assert_lacks(&(config + &terminal.output()), "-secret");
     assert_eq!(

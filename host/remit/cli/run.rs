@@ -4,14 +4,13 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 use remit::catalog::{decode, read_text};
-use remit::protocol::text::visible;
 use remit::protocol::{Event, RunResult, RunStatus};
 use remit::{Host, OutputSchema, Prompt, Session, SessionBuilder};
 use tokio_util::sync::CancellationToken;
 
 use crate::exit::{Outcome, interruption_token, usage};
 use crate::options::{Options, no_model_advice};
-use crate::progress::Progress;
+use crate::progress::{self, Progress};
 
 const MAX_PROMPT_BYTES: u64 = 16 << 20;
 
@@ -78,9 +77,8 @@ impl Headless {
 }
 
 fn print_answer(text: &str) -> io::Result<()> {
-    // Also in a pipe, since CI logs and pagers obey escapes too.
-    let text = visible(text.trim_end_matches('\n'));
-    if text.is_empty() { Ok(()) } else { io::stdout().write_all(format!("{text}\n").as_bytes()) }
+    let text = text.trim_end_matches('\n');
+    if text.is_empty() { Ok(()) } else { io::stdout().write_all(progress::answer(text).as_bytes()) }
 }
 
 /// Prints one line of JSON in one write.

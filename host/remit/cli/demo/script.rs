@@ -41,7 +41,7 @@ pub fn script() -> Script {
         .on(
             FIND_RULE,
             [
-                Reply::call("Grep", json!({"pattern": "10", "path": "total.sh"})).into(),
+                Reply::call("Grep", json!({"pattern": "10 items|-gt", "path": "total.sh"})).into(),
                 quoting("The comment says 10 or more; the code says more than 10."),
             ],
         )

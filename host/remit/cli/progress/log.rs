@@ -3,7 +3,7 @@
 use remit::protocol::text::one_line;
 use remit::protocol::{Event, EventKind, Part, ToolOutcome};
 
-use crate::view::{End, State, subject, words};
+use crate::view::{End, State, TASK, subject, words};
 
 const MAX_LINE_CHARS: usize = 400;
 
@@ -12,9 +12,12 @@ pub fn line(event: &Event) -> Option<String> {
         EventKind::Assistant { parts, .. } if Part::calls(parts).next().is_some() => {
             Some(Part::joined(parts)).filter(|text| !text.trim().is_empty())?
         }
-        EventKind::ToolStart { tool, arguments, .. } => format!("{tool} {}", subject(arguments)),
+        // A delegate announces itself.
+        EventKind::ToolStart { tool, arguments, .. } if tool != TASK => format!("{tool} {}", subject(arguments)),
         EventKind::ToolEnd { tool, outcome, .. } => outcome_of(tool, outcome)?,
-        EventKind::DelegateQueued { description: Some(description), .. } => format!("queued: {description}"),
+        EventKind::DelegateQueued { description, model, .. } => {
+            format!("queued: {}", description.as_ref().unwrap_or(model))
+        }
         EventKind::DelegateStarted => "started".into(),
         EventKind::Retry { delay_ms, reason } => words::retry(*delay_ms, reason),
         EventKind::Compacted { .. } => "compacted the conversation".into(),

@@ -9,11 +9,12 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use remit::protocol::text::visible;
 use remit::protocol::{Event, EventKind, RunResult};
 
 use crate::view::text::style::{ACCENT, FAINT, Paint, STRONG};
 use crate::view::text::{Feed, Level, PROGRESS_INTERVAL, Page, Region, Size};
-use crate::view::{End, Row, View, words};
+use crate::view::{End, Reply, Row, View, words};
 
 #[derive(Clone)]
 pub struct Progress {
@@ -83,6 +84,18 @@ pub fn introduce(title: &str, about: &str, prompt: &str) {
     print(&Paint::of(&io::stderr()).text(&page.lines));
 }
 
+/// An answer as it goes to stdout: laid out for a terminal, and otherwise, or if it is JSON, as it was written.
+pub fn answer(text: &str) -> String {
+    let paint = Paint::of(&io::stdout());
+    if paint == Paint::None || serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok() {
+        // Escaped in a pipe too, since CI logs and pagers obey escapes.
+        return format!("{}\n", visible(text));
+    }
+    let mut page = Page::scrolling(Size::of(io::stdout()).columns);
+    page.markdown(text);
+    paint.text(&page.lines)
+}
+
 fn print(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
@@ -102,7 +115,10 @@ fn draw_until_closed(events: &Receiver<Event>, paint: Paint, level: Level) {
         let mut printed = Page::scrolling(size.columns);
         feed.print_rows(&view, &mut printed, wanted);
         if is_over {
-            if matches!(view.root().rows[..], [.., Row::Reply(_), Row::End(_)]) && view.root().rows.len() > 3 {
+            // A line between the steps and the answer.
+            if let [before @ .., Row::Reply(Reply { is_answer: true, .. }), Row::End(_)] = &view.root().rows[..]
+                && before.iter().any(wanted)
+            {
                 printed.blank();
             }
             return print(&region.frame(size, &printed.lines, vec![], (0, 0)));

@@ -1,6 +1,7 @@
 //! The review page: one file with no script, no link out and nothing to fetch.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use askama::Template;
@@ -52,6 +53,13 @@ impl Review<'_> {
         let first =
             self.view.root().rows.iter().find_map(|row| if let Row::Prompt(it) = row { Some(it) } else { None });
         first.map_or_else(|| self.view.title(), |prompt| one_line(&prompt.text, 120))
+    }
+
+    /// The files that only commands changed, for which the log has no diff.
+    fn undiffed(&self) -> Vec<&String> {
+        let outcomes = self.changes.iter().flat_map(|at| &at.call.outcome);
+        let diffed: HashSet<_> = outcomes.flat_map(|outcome| &outcome.details.touched).collect();
+        self.files.iter().copied().filter(|file| !diffed.contains(file)).collect()
     }
 
     fn denials(&self) -> usize {

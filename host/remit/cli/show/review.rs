@@ -123,12 +123,12 @@ pub fn outline(view: &View) -> Vec<Heading> {
             Row::End(end) => ("does", end.trouble()?.1),
             Row::Reply(_) | Row::Note(_) => return None,
         };
-        Some(Heading { row: index, class, text: one_line(&text, MAX_LABEL_CHARS) })
+        Some(Heading { row: index, class, text: one_line(&text, MAX_LABEL_CHARS).replace("**", "") })
     };
     view.agents[ROOT].rows.iter().enumerate().filter_map(heading).collect()
 }
 
-/// Every file that changed. Those that a command changed directly have no diff.
+/// Every file that changed.
 pub fn files<'a>(view: &'a View, calls: &[Located<'a>]) -> Vec<&'a String> {
     let of_calls = calls.iter().flat_map(|at| &at.call.outcome).flat_map(|outcome| &outcome.details.touched);
     let ends = view.root().rows.iter().filter_map(|row| if let Row::End(end) = row { Some(end) } else { None });

@@ -33,6 +33,8 @@ pub struct Approval {
     question: Question,
     reply: Option<oneshot::Sender<Answer>>,
     asker: String,
+    /// What the asker was told to do.
+    job: String,
     /// `None` while the card is not on screen.
     listens_from: Option<Instant>,
     /// Whether the user turned to it from a message that they are writing.
@@ -48,12 +50,22 @@ pub struct Approval {
 
 impl Approval {
     pub fn new(question: Question, reply: oneshot::Sender<Answer>, view: &View) -> Self {
-        let asker = view.asker(question.request.id).map_or(question.request.agent.clone(), |agent| {
-            let label = Some(one_line(&agent.description, 40)).filter(|label| !label.is_empty());
-            label.map_or(agent.id.clone(), |label| format!("{} ({label})", agent.id))
-        });
+        let asker = view.asker(question.request.id).map(|agent| (agent.id.clone(), one_line(&agent.description, 60)));
+        let (asker, job) = asker.unwrap_or_else(|| (question.request.agent.clone(), String::new()));
         let (listens_from, is_focused, selected, detail, scroll, window, reason) = Default::default();
-        Self { question, reply: Some(reply), asker, listens_from, is_focused, selected, detail, scroll, window, reason }
+        Self {
+            question,
+            reply: Some(reply),
+            asker,
+            job,
+            listens_from,
+            is_focused,
+            selected,
+            detail,
+            scroll,
+            window,
+            reason,
+        }
     }
 
     /// Whether it was answered, or its asker no longer waits.
@@ -134,8 +146,9 @@ impl Approval {
             None => format!("{} asks to use {}", self.asker, request.tool),
         };
         let behind = Some(self.question.behind()).filter(|behind| *behind > 0);
+        let job = (!self.job.is_empty()).then(|| span(format!(" · {}", self.job), FAINT));
         page.clip_before(
-            [span(title, STRONG)],
+            [span(title, STRONG)].into_iter().chain(job),
             behind.map(|behind| span(format!(" · {behind} more waiting"), WARNING)),
         );
         self.draw_detail(page, height.saturating_sub(RESERVED_LINES).max(3));

@@ -99,7 +99,9 @@ impl App {
             return (command.run)(self, arguments);
         }
         let template = templates::load(&self.host).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name));
-        let template = template.ok_or_else(|| anyhow!("there is no command /{name}; /help lists them"))?;
+        let template = template.ok_or_else(|| {
+            anyhow!("there is no command /{name}; /help lists them, and a space before it makes it a message")
+        })?;
         let text = templates::expand(&template.body, arguments);
         if text.trim().is_empty() {
             bail!("the template /{name} is empty");
@@ -236,6 +238,9 @@ impl App {
 fn glossary(page: &mut Page, title: &str, entries: impl IntoIterator<Item = (String, String)>) {
     let entries: Vec<_> = entries.into_iter().map(|(term, meaning)| (one_line(&term, 24), meaning)).collect();
     let Some(width) = entries.iter().map(|(term, _)| term.chars().count()).max() else { return };
+    if page.lines.last().is_some_and(|line| line.width() > 0) {
+        page.blank();
+    }
     page.say(title, STRONG);
     for (term, meaning) in entries {
         page.hanging(span(format!("  {term:width$}  "), ACCENT), |page| page.say(&meaning, FAINT));

@@ -122,6 +122,6 @@ impl App {
         ];
         let facts: Vec<_> = facts.into_iter().flat_map(|fact| [span(" · ", FAINT), fact]).collect();
         let is_roomy = width(&facts) + model.id().len() <= page.room();
-        page.clip_before([span(if is_roomy { model.id() } else { model.name }, FAINT)], facts);
+        page.prose([span(if is_roomy { model.id() } else { model.name }, FAINT)].into_iter().chain(facts));
     }
 }

@@ -193,14 +193,16 @@ fn try_out(console: &mut Console, host: &Host, options: &Options, candidate: &Ca
 
 /// Adds to the config. What the user wrote there is never rewritten.
 fn save(host: &Host, candidate: &Candidate) -> Result<(), Stop> {
-    let (file, key_file) = (host.paths.config_file(), format!("{}.key", candidate.provider));
+    let file = host.paths.config_file();
+    let mut names = (1..).map(|number| format!("{}-{number}.key", candidate.provider));
+    let key_file = names.find(|name| !host.paths.config.join(name).exists()).unwrap_or_default();
     let entry = candidate.entry(("api-key-file", &key_file));
     let addition = serde_yaml::to_string(&json!({"model": candidate.id(), "providers": {&candidate.provider: entry}}))?;
     DirBuilder::new().recursive(true).mode(0o700).create(&host.paths.config)?;
     let private = |path: &Path, how: &mut OpenOptions| how.create(true).mode(0o600).open(path);
     if let Some(key) = &candidate.key {
         let path = host.paths.config.join(&key_file);
-        private(&path, OpenOptions::new().write(true).truncate(true))?.write_all(key.as_bytes())?;
+        private(&path, OpenOptions::new().write(true).create_new(true))?.write_all(key.as_bytes())?;
     }
     let mut config = private(&file, OpenOptions::new().append(true))?;
     let length = config.metadata()?.len();

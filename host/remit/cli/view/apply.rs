@@ -5,9 +5,8 @@ use remit::protocol::{
 };
 
 use super::call::{Asked, TaskArguments};
-use super::{Agent, AgentIndex, Call, End, Note, Place, Prompt, ROOT, Reply, Row, State, Tone, View, words};
+use super::{Agent, AgentIndex, Call, End, Note, Place, Prompt, ROOT, Reply, Row, State, TASK, Tone, View, words};
 
-const TASK: &str = "Task";
 /// Deeper than any real session goes. It keeps a forged log from exhausting the stack.
 const MAX_DEPTH: usize = 8;
 
@@ -26,6 +25,10 @@ impl View {
                     agent.note(Tone::Quiet, format!("The model is now {model}."), String::new());
                 }
                 agent.model = model;
+                // Only an approval changes the settings within a prompt. Otherwise one begins, perhaps after a crash.
+                if !matches!(agent.rows[..], [.., Row::Proposal(..), Row::Call(_)]) {
+                    self.end_prompt();
+                }
             }
             EventKind::User { content } if who == ROOT => {
                 agent.rows.push(Row::Prompt(prompt(at, content, self.prompt_began.is_some())));
@@ -70,7 +73,7 @@ impl View {
             EventKind::DelegateQueued { description, model, ownership } => {
                 (agent.description, agent.model, agent.ownership) = (description.unwrap_or_default(), model, ownership);
             }
-            EventKind::DelegateStarted if who == ROOT => self.prompt_began = None,
+            EventKind::DelegateStarted if who == ROOT => self.end_prompt(),
             EventKind::DelegateStarted => (agent.state, agent.started) = (State::Running, Some(at)),
             EventKind::Proposal { kind, text, .. } => self.propose(who, Row::Proposal(kind, text)),
             EventKind::Compacted { summary, usage, .. } => {
@@ -85,8 +88,9 @@ impl View {
             EventKind::Notice { text } => agent.note(Tone::Warning, text, String::new()),
             EventKind::Result(result) => {
                 agent.draft = Reply::default();
-                let elapsed = at.saturating_sub(self.prompt_began.take().unwrap_or(at));
+                let elapsed = at.saturating_sub(self.prompt_began.unwrap_or(at));
                 agent.rows.push(Row::End(Box::new(End { result, elapsed })));
+                self.end_prompt();
             }
         }
     }
@@ -160,15 +164,16 @@ impl View {
                 (agent.turns, agent.tool_calls) = (result.turns as usize, result.tool_calls as usize);
                 self.spend(index, result.usage);
             }
-            self.abandon_delegates_of(index);
         }
         self.change(place, |call| (call.outcome, call.ended) = (Some(outcome), at));
     }
 
-    pub(super) fn abandon_delegates_of(&mut self, parent: AgentIndex) {
-        for index in self.tree(parent).into_iter().skip(1) {
-            if self.agents[index].state.is_active() {
-                self.agents[index].state = State::Unfinished;
+    /// Gives up on whatever is still open: a crash, or a plugin that was cut off, leaves calls with no end.
+    pub(super) fn end_prompt(&mut self) {
+        (self.prompt_began, self.past_rows) = (None, self.root().rows.len());
+        for place in self.open_calls.values() {
+            if let Place::Task(index) = place {
+                self.agents[*index].state = State::Unfinished;
             }
         }
     }

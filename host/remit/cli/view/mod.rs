@@ -19,6 +19,8 @@ pub use call::{Call, subject};
 pub const MARKDOWN: Options =
     Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH).union(Options::ENABLE_TASKLISTS);
 
+pub const TASK: &str = "Task";
+
 /// An index into [`View::agents`].
 pub type AgentIndex = usize;
 
@@ -35,6 +37,8 @@ pub struct View {
     /// What the whole tree spent.
     pub spent: Spend,
     prompt_began: Option<u64>,
+    /// How many of the root's rows belong to prompts that are over.
+    past_rows: usize,
     /// The latest run of each delegate.
     runs: HashMap<String, AgentIndex>,
     open_calls: HashMap<(AgentIndex, String), Place>,
@@ -153,6 +157,7 @@ impl Default for View {
             context_tokens: 0,
             spent: Spend::default(),
             prompt_began: None,
+            past_rows: 0,
             runs: HashMap::new(),
             open_calls: HashMap::new(),
             open_requests: HashMap::new(),
@@ -165,8 +170,7 @@ impl View {
     pub fn stored(events: impl IntoIterator<Item = Event>) -> Self {
         let mut view = Self::default();
         events.into_iter().for_each(|event| view.apply(event));
-        view.abandon_delegates_of(ROOT);
-        view.prompt_began = None;
+        view.end_prompt();
         view
     }
 
@@ -189,6 +193,7 @@ impl View {
     pub fn is_final(&self, index: usize) -> bool {
         let Agent { rows, draft, .. } = self.root();
         match &rows[index] {
+            _ if index < self.past_rows => true,
             Row::Call(call) => call.outcome.is_some(),
             Row::Card(members) => {
                 let is_followed = index + 1 < rows.len() || !draft.text.trim().is_empty();

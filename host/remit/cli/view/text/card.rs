@@ -4,11 +4,8 @@ use ratatui::text::Span;
 use remit::protocol::text::one_line;
 
 use super::style::{BAD, DELEGATION, FAINT, PLAIN, STRONG, WARNING, span};
-use super::{Fold, PROGRESS_INTERVAL, Page, Writer};
+use super::{Density, Fold, PROGRESS_INTERVAL, Page, Writer};
 use crate::view::{Agent, AgentIndex, State, Tone, words};
-
-/// While a card with more delegates than this is at work, it lists only those that have not completed.
-const MAX_LISTED_LIVE: usize = 6;
 
 pub(super) fn spinner(now: u64) -> &'static str {
     const FRAMES: [&str; 4] = ["◐", "◓", "◑", "◒"];
@@ -31,11 +28,8 @@ impl Writer<'_> {
     }
 
     fn branches(self, page: &mut Page, members: &[AgentIndex]) {
-        let state = |member: &AgentIndex| self.view.agents[*member].state;
-        let is_crowded = members.len() > MAX_LISTED_LIVE && members.iter().any(|member| state(member).is_active());
-        let is_listed = |member: &&AgentIndex| {
-            !is_crowded || state(member).tone() != Tone::Good || self.folds.is_open(Fold::Delegate(**member))
-        };
+        let is_listed =
+            |member: &&AgentIndex| self.density == Density::Everything || self.view.agents[**member].state.is_active();
         let mut listed = members.iter().filter(is_listed).peekable();
         while let Some(&member) = listed.next() {
             let (branch, trunk) = if listed.peek().is_some() { ("├─ ", "│  ") } else { ("└─ ", "   ") };
@@ -70,6 +64,9 @@ impl Writer<'_> {
 
     /// What a closed delegate shows.
     fn glance(self, page: &mut Page, agent: &Agent) {
+        if self.density == Density::OneLineEach {
+            return self.branches(page, &agent.children);
+        }
         self.activity(page, agent);
         if let Some(trouble) = agent.trouble() {
             page.say(&one_line(&trouble, 300), FAINT);

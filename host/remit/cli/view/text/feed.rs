@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::style::{FAINT, span};
-use super::{Fold, Folds, Level, Page, Size, markdown};
+use super::{Density, Fold, Folds, Level, Page, Size, Writer, markdown};
 use crate::view::{ROOT, Reply, Row, View, words};
 
 /// Progress is redrawn no more often than this.
@@ -63,12 +63,17 @@ impl Feed {
 
     /// The rows that are still moving, cut to fit.
     pub fn progress(&self, view: &View, Size { columns: width, rows: height }: Size) -> Page {
-        let (mut page, writer) = (Page::new(width), view.writer(&self.folds, Some(words::now())));
-        (self.printed_rows..view.root().rows.len()).for_each(|row| writer.row(&mut page, ROOT, row));
-        if page.lines.len() > height {
-            let hidden = page.lines.split_off(height.saturating_sub(1)).len();
-            page.clip([span(format!("… {hidden} more lines"), FAINT)]);
+        let mut page = Page::default();
+        for density in [Density::Everything, Density::OnlyActive, Density::OneLineEach] {
+            let writer = Writer { density, ..view.writer(&self.folds, Some(words::now())) };
+            page = Page::new(width);
+            (self.printed_rows..view.root().rows.len()).for_each(|row| writer.row(&mut page, ROOT, row));
+            if page.lines.len() <= height {
+                return page;
+            }
         }
+        let hidden = page.lines.split_off(height.saturating_sub(1)).len();
+        page.clip([span(format!("… {hidden} more lines"), FAINT)]);
         page
     }
 

@@ -69,11 +69,20 @@ pub struct Writer<'a> {
     view: &'a View,
     folds: &'a Folds,
     now: Option<u64>,
+    density: Density,
+}
+
+/// What a moving card leaves out in order to fit the screen.
+#[derive(Clone, Copy, PartialEq)]
+enum Density {
+    Everything,
+    OnlyActive,
+    OneLineEach,
 }
 
 impl View {
     /// `now` is the present, if the session is live.
     pub fn writer<'a>(&'a self, folds: &'a Folds, now: Option<u64>) -> Writer<'a> {
-        Writer { view: self, folds, now }
+        Writer { view: self, folds, now, density: Density::Everything }
     }
 }
