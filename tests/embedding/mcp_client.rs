@@ -2,8 +2,10 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::process::Stdio;
 
 use remit::scripted::{Reply, Script};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::{Ran, World, assert_has, wait_until};
@@ -106,6 +108,32 @@ fn servers_that_never_start_are_named_and_the_run_goes_on() {
 }
 
 #[test]
+fn waiting_for_a_server_can_be_interrupted() {
+    for args in [&["run", "go"][..], &["mcp"]] {
+        let (world, model) = (World::new(), Script::new().serve().unwrap());
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/", silent.local_addr().unwrap());
+        world.use_model(&model, &format!("mcp-servers: {}", json!({"silent": {"url": url, "start-timeout": 3600}})));
+        let child = world.command(args).spawn().unwrap();
+        let _waiting = silent.accept().unwrap();
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        Ran::from(child.wait_with_output().unwrap()).exits(130);
+        assert!(model.requests().is_empty());
+    }
+}
+
+#[test]
+fn a_server_is_told_to_cancel_a_call_that_timed_out() {
+    let world = world_with(json!({"slow": server(json!({"timeout": 0.2, "allow": ["edit"]}))}));
+    let mut child = world.command(&["tool", "--allow", "tool=any"]).stdin(Stdio::piped()).spawn().unwrap();
+    let call = json!({"tool": "mcp__slow__run", "args": {"script": "head -n1 > part; mv part heard"}});
+    writeln!(child.stdin.as_ref().unwrap(), "{call}").unwrap();
+    wait_until("the server hears more", || world.workspace.join("heard").exists());
+    assert_has(&world.read("heard"), "notifications/cancelled");
+    child.wait().unwrap();
+}
+
+#[test]
 fn a_token_goes_to_its_server_and_is_neither_redirected_nor_shown() {
     let [server, elsewhere] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("http://{}/mcp?key=in-url", server.local_addr().unwrap());
@@ -142,6 +170,7 @@ fn settings_that_make_no_sense_are_refused_by_name() {
         (json!({"url": "http://127.0.0.1/", "allow": ["edit"]}), "`allow` does not go with"),
         (json!({"url": "http://127.0.0.1/", "headers": {"a": "b\nc: d"}}), "header a"),
         (json!({"command": "x", "allow": ["bash"]}), "cannot be allowed `bash`"),
+        (json!({"command": "x", "env": {"TOKEN": "${TOKEN}"}}), "`pass-env`"),
         (json!({"command": "x", "timeout": -1}), "positive number"),
         (json!({"command": "x", "type": "sse"}), "`sse` is not known"),
     ] {

@@ -47,7 +47,7 @@ pub async fn serve(
     let watchers = Arc::new(Watchers::default());
     let observer = watchers.clone();
     let session = builder.on_event(move |event| observer.observe(event)).build()?;
-    let handle = session.tool_handle().await?;
+    let Some(handle) = stop.run_until_cancelled(session.tool_handle()).await.transpose()? else { return Ok(()) };
     let specs = handle.specs().into_iter().filter(|spec| !UNSERVED_TOOLS.contains(&spec.name.as_str()));
     let (tools, step, calls) = (specs.map(describe).collect(), Arc::default(), TaskTracker::new());
     let server = Arc::new(Server { session, handle, tools, watchers, step, calls });

@@ -88,6 +88,12 @@ impl Server {
             if name.is_empty() || name.len() > 40 {
                 return Err("needs a name of 1 to 40 ASCII letters, digits and dashes".into());
             }
+            // Other hosts put a variable's value there, and sending the text itself would fail obscurely.
+            if config.env.values().chain(config.headers.values()).chain(&config.url).any(|text| text.contains("${")) {
+                return Err(
+                    "has a `${…}`, which is not expanded; name the variable in `pass-env` or `api-key-env`".into()
+                );
+            }
             Ok(Self {
                 client,
                 name,
