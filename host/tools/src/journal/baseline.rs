@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::walk::{Entry, Kind, open_in};
 
-use super::index::{Content, Index, Item, PackId};
+use super::index::{self, Content, Index, Item, Items, PackId};
 use super::store::{Store, name};
 use super::{MAX_BASELINE_BYTES, MAX_BASELINE_ENTRIES, MAX_FILE_BYTES, shelf};
 
@@ -24,7 +24,7 @@ use super::{MAX_BASELINE_BYTES, MAX_BASELINE_ENTRIES, MAX_FILE_BYTES, shelf};
 const BATCH_BYTES: usize = 1 << 20;
 
 /// The tree as it is now, without content. `None` if it has more than `limit` entries.
-pub(super) fn survey(workspace: &Workspace, limit: usize) -> io::Result<Option<Index>> {
+pub(super) fn survey(workspace: &Workspace, limit: usize) -> io::Result<Option<Items>> {
     let count = AtomicUsize::new(0);
     let item = |entry: &Entry| {
         count.fetch_add(1, Ordering::Relaxed);
@@ -35,13 +35,13 @@ pub(super) fn survey(workspace: &Workspace, limit: usize) -> io::Result<Option<I
     let top = workspace.top();
     let walk = workspace.walk(&top).with_excluded().descending(|_| count.load(Ordering::Relaxed) <= limit);
     let items = walk.collect(item)?;
-    Ok((items.len() <= limit).then(|| Index { items, ..Index::default() }))
+    Ok((items.len() <= limit).then_some(items))
 }
 
 /// Gives step `number` a baseline, copying only what changed since the one on `shelf`. False if the tree is too large.
 pub(super) fn take(workspace: &Workspace, store: &Store, number: u64, shelf: &Store) -> io::Result<bool> {
     let began = SystemTime::now();
-    let Some(mut index) = survey(workspace, MAX_BASELINE_ENTRIES)? else { return Ok(false) };
+    let Some(mut items) = survey(workspace, MAX_BASELINE_ENTRIES)? else { return Ok(false) };
     let key = shelf::key(workspace.root());
     let (shelved_index, shelved_pack) = (format!("{key}.index"), format!("{key}.pack"));
     let (own_index, own_pack) = (name(number, "base-index"), name(number, "base-pack"));
@@ -50,36 +50,36 @@ pub(super) fn take(workspace: &Workspace, store: &Store, number: u64, shelf: &St
     // Never more than half of the free disk, beyond what is copied already.
     let free = rustix::fs::fstatvfs(&store.0).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
     let room = (free / 2).saturating_add(shelf.0.metadata(&shelved_pack).map_or(0, |pack| pack.len()));
-    let wanted = smallest_first(&index, room.min(MAX_BASELINE_BYTES));
-    let live: u64 = index.items.iter().filter(|(_, item)| wanted(item)).map(|(_, item)| item.stamp.size).sum();
-    let mut earlier = shelf.0.read(&shelved_index).ok().and_then(|bytes| Index::decode(&bytes)).unwrap_or_default();
+    let wanted = smallest_first(&items, room.min(MAX_BASELINE_BYTES));
+    let live: u64 = items.iter().filter(|(_, item)| wanted(item)).map(|(_, item)| item.stamp.size).sum();
+    let mut earlier = Index::open(shelf, &shelved_index);
     // Without this link the pack is new, and so fails the test below.
     let _ = shelf.0.hard_link(&shelved_pack, &store.0, &own_pack);
     let mut pack = store.appendable(&own_pack)?;
     let mut id = PackId::default();
-    let is_theirs = pack.read_exact_at(&mut id, 0).is_ok() && id == earlier.pack;
+    let is_theirs = pack.read_exact_at(&mut id, 0).is_ok() && earlier.as_ref().is_some_and(|index| index.pack == id);
     if !is_theirs || pack.metadata()?.len() > live + live / 2 + (16 << 20) {
-        earlier = Index::default();
+        earlier = None;
         store.0.remove_file(&own_pack)?;
         pack = store.appendable(&own_pack)?;
         getrandom::fill(&mut id).map_err(io::Error::other)?;
         pack.write_all(&id)?;
     }
-    index.pack = id;
 
     let copier = Copier { workspace, pack: Mutex::new(pack), began };
-    let mut missing: Vec<_> = (index.items.par_iter_mut())
+    let mut earlier = earlier.into_iter().flatten().peekable();
+    let mut missing: Vec<_> = (items.iter_mut())
         .filter(|(_, item)| wanted(item))
-        .filter_map(|entry| match earlier.get(&entry.0) {
+        .filter_map(|entry| match index::seek(&mut earlier, &entry.0, drop) {
             Some(old @ Item { content: Content::Copied { settled: true, .. }, .. }) if old.stamp == entry.1.stamp => {
-                entry.1 = *old;
+                entry.1 = old;
                 None
             }
             _ => Some(entry),
         })
         .collect();
     missing.par_chunks_mut(256).try_for_each(|chunk| copier.copy(chunk))?;
-    store.appendable(&own_index)?.write_all(&index.encode())?;
+    index::write(store.appendable(&own_index)?, id, &items)?;
 
     for (own, shelved) in [(own_pack, shelved_pack), (own_index, shelved_index)] {
         let _ = shelf.0.remove_file(&shelved);
@@ -92,13 +92,13 @@ pub(super) fn take(workspace: &Workspace, store: &Store, number: u64, shelf: &St
 }
 
 /// Chooses the files and links to copy: all up to the size at which the room runs out.
-fn smallest_first(index: &Index, room: u64) -> impl Fn(&Item) -> bool + use<> {
+fn smallest_first(items: &Items, room: u64) -> impl Fn(&Item) -> bool + use<> {
     let fits = |item: &Item, limit: u64| {
         item.content != Content::Excluded
             && matches!(item.stamp.kind(), Kind::File | Kind::Link)
             && item.stamp.size <= limit
     };
-    let items = index.items.iter().map(|(_, item)| item);
+    let items = items.iter().map(|(_, item)| item);
     let mut sizes: Vec<u64> = items.filter(|item| fits(item, MAX_FILE_BYTES)).map(|item| item.stamp.size).collect();
     sizes.sort_unstable();
     let mut total = 0;

@@ -1,6 +1,6 @@
 //! Closing a prompt's step: finding what its direct commands changed, and letting go of its baseline.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::walk::Kind;
 
-use super::index::{Content, Index, Item};
+use super::index::{self, Content, Index, Item, Items};
 use super::state::{AnyPath, Seen, State, path_from};
 use super::store::{Cause, Extent, Record, Step, Store, Transition, name};
 use super::{MAX_BASELINE_ENTRIES, baseline};
@@ -47,9 +47,10 @@ fn differences<'a>(
     agent: &str,
     since_baseline: impl Iterator<Item = &'a Record>,
 ) -> io::Result<Option<Vec<Transition>>> {
-    let old = store.0.read(name(step.number, "base-index")).ok().and_then(|bytes| Index::decode(&bytes));
+    let old = Index::open(store, &name(step.number, "base-index"));
     let (Some(old), Ok(pack)) = (old, store.0.open(name(step.number, "base-pack"))) else { return Ok(None) };
-    let Some(new) = baseline::survey(workspace, 2 * MAX_BASELINE_ENTRIES)? else { return Ok(None) };
+    let new = baseline::survey(workspace, 2 * MAX_BASELINE_ENTRIES)?;
+    let Some(suspects) = new.and_then(|new| suspects(old, new)) else { return Ok(None) };
     let pack = pack.into_std();
     let mut logged: HashMap<&Path, (&State, &State)> = HashMap::new();
     for record in since_baseline {
@@ -58,48 +59,48 @@ fn differences<'a>(
         }
     }
     let top = workspace.top();
-    let difference = |path: &PathBuf| {
-        let target = workspace.entry(&top, path);
+    let difference = |(path, item): (PathBuf, Option<Item>)| {
+        let target = workspace.entry(&top, &path);
         workspace.to_read(&target).ok()?;
         let seen = Seen::at(&target).ok()?;
-        let before = old.get(path).map_or(State::Absent, |item| state_of(item, &pack));
+        let before = item.map_or(State::Absent, |item| state_of(&item, &pack));
         let is_unread = matches!(before, State::Unread { .. });
         let is_same = before == seen.state || seen.stamp.is_some_and(|stamp| State::stamped(stamp) == before);
         // Where the baseline holds no copy, what the log holds is the better start.
-        let is_explained = logged.get(&**path).is_some_and(|&ends| is_unread || ends == (&before, &seen.state));
-        let path = AnyPath(path.clone());
-        (!is_same && !is_explained).then(|| Transition {
-            agent: agent.into(),
-            path,
-            before,
-            after: seen.state,
-            kept: None,
-        })
+        let is_explained = logged.get(&*path).is_some_and(|&ends| is_unread || ends == (&before, &seen.state));
+        let found = Transition { agent: agent.into(), path: AnyPath(path), before, after: seen.state, kept: None };
+        (!is_same && !is_explained).then_some((found, item))
     };
-    let mut found: Vec<_> = suspects(&old, &new).filter_map(difference).collect();
-    found.sort_unstable_by(|one, other| one.path.0.cmp(&other.path.0));
-    for transition in &mut found {
-        if let Some(bytes) = old.get(&transition.path.0).and_then(|item| copy_of(item, &pack)) {
+    let mut found: Vec<_> = suspects.into_par_iter().filter_map(difference).collect();
+    found.sort_unstable_by(|(one, _), (other, _)| one.path.0.cmp(&other.path.0));
+    for (transition, item) in &mut found {
+        if let Some(bytes) = item.and_then(|item| copy_of(&item, &pack)) {
             transition.kept = step.keep(&bytes)?;
         }
     }
-    Ok(Some(found))
+    Ok(Some(found.into_iter().map(|(transition, _)| transition).collect()))
 }
 
-/// The paths that may have changed. What the baseline left out stays out, even if the ignore files changed since:
-/// it would look newly made, and undo would delete it.
-fn suspects<'a>(old: &'a Index, new: &'a Index) -> impl ParallelIterator<Item = &'a PathBuf> {
-    let is_excluded = |item: &Item| item.content == Content::Excluded;
-    let changed = old.items.par_iter().filter(move |(path, item)| {
+/// The paths that may have changed, with what the baseline knows of them; `None` if it is damaged. What it left out
+/// stays out, even if the ignore files changed since: that would look newly made, and undo would delete it.
+fn suspects(mut old: Index, new: Items) -> Option<Vec<(PathBuf, Option<Item>)>> {
+    let (mut suspects, mut created, mut excluded) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut new = new.into_iter().peekable();
+    for (path, item) in &mut old {
+        let now = index::seek(&mut new, &path, |entry| created.push(entry));
         let is_doubtful = matches!(item.content, Content::Copied { settled: false, .. });
-        !is_excluded(item) && (is_doubtful || new.get(path).is_none_or(|now| now.stamp != item.stamp))
-    });
-    let created = new.items.par_iter().filter(move |(path, item)| {
-        !is_excluded(item)
-            && old.get(path).is_none()
-            && !path.ancestors().any(|above| old.get(above).is_some_and(is_excluded))
-    });
-    changed.chain(created).map(|(path, _)| path)
+        if item.content == Content::Excluded {
+            excluded.insert(path);
+        } else if is_doubtful || now.is_none_or(|now| now.stamp != item.stamp) {
+            suspects.push((path, Some(item)));
+        }
+    }
+    for (path, item) in created.into_iter().chain(new) {
+        if item.content != Content::Excluded && !path.ancestors().any(|above| excluded.contains(above)) {
+            suspects.push((path, None));
+        }
+    }
+    old.is_exhausted().then_some(suspects)
 }
 
 fn state_of(item: &Item, pack: &File) -> State {

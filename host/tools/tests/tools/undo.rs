@@ -249,3 +249,19 @@ fn a_later_baseline_copies_only_what_changed_also_in_a_new_process() {
     session.undo(Selection::Last);
     assert_eq!((session.text("small"), session.bytes("large").len()), ("b".into(), 100_000));
 }
+
+#[test]
+fn a_baseline_that_is_cut_short_makes_no_file_look_new_and_the_next_is_whole() {
+    let session = Session::new(&[("a", "a"), ("b", "b"), ("c", "c")]);
+    let_stamps_settle();
+    session.command("true");
+    let index = File::options().write(true).open(session.base.join("undo/1.base-index")).unwrap();
+    index.set_len(index.metadata().unwrap().len() - 1).unwrap();
+    assert!(session.next_prompt().is_empty());
+    assert!(session.plan(Selection::Last).unwrap().misses_commands);
+    let before = session.tree();
+    session.command("rm a c");
+    session.next_prompt();
+    assert!(session.undo(Selection::Last).is_complete());
+    assert_eq!(session.tree(), before);
+}
