@@ -108,6 +108,8 @@ impl Preset {
 
     /// `config` with this preset in its gaps.
     pub fn fill(&self, mut config: ProviderConfig, env: &Env) -> ProviderConfig {
+        // Such an entry may be a local server that only borrows the name.
+        let stands_alone = config.adapter.is_some() && config.base_url.is_some();
         if config.adapter.get_or_insert_with(|| self.adapter.into()).eq_ignore_ascii_case(self.adapter)
             && let Some(dialect) = self.dialect
         {
@@ -116,7 +118,8 @@ impl Preset {
         config.vendor.get_or_insert_with(|| self.id.into());
         config.display_name.get_or_insert_with(|| self.display_name.into());
         if config.api_key_file.is_none() && config.api_key_command.is_none() && config.api_key_env.is_none() {
-            config.api_key_env = self.key_env.map(Into::into);
+            config.api_key_env =
+                self.key_env.filter(|name| !stands_alone || variable(env, name).is_some()).map(Into::into);
         }
         let mut usual_url = Some(self.base_url.to_owned()).filter(|url| !url.is_empty());
         match self.id {

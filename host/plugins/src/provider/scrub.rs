@@ -21,9 +21,13 @@ impl Scrubber {
         let secrets = secrets.into_iter().filter(|secret| secret.len() >= SHORTEST_SECRET).flat_map(|secret| {
             let in_json = secret.replace('\\', r"\\").replace('"', "\\\"");
             let in_url = secret.replace('+', "%2B").replace('/', "%2F").replace('=', "%3D");
-            [secret.to_owned(), in_json.replace('/', r"\/"), in_json, in_url]
+            // The JSON writers of PHP, .NET and Gson each escape one more of base64's characters.
+            let escaped =
+                [('/', r"\/"), ('+', r"\u002B"), ('=', r"\u003d")].map(|(from, to)| in_json.replace(from, to));
+            [secret.to_owned(), in_json, in_url].into_iter().chain(escaped)
         });
         let mut spellings: Vec<String> = secrets.collect();
+        spellings.sort();
         spellings.dedup();
         Self { secrets: spellings.iter().map(|secret| Finder::new(secret).into_owned()).collect(), held: Vec::new() }
     }

@@ -56,6 +56,9 @@ fn a_preset_without_its_key_or_address_says_what_to_set() {
     assert_has(refusal("anthropic", &[]), "set ANTHROPIC_API_KEY");
     assert_has(refusal("bedrock", &[]), "AWS_ACCESS_KEY_ID");
     assert_has(refusal("azure", &[("AZURE_OPENAI_API_KEY", KEY)]), "set AZURE_OPENAI_ENDPOINT");
+
+    let local = json!({"openai": {"adapter": "openai-chat", "base-url": "http://host.invalid"}});
+    assert!(provider_in(Path::new(NOWHERE), local, &[], "openai").model("m").is_ok());
 }
 
 #[test]

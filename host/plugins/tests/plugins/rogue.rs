@@ -130,10 +130,10 @@ async fn it_never_sees_an_echoed_key_wherever_the_chunks_part() {
 
 #[tokio::test]
 async fn nor_one_that_is_escaped_in_an_error_in_a_header_or_cut_short() {
-    let body = format!("{} {} gateway-secret", KEY.replace('/', r"\/"), KEY.replace('/', "%2F"));
+    let body = format!(r"{} {} gateway-secret\u003d gateway-secret=", KEY.replace('/', r"\/"), KEY.replace('/', "%2F"));
     let echo = Response::new(400, body).header("x-echo", KEY).header("set-cookie", "session=0123456789");
     let server = Server::start([echo, Response::ok(format!("a\n{}", &KEY[..20])).ending(Ending::Cut)]).await;
-    let headers = json!({"x-gateway-token": "Bearer gateway-secret"});
+    let headers = json!({"x-gateway-token": "Bearer gateway-secret="});
     let mut channel = channel(&server, json!({"adapter": fixture("rogue-provider"), "headers": headers, "retries": 0}));
     let seen = ask(&mut *channel, "hi").await.unwrap_err().message;
     assert!(seen.contains("x-echo") && !seen.contains("0123456789") && !seen.contains("gateway-secret"), "{seen}");
