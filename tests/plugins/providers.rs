@@ -24,7 +24,9 @@ fn an_adapter_is_checked_installed_used_refused_once_changed_and_removed() {
         "posts to: /chat/completions",
     );
     let listed = world.remit(&["provider", "list"]).exits(0).stdout;
-    for line in ["example-provider: The core", "  sha256: ", "  mine         ready", "has no key; set GROQ_API_KEY"] {
+    for line in
+        ["example-provider: The core", "  sha256: ", "  mine         configured", "has no key; set GROQ_API_KEY"]
+    {
         assert_has(&listed, line);
     }
     converse_through(&world, "example-provider");

@@ -116,7 +116,7 @@ fn list() -> Outcome {
     say(&format!("{text}\nProviders:"))?;
     for provider in Host::from_env()?.providers() {
         let id = &provider.info().id;
-        let state = provider.model("any").map_or_else(|error| error.message, |_| "ready".into());
+        let state = provider.model("any").map_or_else(|error| error.message, |_| "configured".into());
         say(&format!("  {id:<12} {}", state.trim_start_matches(&format!("the provider {id} "))))?;
     }
     Ok(Exit::Done)

@@ -80,7 +80,8 @@ pub fn create(folder: &Path, Template(own, shared): Template, command: &str) -> 
     let words = name.split('-').filter_map(|word| word.split_at_checked(1));
     let tool_name: String = words.map(|(first, rest)| first.to_uppercase() + rest).collect();
     for (path, template) in own.iter().chain(shared).chain(&[(".gitignore", "/target\n/*.wasm\n__pycache__\n")]) {
-        let text = template.replace("example-provider", &name).replace("\"SortLines\"", &format!("\"{tool_name}\""));
+        let text = template.replace("example-provider", &name).replace("example_provider", &name.replace('-', "_"));
+        let text = text.replace("\"SortLines\"", &format!("\"{tool_name}\""));
         let path = folder.join(path);
         write(&path, &text).with_context(|| format!("cannot write {}", path.display()))?;
     }
