@@ -6,11 +6,12 @@ use std::process::Command;
 use super::converse_through;
 use crate::support::{Ran, World, assert_has};
 
-/// Scaffolds and builds a project, with this process's tools. Returns the component's path.
+/// Scaffolds and builds a project, with the tools in REMIT_GUEST_PATH. Returns the component's path.
 fn build(world: &World, new: &[&str]) -> String {
     let name = new[2];
     world.remit(new).exits(0);
     let mut build = Command::new(world.workspace.join(name).join("build"));
+    build.env("PATH", std::env::var("REMIT_GUEST_PATH").unwrap());
     // The projects share their dependencies, which are most of the work.
     build.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("scaffolds"));
     Ran::from(build.output().unwrap()).exits(0);

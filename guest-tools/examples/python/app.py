@@ -22,7 +22,9 @@ def messages_of(turn: codec.Turn) -> list[Json]:
     if isinstance(turn, codec.Turn_User):
         said = [{"role": "user", "content": text_of(turn.value.content)}] if turn.value.content else []
         results = turn.value.results
-        return [{"role": "tool", "tool_call_id": one.call_id, "content": text_of(one.content)} for one in results] + said
+        return [
+            {"role": "tool", "tool_call_id": one.call_id, "content": text_of(one.content)} for one in results
+        ] + said
     text = "".join(part.value.text for part in turn.value if isinstance(part, codec.Part_Text))
     message: Json = {"role": "assistant", "content": text}
     if calls := [part.value for part in turn.value if isinstance(part, codec.Part_ToolCall)]:
