@@ -4,15 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use remit_protocol::{Code, ToolError};
+use remit_sandbox::workspace::Target;
 
 use super::output::Report;
 use super::shell::Shell;
 use super::view::{Scene, Verdict};
 use crate::Call;
 use crate::files::text::shown;
-use crate::files::{self, Leave};
+use crate::files::{self, Change, Leave, New};
 
 const MAX_NAMES: usize = 20;
+const MAX_DIFFED_FILES: usize = 50;
+const MAX_DIFFED_BYTES: u64 = 1 << 20;
+const MAX_DIFF_BYTES: usize = 64 << 10;
 
 pub(super) async fn after_command(
     call: &Call,
@@ -46,8 +50,12 @@ async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut R
     if found.is_empty() {
         return Ok(());
     }
+    let (before, changes) = call.blocking(move |call| Ok((contents(call, &changes), changes))).await?;
     let results = files::apply(call, changes, Leave::Given).await?;
-    let verdicts = call.blocking(move |call| Ok(settled.views().settle(call, kind, found, results))).await?;
+    let verdicts;
+    (report.diff, verdicts) = call
+        .blocking(move |call| Ok((diff(before, &results), settled.views().settle(call, kind, found, results))))
+        .await?;
 
     // A writer's build output stays private as a matter of course. Anything else that it could not write is an error.
     let (errors, private): (Vec<_>, Vec<_>) = verdicts.iter().partition(|verdict| match &verdict.failure {
@@ -63,6 +71,41 @@ async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut R
         report.note(format!("Kept private and discarded when this agent ends ({why}): {}", names(&private)));
     }
     Ok(())
+}
+
+/// The first few files that are about to change, each with its place among `changes` and its content.
+type Contents = Vec<(usize, Target, Option<Vec<u8>>)>;
+
+fn contents(call: &Call, changes: &[Change]) -> Contents {
+    let mut ignores = call.workspace().ignores();
+    let is_shown = |(_, change): &(usize, &Change)| {
+        !matches!(change.new, New::Folder { .. })
+            && !ignores.is_ignored(change.target.relative(), false)
+            && call.check_write(&change.target).is_ok()
+    };
+    let read = |(index, change): (usize, &Change)| Some((index, change.target.clone(), content(&change.target)?));
+    changes.iter().enumerate().filter(is_shown).take(MAX_DIFFED_FILES).filter_map(read).collect()
+}
+
+/// `None` if it is there, but is no file or too large.
+fn content(target: &Target) -> Option<Option<Vec<u8>>> {
+    target.stamp().ok()?.map_or(Some(None), |_| target.read(MAX_DIFFED_BYTES).ok().map(Some))
+}
+
+/// What front ends show of the changes that were made.
+fn diff(before: Contents, results: &[Result<(), ToolError>]) -> Option<String> {
+    let mut diff = String::new();
+    for (_, target, old) in before.into_iter().filter(|(index, ..)| results[*index].is_ok()) {
+        if let Some(new) = content(&target).filter(|new| *new != old && diff.len() < MAX_DIFF_BYTES) {
+            diff += &files::diff::unified(
+                &shown(target.relative()),
+                old.as_deref(),
+                new.as_deref(),
+                MAX_DIFF_BYTES - diff.len(),
+            );
+        }
+    }
+    (!diff.is_empty()).then_some(diff)
 }
 
 /// A folder stands for all that it holds.

@@ -16,7 +16,8 @@ pub fn all() -> Vec<Trial> {
             temporary_files_and_socket_pairs_work, a_background_command_can_be_read_and_stopped,
             a_background_log_is_bounded, a_background_command_that_fails_at_once_says_so, nothing_outlives_its_agent,
             too_many_processes_are_refused, private_files_are_bounded, killing_the_supervisor_leaves_nothing_running,
-            commands_have_no_capabilities, agents_do_not_share_private_files, toolchains_in_home_are_readable,
+            commands_have_no_capabilities, the_hosts_memory_cannot_be_read_through_its_forks,
+            agents_do_not_share_private_files, toolchains_in_home_are_readable,
             a_denial_names_the_sandbox_and_the_remedy, a_service_is_confined_and_ends_with_its_handle,
             tier_none_refuses_bash_but_not_the_file_tools, the_unconfined_setting_runs_commands_without_the_hosts_variables,
             deep_and_locked_private_folders_are_removed;
@@ -170,6 +171,13 @@ fn commands_have_no_capabilities(bench: Bench) {
         bench.main().ok("grep -E '^(Cap(Prm|Eff|Amb)|NoNewPrivs|Seccomp):' /proc/self/status | cut -f2 | xargs");
     assert_eq!(status, "0000000000000000 0000000000000000 0000000000000000 1 2\n");
     assert_eq!(bench.main().ok("ls /proc/self/fd | xargs"), "0 1 2 3\n");
+}
+
+fn the_hosts_memory_cannot_be_read_through_its_forks(bench: Bench) {
+    let open = |process: &str| format!("(exec 3< /proc/{process}/mem) 2>/dev/null && echo open || echo closed");
+    assert_eq!(bench.main().ok(&open("self")), "open\n");
+    assert_eq!(bench.main().ok(&open("$PPID")), "closed\n");
+    assert_eq!(bench.main().ok(&open("$(cut -d' ' -f4 /proc/$PPID/stat)")), "closed\n");
 }
 
 fn agents_do_not_share_private_files(mut bench: Bench) {

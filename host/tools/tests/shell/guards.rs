@@ -253,7 +253,7 @@ fn cannot_change(tier: Tier, action: &str) -> Option<String> {
 }
 
 fn cannot_contact(tier: Tier, action: &str) -> Option<String> {
-    if tier == Tier::Reduced && action.starts_with("kill") && Support::of_machine().landlock < 6 {
+    if tier == Tier::Reduced && action.starts_with("kill") && !Support::of_machine().confines_signals() {
         return Some("this kernel's Landlock cannot confine signals".into());
     }
     let range = Range::new(tier);

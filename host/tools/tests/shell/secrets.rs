@@ -11,7 +11,7 @@ pub fn all() -> Vec<Trial> {
         BOTH: a_committed_file_is_exempt_until_it_changes, a_file_committed_during_the_session_stays_secret,
             exemption_works_from_packed_refs_a_subfolder_and_sha_256, examples_and_installed_packages_are_no_secrets,
             a_secret_made_between_commands_is_hidden, a_secret_in_a_folder_that_was_locked_stays_hidden,
-            saving_over_a_secret_never_uncovers_it, a_new_secret_is_not_published,
+            saving_over_a_secret_never_uncovers_it, a_new_secret_is_not_published, the_host_runs_git_confined,
             git_does_not_take_a_hidden_file_for_deleted, a_late_secret_is_hidden_beside_a_background_command;
         FULL: a_background_command_is_stopped_when_a_secret_is_saved_over;
     }
@@ -99,6 +99,17 @@ fn a_background_command_is_stopped_when_a_secret_is_saved_over(bench: Bench) {
     bench.plain(&format!("echo {SECRET} > saved; mv saved .env"));
     wait_until("it is stopped", || std::fs::read_to_string(&log).unwrap().contains(".env was replaced"));
     assert_eq!(bench.sleepers(), 0);
+}
+
+fn the_host_runs_git_confined(bench: Bench) {
+    // To list a tree that is missing, git would fetch it, with a program that the repository names.
+    bench.repository(&[("a.key", SECRET)]).plain(
+        "tree=$(git rev-parse HEAD^{tree}); rm -f .git/objects/${tree:0:2}/${tree:2}; git config remote.origin.promisor true
+         git config remote.origin.url ssh://name.invalid/x; git config core.sshCommand 'touch @/outside/ran; false'",
+    );
+    assert!(!can_read(&bench.main(), "a.key") && !bench.has("../outside/ran"));
+    bench.unconfined("git ls-tree HEAD");
+    assert!(bench.has("../outside/ran"));
 }
 
 fn a_new_secret_is_not_published(bench: Bench) {

@@ -13,7 +13,8 @@ pub fn all() -> Vec<Trial> {
         BOTH: a_reader_changes_nothing_and_is_told_what_was_discarded, a_worker_changes_only_what_it_owns,
             a_workers_build_output_stays_private_without_an_error, a_path_that_another_delegate_owns_is_refused,
             a_command_sees_edits_made_since_the_last, a_file_changed_meanwhile_is_a_conflict,
-            a_no_op_leaves_no_trace, same_size_changes_in_quick_succession_all_arrive, dates_survive_publishing,
+            a_no_op_leaves_no_trace, a_file_moved_out_of_the_grant_stays_where_it_was,
+            same_size_changes_in_quick_succession_all_arrive, dates_survive_publishing,
             what_plan_mode_wrote_is_never_published, a_partly_owned_folder_is_only_partly_deleted,
             deleting_a_folder_spares_its_secrets, a_background_command_sees_edits_and_its_writes_arrive,
             the_workspaces_path_is_the_same_in_commands_output_and_files, undo_covers_what_commands_changed,
@@ -21,7 +22,7 @@ pub fn all() -> Vec<Trial> {
             odd_names_in_the_workspaces_path_work, an_unreadable_folder_is_not_taken_for_deleted;
         FULL: files_can_be_renamed_across_folders_that_hold_secrets;
         REDUCED: the_main_agent_is_direct_when_there_is_nothing_to_protect, allowing_workspace_gives_the_direct_view,
-            moving_a_linked_folder_loses_nothing;
+            what_is_only_linked_is_never_lost;
     }
 }
 
@@ -47,6 +48,7 @@ fn a_worker_changes_only_what_it_owns(bench: Bench) {
     let outcome =
         worker.run("sed -i s/one/1/ a.txt; rm src/c.txt; mkdir -p docs/new; echo d > docs/new/d; chmod +x a.txt");
     assert_eq!(outcome.details.touched, ["src/c.txt", "a.txt", "docs/new/d"]);
+    assert_has(outcome.details.diff.as_ref().unwrap(), "+++ b/a.txt\n@@ -1,1 +1,1 @@\n-one\n+1\n");
     assert_eq!(expect(Code::Ok, outcome), "[No output]");
     assert_eq!(bench.plain("./a.txt 2>/dev/null; [ -x a.txt ] && cat a.txt docs/new/d src/*"), "1\nd\ntwo\n");
     assert_has(
@@ -186,10 +188,26 @@ fn large_ignored_folders_are_usable(bench: Bench) {
     assert_eq!(bench.plain("ls . node_modules"), ".:\nnode_modules\n\nnode_modules:\nright\n");
 }
 
-fn moving_a_linked_folder_loses_nothing(bench: Bench) {
-    with_packages(&bench);
-    bench.main().ok("mv node_modules old");
-    assert_eq!(bench.text("old/left/index.js"), "pad\n");
+fn what_is_only_linked_is_never_lost(bench: Bench) {
+    bench.repository(&[(".gitignore", "data/\n*.bin\n")]).plain("mkdir data; truncate -s 70M data/large large.bin");
+    for command in
+        ["mv data moved", "mv large.bin moved", "cp -r data moved", "find data large.bin -maxdepth 0 -type l -delete"]
+    {
+        assert_has(&bench.main().ends(Code::Unavailable, command), "only links in this sandbox");
+        assert_eq!(bench.plain("ls . data"), bench.main().ok("ls . data"));
+        assert!(bench.has("data/large") && bench.has("large.bin") && !bench.has("moved"));
+    }
+    bench.main().ok("rm -r data/*");
+    assert!(!bench.has("data/large"));
+}
+
+fn a_file_moved_out_of_the_grant_stays_where_it_was(bench: Bench) {
+    let worker = bench.repository(FILES).owner(&["src"]);
+    for command in ["mv src/b.txt b.txt", "mv src moved"] {
+        worker.ends(Code::Denied, command);
+        assert_eq!(bench.plain("cat src/*"), "two\nthree\n");
+        assert_eq!(worker.ok("cat src/*"), "two\nthree\n");
+    }
 }
 
 fn a_home_as_the_workspace_keeps_its_dot_entries(mut bench: Bench) {

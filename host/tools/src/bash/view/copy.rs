@@ -181,6 +181,13 @@ fn links_into(workspace: &Workspace, folder: &Target) -> io::Result<Wanted> {
     workspace.walk(folder).with_ignored().descending(|_| false).collect(link)
 }
 
+/// Whether tools can make the folder again.
+pub(super) fn is_disposable(workspace: &Workspace, folder: &Target) -> bool {
+    is_output(workspace, folder)
+        || folder.relative().ends_with("node_modules")
+        || workspace.entry(folder, "pyvenv.cfg").metadata().is_ok()
+}
+
 fn is_output(workspace: &Workspace, folder: &Target) -> bool {
     let holds = |name| workspace.entry(folder, name).metadata().is_ok();
     OUTPUTS.split(' ').any(|name| folder.relative().ends_with(name)) || (holds("CACHEDIR.TAG") && !holds("pyvenv.cfg"))

@@ -65,6 +65,10 @@ pub(super) fn essence(stamp: Stamp) -> Stamp {
     }
 }
 
+pub(super) fn is_folder(stamp: Option<Stamp>) -> bool {
+    stamp.is_some_and(|stamp| stamp.kind() == Kind::Folder)
+}
+
 pub(super) fn at(folder: &Workspace, path: &Path) -> Target {
     folder.entry(&folder.top(), path)
 }

@@ -5,6 +5,7 @@ mod git;
 mod layer;
 mod overlay;
 mod scan;
+mod settle;
 
 use std::borrow::Cow;
 use std::ffi::OsString;
@@ -214,7 +215,7 @@ impl Views {
         found: Found,
         results: Vec<Result<(), ToolError>>,
     ) -> Vec<Verdict> {
-        self.layer(kind).map_or(vec![], |layer| scan::settle(layer, call.workspace(), kind, found, results))
+        self.layer(kind).map_or(vec![], |layer| settle::settle(layer, call.workspace(), kind, found, results))
     }
 
     /// Brings what git wrote to the real repository, and says what did not get there.
