@@ -22,10 +22,6 @@ use crate::Workspace;
 use crate::net::Gatekeeper;
 use crate::workspace::PrivateFolder;
 
-/// Landlock's first version that allows moves between folders, and the first that confines signals.
-const LANDLOCK_WITH_MOVES: u32 = 2;
-const LANDLOCK_WITH_SCOPES: u32 = 6;
-
 /// Something to run.
 #[derive(Clone, Debug, Default)]
 pub struct Program {
@@ -119,7 +115,7 @@ impl Sandbox {
         };
         match tier {
             Tier::Full => sandbox.furnish(found.caches.iter().map(|(_, path)| path).filter(is_apart))?,
-            Tier::Reduced if Support::of_machine().landlock >= LANDLOCK_WITH_SCOPES => {
+            Tier::Reduced if Support::of_machine().confines_signals() => {
                 sandbox.supervisor.perform(&[Step::ScopeSignals])?;
             }
             Tier::Reduced | Tier::None => {}
@@ -306,7 +302,7 @@ impl Sandbox {
             Tier::Full => {
                 let mut steps = plan.mounts(&self.path().join("root"), &self.path().join("pts"));
                 steps.extend([Step::Listen, Step::LimitTasks { most: self.config.settings().max_processes.into() }]);
-                if Support::of_machine().landlock >= LANDLOCK_WITH_MOVES {
+                if Support::of_machine().allows_moves() {
                     steps.extend(plan.second_line());
                 }
                 (steps, Sockets::Private)

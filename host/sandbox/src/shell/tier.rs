@@ -38,6 +38,16 @@ impl Support {
         Self { landlock: landlock_version() }
     }
 
+    /// Whether Landlock can keep commands from signalling other processes.
+    pub fn confines_signals(self) -> bool {
+        self.landlock >= 6
+    }
+
+    /// Whether a file can be moved to another folder under Landlock.
+    pub fn allows_moves(self) -> bool {
+        self.landlock >= 2
+    }
+
     /// Why `tier` cannot be had, if it cannot. A small sandbox of that tier is built, once in a process.
     pub fn obstacle(self, tier: Tier) -> Option<String> {
         static ANSWERS: Mutex<[Option<Option<String>>; 3]> = Mutex::new([None, None, None]);
@@ -80,7 +90,7 @@ impl Support {
         };
         steps.extend([Step::DropPrivileges, Step::Seal { sockets: Sockets::None }]);
         let supervisor = Supervisor::start(tier == Tier::Full).map_err(|error| match tier {
-            Tier::Full => io::Error::new(error.kind(), format!("user namespaces are refused ({error})")),
+            Tier::Full => io::Error::new(error.kind(), "user namespaces are refused"),
             _ => error,
         });
         supervisor?.perform(&steps)
