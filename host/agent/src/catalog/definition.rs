@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use remit_protocol::ThinkingLevel;
+use remit_protocol::text::one_line;
 
-use super::frontmatter::{Frontmatter, items};
+use super::frontmatter::{Frontmatter, items, scalar, truth};
 use super::tool_list::{READ_TOOLS, ToolList};
-use super::{Diagnostic, Document};
+use super::{Diagnostic, Document, tool_keys};
 
 const MAX_TURNS: u32 = 80;
 const DEFAULT_IDLE_SECONDS: f64 = 600.0;
@@ -18,7 +19,7 @@ const MAX_NAME_CHARS: usize = 64;
 /// A kind of delegate.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Definition {
-    /// What `Task` calls it. Only letters, digits, `-`, `_` and `.`.
+    /// What `Task` calls it. One line, as its author wrote it.
     pub name: String,
     /// When to use it.
     pub description: String,
@@ -44,6 +45,8 @@ pub struct Definition {
     pub delegates: Vec<String>,
     /// Whether its prompt includes `AGENTS.md`.
     pub project_instructions: bool,
+    /// Whether its own file disables it.
+    pub switched_off: bool,
 }
 
 impl Definition {
@@ -53,63 +56,117 @@ impl Definition {
         if !front.present {
             return Err(front.fault(1, "a definition begins with frontmatter between two `---` lines"));
         }
-        let name = slug(&front.text("name")?.filter(|name| !name.is_empty()).unwrap_or_else(|| document.name.clone()));
-        if name.is_empty() || name.eq_ignore_ascii_case(remit_tools::MAIN_AGENT) {
+        let name = front.text("name").unwrap_or_else(|| document.name.clone());
+        let name = one_line(&name, MAX_NAME_CHARS);
+        if !name.contains(char::is_alphanumeric) || same_name(&name, remit_tools::MAIN_AGENT) {
             return Err(front.fault(
                 front.get("name").map_or(1, |field| field.line),
                 "`name` must hold a letter or digit, and cannot be `main`",
             ));
         }
+        let tools = tool_keys::read(&front, warnings)?;
+        let may_delegate = !["Task", "Agent", "Subagent"].iter().any(|tool| tools.denies(tool));
         let delegates = match front.get("delegates") {
             Some(field) => {
                 items(&field.value).ok_or_else(|| front.fault(field.line, "`delegates` must be a list of names"))?
             }
-            None if name.eq_ignore_ascii_case("worker") => vec!["explorer".into()],
+            None if same_name(&name, "worker") => vec!["explorer".into()],
             None => vec![],
         };
+        for key in ["hooks", "isolation"] {
+            let message = format!("`{key}` is not supported, so nothing that it would enforce is enforced");
+            warnings.extend(
+                front.get(key).filter(|_| front.text(key).is_some()).map(|field| front.fault(field.line, message)),
+            );
+        }
         const SECONDS: &str = "a number of seconds, or a time such as 90s, 10m or 2h";
+        const LEVELS: &str = "off, minimal, low, medium, high, xhigh or max";
+        const TURNS: &str = "a whole number, or none";
         let idle = front.parsed(&["idletimeout"], SECONDS, seconds)?;
         let minutes = front.parsed(&["timeoutmins"], "a number of minutes", amount)?;
         let total = front.parsed(&["maxduration"], SECONDS, seconds)?.or(minutes.map(|minutes| minutes * 60.0));
-        let thinking =
-            |text: &str| if is_any(text, &["inherit", "default"]) { Some(None) } else { text.parse().ok().map(Some) };
+        // Other hosts give these two keys other meanings as well.
+        let foreign_thinking = or_ignored(front.parsed(&["thinking"], LEVELS, thinking), warnings);
+        let foreign_turns = or_ignored(front.parsed(&["steps"], TURNS, turns), warnings);
+        let says = |key: &str, value: bool| front.text(key).and_then(|text| truth(&text)) == Some(value);
         Ok(Self {
-            description: front.text("description")?.unwrap_or_default(),
+            description: front.text("description").unwrap_or_default(),
             body: front.body.into(),
             source: document.source.clone(),
-            model: front.text("model")?.filter(|model| !is_any(model, &["", "inherit"])),
-            thinking: front
-                .parsed(&["thinkinglevel", "thinking"], "off, minimal, low, medium, high, xhigh or max", thinking)?
-                .flatten(),
-            max_turns: front.parsed(&["maxturns", "maxsteps", "steps"], "a whole number, or none", turns)?.flatten(),
+            model: pin(&front).filter(|model| !is_any(model, &["inherit", "default"])),
+            thinking: front.parsed(&["thinkinglevel"], LEVELS, thinking)?.or(foreign_thinking).flatten(),
+            max_turns: front.parsed(&["maxturns", "maxsteps"], TURNS, turns)?.or(foreign_turns).flatten(),
+            switched_off: says("disable", true) || says("disabled", true) || says("enabled", false),
             idle_timeout: Duration::from_secs_f64(
                 idle.unwrap_or(DEFAULT_IDLE_SECONDS).clamp(MIN_IDLE_SECONDS, MAX_SECONDS),
             ),
             max_duration: Duration::from_secs_f64(total.unwrap_or(MAX_SECONDS).clamp(MIN_TOTAL_SECONDS, MAX_SECONDS)),
             max_cost: front.parsed(&["maxcost"], "a number of dollars", |text| amount(text.trim_start_matches('$')))?,
             project_instructions: front.flag("projectinstructions")?.unwrap_or(false),
-            delegates: delegates.into_iter().filter(|name| !name.eq_ignore_ascii_case("none")).collect(),
-            tools: ToolList::parse(&front, warnings)?,
+            delegates: delegates
+                .into_iter()
+                .filter(|name| may_delegate && !name.eq_ignore_ascii_case("none"))
+                .collect(),
+            tools,
             name,
         })
     }
 
+    /// Whether `name` is its name, in any case and with dashes or spaces.
+    pub fn is_named(&self, name: &str) -> bool {
+        same_name(&self.name, name)
+    }
+
+    /// Its name as ids and file names hold it: only letters, digits, `-`, `_` and `.`.
+    pub fn slug(&self) -> String {
+        slug(&self.name)
+    }
+
     /// Why it must not run although it is well formed. It stays selected, so that the fault cannot go unnoticed.
     pub fn refusal(&self) -> Option<String> {
+        if self.switched_off {
+            return Some(format!("{} is refused: {} disables it", self.name, self.source));
+        }
         let only_reads = !self.tools.inherit && self.tools.names.iter().all(|tool| READ_TOOLS.contains(tool));
-        (self.name.eq_ignore_ascii_case("explorer") && !only_reads).then(|| {
+        (self.is_named("explorer") && !only_reads).then(|| {
             let (source, held) = (&self.source, self.tools.labels().join(", "));
             format!("explorer is refused: it may hold only Read, Glob and Grep, and {source} gives it {held}; remove the others or rename it")
         })
     }
 }
 
-/// Names become ids and file names.
+/// Whether two names differ only in case and spacing, like `Code Reviewer` and `code-reviewer`.
+pub(super) fn same_name(one: &str, other: &str) -> bool {
+    slug(one).eq_ignore_ascii_case(&slug(other))
+}
+
 fn slug(name: &str) -> String {
     let words = name.split(|character: char| !character.is_alphanumeric() && !"-_.".contains(character));
     let joined = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
-    let trimmed = joined.trim_matches('.');
+    let trimmed = joined.trim_start_matches(['.', '-']);
     trimmed[..trimmed.floor_char_boundary(MAX_NAME_CHARS)].to_owned()
+}
+
+/// Of a list of models the first counts, since nothing falls back.
+fn pin(front: &Frontmatter<'_>) -> Option<String> {
+    let value = &front.get("model")?.value;
+    value.get(0).and_then(scalar).or_else(|| front.text("model"))
+}
+
+fn or_ignored<T>(parsed: Result<Option<T>, Diagnostic>, warnings: &mut Vec<Diagnostic>) -> Option<T> {
+    parsed.unwrap_or_else(|mut warning| {
+        warning.message += "; it is ignored";
+        warnings.push(warning);
+        None
+    })
+}
+
+fn thinking(text: &str) -> Option<Option<ThinkingLevel>> {
+    match text {
+        _ if is_any(text, &["inherit", "default", "auto", "true"]) => Some(None),
+        _ if is_any(text, &["none", "false"]) => Some(Some(ThinkingLevel::Off)),
+        _ => text.parse().ok().map(Some),
+    }
 }
 
 fn is_any(text: &str, words: &[&str]) -> bool {
@@ -132,7 +189,7 @@ fn seconds(text: &str) -> Option<f64> {
 }
 
 fn turns(text: &str) -> Option<Option<u32>> {
-    if is_any(text, &["none", "unlimited"]) {
+    if is_any(text, &["none", "unlimited", "-1"]) {
         return Some(None);
     }
     let count: u64 = text.parse().ok()?;

@@ -4,41 +4,33 @@ use serde_yaml::{Mapping, Value};
 
 use super::{Diagnostic, Document};
 
-/// Keys that end a loosely written description. Any other `word:` inside one is prose, such as `user: "..."`.
-const KNOWN_KEYS: &[&str] = &[
-    "name",
-    "description",
-    "tools",
-    "allowedtools",
-    "model",
-    "thinkinglevel",
-    "thinking",
-    "maxturns",
-    "steps",
-    "maxsteps",
-    "idletimeout",
-    "maxduration",
-    "timeoutmins",
-    "delegates",
+/// The keys that take tools away, as the various hosts spell them.
+pub(super) const DENY_KEYS: [&str; 9] = [
     "deny",
+    "denytools",
+    "deniedtools",
     "disallowedtools",
     "excludetools",
-    "maxcost",
-    "projectinstructions",
-    "readonly",
-    "permission",
-    "permissions",
-    "permissionmode",
-    "write",
-    "edit",
-    "bash",
-    "color",
-    "category",
-    "mode",
-    "kind",
-    "temperature",
-    "skills",
+    "excludedtools",
+    "disabledtools",
+    "blockedtools",
+    "forbiddentools",
 ];
+/// The other keys that bound a delegate, and so must not be set twice.
+const BOUNDING_KEYS: &str = "tools allowedtools model thinkinglevel maxturns maxsteps idletimeout maxduration timeoutmins \
+    delegates maxcost projectinstructions readonly permission permissions permissionmode sandboxmode write edit bash \
+    spawning disable disabled enabled";
+/// Of these the first counts.
+const OTHER_KEYS: &str = "name description thinking steps hooks isolation color category mode kind temperature skills";
+
+fn is_bounding(key: &str) -> bool {
+    DENY_KEYS.contains(&key) || BOUNDING_KEYS.split(' ').any(|known| known == key)
+}
+
+/// Only these keys end a loosely written description. Any other `word:` inside one is prose, such as `user: "..."`.
+fn is_known(key: &str) -> bool {
+    is_bounding(key) || OTHER_KEYS.split(' ').any(|known| known == key)
+}
 
 pub(super) struct Frontmatter<'a> {
     source: &'a str,
@@ -90,34 +82,39 @@ impl<'a> Frontmatter<'a> {
             return Err(self.fault(line, "this line holds a control character; remove it"));
         }
         let entries = entries(header, first_line);
-        let fields = match serde_yaml::from_str::<Mapping>(header) {
+        let fields = match yaml(header) {
             Ok(mapping) => {
                 let line_of =
                     |key: &str| entries.iter().rfind(|entry| entry.key == key).map_or(first_line, |entry| entry.line);
                 let keyed = mapping.into_iter().filter_map(|(key, value)| Some((loose(key.as_str()?), value)));
-                keyed.map(|(key, value)| Field { line: line_of(&key), key, value }).collect()
+                let known = keyed.filter(|(key, _)| is_known(key));
+                known.map(|(key, value)| Field { line: line_of(&key), key, value }).collect()
             }
             Err(error) if entries.is_empty() && !header.trim().is_empty() => {
                 return Err(self.fault(first_line, format!("the frontmatter holds no `key: value` lines ({error})")));
             }
             Err(_) => {
-                let known = entries.into_iter().filter(|entry| KNOWN_KEYS.contains(&&*entry.key));
+                let known = entries.into_iter().filter(|entry| is_known(&entry.key));
                 known.map(|entry| self.salvage(entry)).collect::<Result<Vec<_>, _>>()?
             }
         };
         for field in fields {
-            if KNOWN_KEYS.contains(&&*field.key) && self.get(&field.key).is_some() {
-                return Err(self.fault(field.line, format!("`{}` is set twice; keep one", field.key)));
+            match self.get(&field.key) {
+                Some(first) if is_bounding(&field.key) && first.value != field.value => {
+                    return Err(self.fault(field.line, format!("`{}` is set twice; keep one", field.key)));
+                }
+                Some(_) => {}
+                None => self.fields.push(field),
             }
-            self.fields.push(field);
         }
         Ok(())
     }
 
     /// One entry of frontmatter that is not YAML as a whole: as YAML if it is that by itself, else as plain text.
     fn salvage(&self, Entry { key, text, line }: Entry) -> Result<Field, Diagnostic> {
-        let value = match serde_yaml::from_str::<Mapping>(&format!("value: {text}")) {
+        let value = match yaml(&format!("value: {}", if is_bounding(&key) { mended(&text) } else { text.clone() })) {
             Ok(mut mapping) if mapping.len() == 1 => mapping.remove("value").unwrap_or_default(),
+            _ if !is_bounding(&key) => text.trim().into(),
             _ => {
                 let text = text.trim();
                 let brackets = [('[', ']'), ('{', '}'), ('"', '"'), ('\'', '\'')];
@@ -141,8 +138,9 @@ impl<'a> Frontmatter<'a> {
         self.fields.iter().find(|field| field.key == key)
     }
 
-    pub(super) fn text(&self, key: &str) -> Result<Option<String>, Diagnostic> {
-        self.parsed(&[key], "text", |text| Some(text.to_owned()))
+    /// A value as text. What YAML took for a list or a map, such as `[Draft]`, gives its words.
+    pub(super) fn text(&self, key: &str) -> Option<String> {
+        Some(words(&self.get(key)?.value).trim().to_owned()).filter(|text| !text.is_empty())
     }
 
     /// The first of `keys` that is set, read by `parse`. `expected` tells the author what would have been accepted.
@@ -164,16 +162,34 @@ impl<'a> Frontmatter<'a> {
     }
 }
 
+fn yaml(text: &str) -> Result<Mapping, serde_yaml::Error> {
+    let mut value = serde_yaml::from_str::<Mapping>(text).map(Value::Mapping)?;
+    value.apply_merge()?;
+    serde_yaml::from_value(value)
+}
+
+/// A value with spaces for its tabs, and quotes around the keys that YAML would take for aliases, such as `*: deny`.
+fn mended(text: &str) -> String {
+    let mend = |line: &str| match line.rsplit_once(": ").map(|(key, verdict)| (key, key.trim(), verdict)) {
+        Some((indented, key, verdict)) if key.starts_with('*') => {
+            format!("{}: {verdict}", indented.replacen(key, &format!("{key:?}"), 1))
+        }
+        _ => line.to_owned(),
+    };
+    text.replace('\t', "  ").lines().map(mend).collect::<Vec<_>>().join("\n")
+}
+
 fn entries(header: &str, first_line: usize) -> Vec<Entry> {
     let mut entries: Vec<Entry> = vec![];
     for (line, text) in (first_line..).zip(header.lines()) {
         let is_key = |key: &&str| {
             key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "-_ ".contains(c))
         };
-        let keyed = text.split_once(':').filter(|(key, _)| is_key(key)).map(|(key, rest)| (loose(key), rest));
+        let unquoted = text.split_once(':').map(|(key, rest)| (key.trim_matches(['"', '\'']), rest));
+        let keyed = unquoted.filter(|(key, _)| is_key(key)).map(|(key, rest)| (loose(key), rest));
         let in_description = entries.last().is_some_and(|entry| entry.key == "description");
         match (keyed, entries.last_mut()) {
-            (Some((key, rest)), _) if !in_description || KNOWN_KEYS.contains(&&*key) => {
+            (Some((key, rest)), _) if !in_description || is_known(&key) => {
                 entries.push(Entry { key, text: rest.into(), line });
             }
             (_, Some(entry)) => entry.text.extend(["\n", text]),
@@ -194,6 +210,16 @@ pub(super) fn scalar(value: &Value) -> Option<String> {
         Value::Number(number) => Some(number.to_string()),
         Value::Bool(flag) => Some(flag.to_string()),
         _ => None,
+    }
+}
+
+fn words(value: &Value) -> String {
+    match value {
+        Value::Sequence(list) => list.iter().map(words).collect::<Vec<_>>().join(", "),
+        Value::Mapping(map) => {
+            map.iter().map(|(key, value)| format!("{}: {}", words(key), words(value))).collect::<Vec<_>>().join(", ")
+        }
+        value => scalar(value).unwrap_or_default(),
     }
 }
 
@@ -218,7 +244,7 @@ pub(super) fn items(value: &Value) -> Option<Vec<String>> {
             ')' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        depth == 0 && (character.is_whitespace() || ",;[]\"'".contains(character))
+        depth == 0 && (character.is_whitespace() || ",;|[]\"'`".contains(character))
     });
     // `Bash (git diff)` is one item: apart, the name alone would mean every command.
     let mut found: Vec<String> = vec![];

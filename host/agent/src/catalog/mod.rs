@@ -4,6 +4,7 @@ mod definition;
 mod files;
 mod frontmatter;
 mod project;
+mod tool_keys;
 mod tool_list;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ pub use files::{Document, MAX_FILE_BYTES, decode, markdown_files, read_text};
 pub use project::Project;
 pub use tool_list::{ASSIGNABLE_TOOLS, ToolList};
 
+use definition::same_name;
 use frontmatter::Frontmatter;
 
 /// The most definitions that a catalog holds.
@@ -96,8 +98,8 @@ impl Page {
     pub fn parse(document: &Document) -> Result<Self, Diagnostic> {
         let front = Frontmatter::parse(document)?;
         Ok(Self {
-            name: front.text("name")?.unwrap_or_else(|| document.name.clone()),
-            description: front.text("description")?.unwrap_or_default(),
+            name: front.text("name").unwrap_or_else(|| document.name.clone()),
+            description: front.text("description").unwrap_or_default(),
             body: front.body.into(),
         })
     }
@@ -119,7 +121,7 @@ impl Catalog {
     pub fn load(sources: &Sources, workspace: &Path) -> Self {
         let mut catalog = Self::default();
         let given = |source: &str, name: &str, text: &str| {
-            Ok(Document { name: name.into(), source: source.into(), text: text.into() })
+            Ok(Document { name: name.into(), source: source.into(), text: decode(text.as_bytes()) })
         };
         let mut definitions: Vec<_> = BUILTINS.iter().map(|(name, text)| given(BUILTIN_SOURCE, name, text)).collect();
         let mut skills = vec![];
@@ -156,14 +158,14 @@ impl Catalog {
 
     /// The definition called `name`, in any case.
     pub fn get(&self, name: &str) -> Option<&Definition> {
-        self.definitions.iter().find(|definition| definition.name.eq_ignore_ascii_case(name))
+        self.definitions.iter().find(|definition| definition.is_named(name))
     }
 
     fn add_definitions(&mut self, documents: Vec<Result<Document, Diagnostic>>, disabled: &[String]) {
         let mut selected: Vec<Definition> = vec![];
         for document in documents {
             match document.and_then(|document| Definition::parse(&document, &mut self.diagnostics)) {
-                Ok(definition) if disabled.iter().any(|name| name.eq_ignore_ascii_case(&definition.name)) => {}
+                Ok(definition) if disabled.iter().any(|name| definition.is_named(name)) => {}
                 Ok(definition) => replace_or_push(&mut selected, definition, |known| &known.name),
                 Err(diagnostic) => self.diagnostics.push(diagnostic),
             }
@@ -197,7 +199,7 @@ impl Catalog {
 }
 
 fn replace_or_push<T>(items: &mut Vec<T>, item: T, name: impl Fn(&T) -> &String) {
-    match items.iter_mut().find(|known| name(known).eq_ignore_ascii_case(name(&item))) {
+    match items.iter_mut().find(|known| same_name(name(known), name(&item))) {
         Some(known) => *known = item,
         None => items.push(item),
     }

@@ -71,7 +71,7 @@ impl Parent {
         let name = &definition.name;
         self.roster.admit(definition)?;
         match &self.delegates {
-            Some(listed) if !listed.iter().any(|listed| listed.eq_ignore_ascii_case(name)) => Err(ToolError::denied(
+            Some(listed) if !listed.iter().any(|listed| definition.is_named(listed)) => Err(ToolError::denied(
                 "delegates",
                 format!("Your definition does not list {name} among its delegates."),
             )),

@@ -45,7 +45,7 @@ impl Roster {
     /// Refuses a definition that no agent may run now.
     pub(crate) fn admit(&self, definition: &Definition) -> Result<(), ToolError> {
         if let Some(refusal) = definition.refusal() {
-            return Err(ToolError::denied("explorer is read-only", refusal + "."));
+            return Err(ToolError::denied(format!("definition {}", definition.name), refusal + "."));
         }
         if self.mode != Mode::Agent && definition.tools.writes() {
             let (name, mode) = (&definition.name, self.mode.as_str());

@@ -28,7 +28,7 @@ pub(super) async fn delegate(
         .map_err(|why| ToolError::new(Code::Unavailable, format!("{} was not started: {why}", definition.name)))?;
 
     let resume = arguments.resume.clone().filter(|id| !id.is_empty());
-    let id = resume.clone().unwrap_or_else(|| shared.lanes.new_id(&definition.name));
+    let id = resume.clone().unwrap_or_else(|| shared.lanes.new_id(&definition.slug()));
     let busy = || ToolError::new(Code::Conflict, format!("{id} is still running. Wait for its report."));
     let enrolment = shared.lanes.enrol(&id).ok_or_else(busy)?;
     let nested = parent.delegates.is_some();
@@ -77,9 +77,13 @@ pub(super) async fn delegate(
             model: model.info().id(),
             ownership,
         })?;
-        lane = caller.cancel.run_until_cancelled(shared.lanes.acquire(nested)).await.ok_or(Halt::Cancelled)?;
-        agent.record(EventKind::DelegateStarted)?;
+        lane = caller.cancel.run_until_cancelled(shared.lanes.acquire(nested)).await.flatten();
+        if lane.is_some() {
+            agent.record(EventKind::DelegateStarted)?;
+        }
+        // Also if it never starts, so that it has its brief when it is resumed.
         agent.begin(vec![Content::text(arguments.task)])?;
+        lane.as_ref().ok_or(Halt::Cancelled)?;
         let deadline = async {
             tokio::time::sleep(definition.max_duration).await;
             out_of_time = true;
@@ -161,12 +165,12 @@ async fn reopen(call: &Call, parent: &Parent, attribution: Attribution) -> Resul
             )
         };
         let (mut history, mut ownership, mut is_ours) = (History::default(), vec![], false);
-        let replay = |Event { kind, delegate, .. }| {
-            is_ours = delegate.is_some_and(|was| was.agent_name == name && was.parent_agent_id == parent_agent_id);
-            match kind {
-                EventKind::DelegateQueued { ownership: owned, .. } => ownership = owned,
-                kind => history.apply(kind),
+        let replay = |Event { kind, delegate, .. }| match kind {
+            EventKind::Session { .. } => {
+                is_ours = delegate.is_some_and(|was| was.agent_name == name && was.parent_agent_id == parent_agent_id);
             }
+            EventKind::DelegateQueued { ownership: owned, .. } => ownership = owned,
+            kind => history.apply(kind),
         };
         match recorder.reopen(Some(attribution), replay) {
             Ok(log) if is_ours => Ok(Past { log, history, ownership }),

@@ -144,7 +144,104 @@ fn only_a_worker_has_delegates_by_default() {
 
 #[test]
 fn a_name_can_never_leave_its_folder() {
-    assert_eq!(parse("name: ../My Agent/x").name, "-My-Agent-x");
+    assert_eq!(parse("name: ../My Agent/x").slug(), "My-Agent-x");
+}
+
+#[test]
+fn a_name_stays_as_it_was_written_and_matches_loosely() {
+    let parsed = parse("name: Code Reviewer");
+    assert!(parsed.name == "Code Reviewer" && parsed.is_named("code-reviewer"));
+}
+
+#[test]
+fn a_list_written_as_prose_never_grants_what_it_takes_away() {
+    check_tools(&[
+        ("tools: All tools", ALL),
+        ("tools: All tools except Bash, Edit, Write", "Read Glob Grep BrowserPreview"),
+        ("tools: * (except Bash, Edit, Write)", "Read Glob Grep BrowserPreview"),
+        ("tools: All tools (except Bash, Edit, Write)", "Read Glob Grep BrowserPreview"),
+        ("tools: Read, Grep (no Bash)", "Read Grep"),
+        ("tools: Read only, no Write", "Read"),
+        ("tools: [Read all files]", "Read"),
+        ("tools: ['*', '!Bash', -Write]", "Read Glob Grep BrowserPreview Edit"),
+    ]);
+}
+
+#[test]
+fn tool_maps_of_every_shape_load() {
+    check_tools(&[
+        ("tools:\n  bash: ask\n  write: allow\n  grep: deny", "Read Glob Bash Write"),
+        ("tools:\n  edit: true\n  patch: false\n  glob: true\n  list: false", "Read Glob Grep Edit"),
+        ("tools:\n  allow: [Read, Bash, Write]\n  deny: [Write]", "Read Bash"),
+        ("tools:\n  - name: read_file\n  - grep", "Read Grep"),
+        ("tools:\n  bash:\n    '*': deny\n    'ls *': allow", "Read Glob Grep Bash(ls)"),
+        ("tools:\n  *: false\n  read: true", "Read"),
+        ("tools:\n\tbash: true\n\tgrep: false", "Read Glob Bash"),
+    ]);
+}
+
+#[test]
+fn a_restriction_holds_however_it_is_spelled() {
+    let rule =
+        |action, resource, effect| format!("\n  - {{action: '{action}', resource: '{resource}', effect: {effect}}}");
+    let rules = [rule("edit", "*", "deny"), rule("shell", "*", "deny"), rule("shell", "git diff*", "allow")].concat();
+    for (restriction, left) in [
+        ("permissionMode: read-only", "Read Bash"),
+        ("sandbox_mode: read-only", "Read Bash"),
+        ("permissions: read-only", "Read Bash"),
+        ("'readonly': true", "Read Bash"),
+        ("edit: deny\nbash: allow", "Read Bash"),
+        ("write: [docs]", "Read Bash"),
+        ("bash: [git status]", "Read Bash(git status) Edit Write"),
+        ("deny-tools: Ba*, write", "Read Edit"),
+        ("permissions: [network, audit]", "Read"),
+        ("permission:\n  bash: never", "Read Edit Write"),
+        ("permission:\n  *: deny\n  read: allow", "Read"),
+        ("permission:\n  edit: {'*': deny, 'docs/*': allow}", "Read Bash"),
+        (
+            "permission:\n  bash: {'*': deny, 'git *': allow, 'ls*': allow, 'git push*': deny}",
+            "Read Bash(ls) Edit Write",
+        ),
+        ("disallowedTools: Bash\npermission:\n  bash: {'ls*': allow}", "Read Edit Write"),
+        ("disallowedTools: '*'\npermission:\n  bash: allow", ""),
+        (&format!("permissions:{rules}"), "Read Bash(git diff)"),
+    ] {
+        check_tools(&[(&format!("tools: Read, Bash, Edit, Write\n{restriction}"), left)]);
+    }
+    assert!(!parse("base: &base {readonly: true}\n<<: *base\ntools: Edit").tools.writes());
+}
+
+#[test]
+fn denying_task_takes_away_the_delegates() {
+    for denial in ["deny: Task", "disallowedTools: Agent", "permission: {task: deny}", "tools: {task: false}"] {
+        assert!(parse(&format!("name: worker\n{denial}")).delegates.is_empty(), "{denial}");
+    }
+}
+
+#[test]
+fn a_file_that_disables_itself_is_refused() {
+    for (line, refused) in [("disable: true", true), ("enabled: false", true), ("enabled: true", false)] {
+        assert_eq!(parse(line).refusal().is_some(), refused, "{line}");
+    }
+}
+
+#[test]
+fn a_harmless_foreign_value_does_not_stop_a_file_from_loading() {
+    for (frontmatter, warned) in [
+        ("thinking: true", 0),
+        ("thinking:\n  type: enabled\n  budgetTokens: 8000", 1),
+        ("steps:\n  - read\n  - report", 1),
+        ("description: [Draft]", 0),
+        ("description: 'tis a reviewer", 0),
+        ("color: red\ncolor: blue\nmodel: a/b\nmodel: a/b", 0),
+        ("max_turns: -1", 0),
+        ("hooks:\n  PreToolUse:\n    - matcher: Bash", 1),
+    ] {
+        let (parsed, warnings) = parse_text(&definition(frontmatter));
+        assert_eq!((parsed.unwrap().tools.names.len(), warnings.len()), (3, warned), "{frontmatter}");
+    }
+    assert_eq!(parse("model: [a/b, c/d]").model.as_deref(), Some("a/b"));
+    assert_eq!(parse("model: default").model, None);
 }
 
 #[test]

@@ -287,3 +287,31 @@ async fn each_request_begins_with_the_one_before_it() {
         assert!(pair[1].messages.starts_with(&pair[0].messages));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_delegate_that_was_stopped_in_the_queue_resumes_with_its_brief() {
+    let bench = Bench::new();
+    let resume = call("Task", json!({"agent": "explorer", "task": "more", "resume": "explorer-2"}));
+    bench.on("go", [task("explorer", "slow").and_task("explorer", "the brief"), resume]);
+    let session = bench.on("slow", [say("done").after(10)]).on("more", []).builder().lanes(1).build().unwrap();
+    go_then(&session, 5, || assert!(session.stop_delegate("explorer-2"))).await;
+    assert_has(&bench.last("more").text(), "the brief");
+}
+
+#[tokio::test]
+async fn a_denied_pattern_holds_for_inherited_tools() {
+    for denial in ["Pro*", "'*obe'", "all"] {
+        let tools = tools_of(&format!("tools: inherit\ndeny: {denial}")).await;
+        assert!(!tools.iter().any(|tool| tool == "Probe"), "{denial}");
+    }
+}
+
+#[tokio::test]
+async fn denying_external_directories_keeps_a_delegate_in_the_workspace() {
+    let (bench, outside) = (Bench::new(), tempfile::NamedTempFile::new().unwrap());
+    let read = call("Read", json!({"path": outside.path()}));
+    bench.on("go", [task("custom", "job"), task("explorer", "job")]).on("job", [read.clone(), say("no"), read]);
+    let builder = bench.builder().definition("custom", definition("permission: {external_directory: deny}"));
+    go(builder.approver(user(|_| (0, remit_protocol::Answer::Once)))).await;
+    assert_eq!(bench.codes("Read"), [Code::Denied, Code::Ok]);
+}
