@@ -240,7 +240,7 @@ impl SessionBuilder {
             instructions: self.instructions,
             explore_while_planning: self.explore_while_planning,
             deferred: self.deferred,
-            conversation: past.history.into(),
+            conversation: Arc::new(past.history.into()),
             controls: Mutex::new(Controls {
                 mode,
                 model: None,

@@ -6,7 +6,7 @@ use remit_protocol::{Code, ToolCall, ToolError, ToolOutcome, ToolSpec};
 use remit_tools::Caller;
 use tokio_util::sync::CancellationToken;
 
-use super::{Session, SessionError};
+use super::{Session, SessionError, outlasting};
 use crate::agent::cancelled_by;
 use crate::delegation::{Parent, delegate_grant, owned_paths};
 
@@ -79,11 +79,14 @@ impl ToolHandle {
         ToolCall::new(format!("direct_{:08x}_{number}", self.tag), tool, arguments)
     }
 
-    /// Runs a call, which winds down when `cancel` fires.
+    /// Runs a call, which winds down when `cancel` fires or this future is dropped.
     pub async fn execute(&self, call: &ToolCall, cancel: &CancellationToken) -> ToolOutcome {
         let mut caller = self.caller.clone();
         caller.cancel = self.session.0.shared.recorder.alive.child_token();
-        cancelled_by(cancel.cancelled(), &caller.cancel, self.session.tools().execute(&caller, call)).await
+        let (tools, call, cancel) = (self.session.tools().clone(), call.clone(), cancel.clone());
+        let own = caller.cancel.clone();
+        let work = async move { cancelled_by(cancel.cancelled(), &caller.cancel, tools.execute(&caller, &call)).await };
+        outlasting(own, work).await
     }
 
     /// Ends this agent's background commands, and closes its changes as one step for undo.

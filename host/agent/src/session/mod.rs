@@ -14,6 +14,8 @@ use remit_sandbox::Grant;
 use remit_sandbox::workspace::WorkspaceError;
 use remit_tools::{Caller, DuplicateTool, Tools};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use tracing::instrument::WithSubscriber;
 
 pub use builder::SessionBuilder;
 pub use handle::ToolHandle;
@@ -91,7 +93,7 @@ struct Inner {
     explore_while_planning: bool,
     deferred: sources::Deferred,
     /// Held for the whole of a prompt, so prompts run one at a time.
-    conversation: tokio::sync::Mutex<History>,
+    conversation: Arc<tokio::sync::Mutex<History>>,
     controls: Mutex<Controls>,
 }
 
@@ -220,5 +222,19 @@ impl Session {
     async fn end_changes(&self) -> Vec<String> {
         let tools = self.tools().clone();
         tokio::task::spawn_blocking(move || tools.journal().end_prompt(tools.workspace())).await.unwrap_or_default()
+    }
+}
+
+/// Runs `work` as a task of its own. If this future is dropped, `cancel` fires and `work` still runs to its end, so that
+/// commands are ended, delegates settled and the log completed.
+async fn outlasting<T: Send + 'static>(cancel: CancellationToken, work: impl Future<Output = T> + Send + 'static) -> T {
+    let if_dropped = cancel.drop_guard();
+    let ended = tokio::spawn(work.in_current_span().with_current_subscriber()).await;
+    if_dropped.disarm();
+    match ended.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this future too.
+        Err(Err(_)) => std::future::pending().await,
     }
 }

@@ -1,5 +1,6 @@
 //! One prompt, from the user's words to its result.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use remit_protocol::{Content, EventKind, Mode, RunResult, RunStatus, Stop, ToolCall};
@@ -8,7 +9,7 @@ use remit_tools::{Activity, Caller};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{Session, SessionError};
+use super::{Session, SessionError, outlasting};
 use crate::agent::{Agent, Finish, Halt, Inbox, Setup, cancelled_by};
 use crate::budget::{Budget, Limits};
 use crate::delegation::{Parent, TASK};
@@ -84,18 +85,23 @@ impl From<SessionError> for Failure {
 
 impl Session {
     /// Runs one prompt to its end. A second call waits for the first. The result is also the last event.
+    /// Dropping the future interrupts the prompt, which then winds down by itself.
     pub async fn prompt(&self, prompt: impl Into<Prompt>) -> RunResult {
-        let prompt = prompt.into();
-        let mut history = self.0.conversation.lock().await;
-        let budget = self.0.budget.within(Limits::default());
+        let (session, prompt) = (self.clone(), prompt.into());
+        let mut history = self.0.conversation.clone().lock_owned().await;
         let cancel = self.start_running();
+        outlasting(cancel.clone(), async move { session.run_prompt(&mut history, prompt, cancel).await }).await
+    }
+
+    async fn run_prompt(&self, history: &mut History, prompt: Prompt, cancel: CancellationToken) -> RunResult {
+        let budget = self.0.budget.within(Limits::default());
         *self.0.main.activity() = Activity::default();
         self.tools().consent().take_went_unasked();
         self.tools().journal().begin_prompt(&Content::joined(prompt.content.get(..1).unwrap_or_default()));
 
         let mut text = String::new();
         let span = tracing::info_span!("session", gen_ai.conversation.id = self.id());
-        let conversation = self.converse(&mut history, &prompt, &budget, &cancel, &mut text).instrument(span);
+        let conversation = self.converse(history, &prompt, &budget, &cancel, &mut text).instrument(span);
         let ended = cancelled_by(prompt.cancel.cancelled(), &cancel, conversation).await;
         self.0.controls.lock().running = None;
         self.0.main.state::<Negotiation>().set(Stage::Idle);
@@ -197,16 +203,17 @@ impl Session {
         let mut reader = self.0.main.clone();
         reader.grant = reader.grant.narrow(Limit::new("mention").only([]));
         reader.events = Arc::new(|_| {});
-        let mut mentions: Vec<_> =
-            text.split_whitespace().filter_map(|word| word.strip_prefix('@')).take(MAX_MENTIONS).collect();
-        mentions.dedup();
+        let words = text.split_whitespace().filter_map(|word| word.trim_start_matches('(').strip_prefix('@'));
+        let paths = words.map(|path| path.trim_end_matches([',', '.', ':', ';', '?', '!', ')']));
+        let mut seen = HashSet::new();
+        let mentions: Vec<_> = paths.filter(|path| !path.is_empty() && seen.insert(*path)).take(MAX_MENTIONS).collect();
         let mut content = vec![Content::text(text)];
-        for path in mentions.into_iter().map(|path| path.trim_end_matches([',', '.', ':', ';', '?', '!', ')'])) {
+        for path in mentions {
             let outcome = self
                 .tools()
                 .execute(&reader, &ToolCall::new("mention", "Read", serde_json::json!({"path": path})))
                 .await;
-            if outcome.is_ok() && !path.is_empty() {
+            if outcome.is_ok() {
                 content.push(Content::text(format!("[@{path}]")));
                 content.extend(outcome.content);
             }

@@ -7,6 +7,7 @@ mod catalog;
 mod compaction;
 mod definitions;
 mod delegation;
+mod dropping;
 mod limits;
 mod log;
 mod modes;
