@@ -173,6 +173,12 @@ impl Reservation {
         *self.spent.insert(spent)
     }
 
+    /// Charges an estimate for a reply that was cut off. The provider bills for it, but has reported nothing.
+    pub(crate) fn abandon(mut self, output_tokens: u64) -> Spend {
+        self.charge.output_tokens = output_tokens;
+        Spend::default()
+    }
+
     /// Charges an estimate for a reply that came with no counts. The reported cost becomes unknown.
     pub(crate) fn settle_unreported(mut self, output_tokens: u64) -> Spend {
         self.charge.output_tokens = output_tokens;

@@ -21,7 +21,7 @@ const TRANSCRIPT: u64 = 45;
 
 const MAX_FUTILE_IN_A_ROW: u32 = 3;
 /// How much of each tool call and result the summariser is shown.
-const EXCERPT_CHARS: usize = 2_000;
+const EXCERPT_BYTES: usize = 2_000;
 
 pub(crate) struct Compactor {
     window: Option<u64>,
@@ -70,10 +70,15 @@ impl Agent<'_> {
         let messages = self.history.messages();
         let (kept, clip) = tail(messages, bytes(TAIL));
         let (older, newest) = messages.split_at(messages.len() - kept);
-        if messages.is_empty() || older.len() <= 1 && clip.is_none() && kept > 0 {
+        let carried = carried_words(self.history, newest, bytes(USER_WORDS));
+        let gains_nothing = match older {
+            [] => true,
+            [only] => size(only) <= prompts::COMPACTED.len() + carried.len() + bytes(SUMMARY),
+            _ => false,
+        };
+        if gains_nothing && clip.is_none() {
             return Ok(false);
         }
-        let carried = carried_words(self.history, newest, bytes(USER_WORDS));
         let transcript = clipped(&transcript(older), bytes(TRANSCRIPT));
         let (summary, usage) = self.summarise(transcript).await?;
         let summary =
@@ -144,11 +149,11 @@ fn transcript(messages: &[Message]) -> String {
         let _ = match message {
             Message::User(content) => writeln!(text, "User: {}", Content::joined(content)),
             Message::ToolResult { content, .. } => {
-                writeln!(text, "Result: {}", clipped(&Content::joined(content), EXCERPT_CHARS))
+                writeln!(text, "Result: {}", clipped(&Content::joined(content), EXCERPT_BYTES))
             }
             Message::Assistant { parts, .. } => writeln!(text, "Agent: {}", Part::joined(parts)).and_then(|()| {
                 Part::calls(parts).try_for_each(|call| {
-                    writeln!(text, "Call: {} {}", call.name, clipped(&call.arguments, EXCERPT_CHARS))
+                    writeln!(text, "Call: {} {}", call.name, clipped(&call.arguments, EXCERPT_BYTES))
                 })
             }),
         };

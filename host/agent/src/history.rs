@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use remit_protocol::text::{head_and_tail, one_line};
+use remit_protocol::text::one_line;
 use remit_protocol::{Code, Content, EventKind, Message, Part, Stop, ToolOutcome};
 
 use crate::modes::is_submission;
@@ -47,6 +47,11 @@ impl History {
     }
 
     pub(crate) fn apply(&mut self, event: EventKind) {
+        if matches!(event, EventKind::User { .. } | EventKind::Reminder { .. } | EventKind::Assistant { .. }) {
+            // Only a log that was mended by hand goes on while a call is open.
+            self.open_calls.iter_mut().for_each(|call| call.started = true);
+            self.repairs().into_iter().for_each(|repair| self.apply(repair));
+        }
         match event {
             EventKind::User { content } => {
                 // Later pieces are attachments, which can be read again.
@@ -143,11 +148,6 @@ impl History {
         }
     }
 
-    /// Marks every open call as begun: from here on, nothing short of its result says that it had no effect.
-    pub(crate) fn begin_calls(&mut self) {
-        self.open_calls.iter_mut().for_each(|call| call.started = true);
-    }
-
     /// The events that give a result to each call that a crash left without one. No call is ever run again.
     pub(crate) fn repairs(&self) -> Vec<EventKind> {
         let mut events = vec![];
@@ -185,8 +185,15 @@ pub(crate) fn tokens_in(bytes: usize) -> u64 {
     (bytes / BYTES_PER_TOKEN) as u64
 }
 
+/// The head and tail of `text`, in about `limit` bytes. Bytes, because that is how the context is weighed.
 pub(crate) fn clipped(text: &str, limit: usize) -> String {
-    head_and_tail(text, limit, |cut| format!("\n[{cut} characters cut to fit the context]\n")).into_owned()
+    const MARKER_BYTES: usize = 48;
+    if text.len() <= limit.max(MARKER_BYTES) {
+        return text.into();
+    }
+    let kept = limit.saturating_sub(MARKER_BYTES);
+    let (head, tail) = (text.floor_char_boundary(kept - kept / 3), text.ceil_char_boundary(text.len() - kept / 3));
+    format!("{}\n[{} bytes cut to fit the context]\n{}", &text[..head], tail - head, &text[tail..])
 }
 
 /// What a message weighs in the context, in bytes of text.

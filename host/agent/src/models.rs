@@ -65,9 +65,13 @@ impl Models {
     /// A model of exactly that name, or else one whose name holds those words, as `claude-sonnet-4-5` holds `sonnet`.
     fn bare(&self, name: &str) -> Result<Arc<dyn Model>, String> {
         let wanted = words(name);
+        // `gpt-5` must not come to mean `gpt-5-pro`, nor `sonnet-4` mean `sonnet-4-5`.
+        let is_family = !wanted.trim().contains(' ');
         let (exact, partial): (Vec<_>, Vec<_>) = self
             .listed()
-            .filter(|(_, model)| words(model).contains(&wanted))
+            .filter(|(_, model)| {
+                words(model).split_once(&wanted).is_some_and(|(_, rest)| is_family || is_release(rest))
+            })
             .partition(|(_, model)| words(model) == wanted);
         let matches = if exact.is_empty() { partial } else { exact };
         let usable = matches.iter().filter_map(|(provider, model)| provider.model(model).ok()).collect();
@@ -87,6 +91,12 @@ fn only(mut models: Vec<Arc<dyn Model>>, if_none: impl FnOnce() -> String) -> Re
         ));
     }
     models.pop().ok_or_else(if_none)
+}
+
+/// Whether the words that end a model's name only say which release it is, if there are any.
+fn is_release(rest: &str) -> bool {
+    let is_date = |word: &str| word.len() >= 4 && word.bytes().all(|byte| byte.is_ascii_digit());
+    rest.split_whitespace().next().is_none_or(|word| word == "latest" || is_date(word))
 }
 
 /// Lower-case words with a space on both sides of each, so that `contains` matches whole words.

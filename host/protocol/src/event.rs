@@ -156,7 +156,7 @@ pub enum EventKind {
         summary: String,
         /// How many of the newest messages stay.
         kept: usize,
-        /// If set, the text of the kept tool results is cut to this many characters each.
+        /// If set, the text of the kept tool results is cut to this many bytes each.
         clip: Option<usize>,
         /// What summarising spent.
         usage: Spend,

@@ -147,7 +147,6 @@ impl<'a> Agent<'a> {
     /// Only a batch of nothing but `Task` calls fans out; any other runs in order.
     async fn execute(&mut self, calls: &[ToolCall]) {
         self.tool_calls += calls.len() as u32;
-        self.history.begin_calls();
         let fans_out = calls.iter().all(|call| call.name.eq_ignore_ascii_case(TASK));
         for batch in calls.chunks(if fans_out { calls.len() } else { 1 }) {
             let outcomes = join_all(batch.iter().map(|call| self.tools.execute(&self.setup.caller, call))).await;

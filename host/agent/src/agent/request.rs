@@ -34,6 +34,7 @@ impl Agent<'_> {
             parts.retain(|part| !matches!(part, Part::ToolCall(_)));
         }
         self.history.make_ids_unique(&mut parts);
+        self.tame_invented_names(&mut parts);
         self.note_text(&parts);
         let calls = Part::calls(&parts).cloned().collect();
         if ending.is_ok() || !parts.is_empty() || usage.tokens.total() > 0 {
@@ -42,6 +43,20 @@ impl Agent<'_> {
             self.record(EventKind::Assistant { model: self.setup.model.info().id(), parts, stop, usage })?;
         }
         Ok((calls, ending?))
+    }
+
+    /// A name such as `multi_tool_use.parallel` would make providers refuse every later request that holds the call.
+    fn tame_invented_names(&self, parts: &mut [Part]) {
+        const MAX_NAME_CHARS: usize = 64;
+        for part in parts {
+            if let Part::ToolCall(call) = part
+                && !self.specs.iter().any(|spec| spec.name == call.name)
+            {
+                let tame = |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
+                let name: String = call.name.trim().chars().take(MAX_NAME_CHARS).map(tame).collect();
+                call.name = if name.is_empty() { "unnamed".into() } else { name };
+            }
+        }
     }
 
     /// Mends a conversation that would otherwise be refused for ever, and returns whether anything changed.
@@ -101,7 +116,11 @@ async fn exchange(
 
     let busy_until = Mutex::new(Instant::now());
     let mut streamed = String::new();
+    let mut received = 0;
     let mut on_progress = |progress: Progress<'_>| {
+        if let Progress::Text(text) | Progress::Reasoning(text) = progress {
+            received += text.len();
+        }
         let (event, pause) = observe(progress, &mut streamed);
         *busy_until.lock() = Instant::now() + pause;
         if let Some(event) = event.filter(|event| streams || !event.is_transient()) {
@@ -141,10 +160,10 @@ async fn exchange(
                 _ => span.record("error.type", "Abandoned"),
             };
             let usage = match &halt {
-                Halt::Provider(error) if error.usage.is_some() || streamed.is_empty() => {
+                Halt::Provider(error) if error.usage.is_some() || received == 0 => {
                     reservation.settle(error.usage.unwrap_or_default())
                 }
-                _ => Spend::default(),
+                _ => reservation.abandon(tokens_in(received)),
             };
             let parts = if streamed.is_empty() { vec![] } else { vec![Part::text(streamed)] };
             Exchange { parts, usage, ending: Err(halt) }

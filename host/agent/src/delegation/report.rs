@@ -127,6 +127,13 @@ impl Section {
             _ => None,
         }
     }
+
+    /// For a heading that says more, such as `Summary of changes` or `Suggested follow-ups`.
+    fn mentioned_in(heading: &str) -> Option<Self> {
+        let words: Vec<_> = heading.split_whitespace().collect();
+        let mut phrases = words.windows(2).map(<[_]>::concat).chain(words.iter().map(ToString::to_string));
+        Self::titled(heading).or_else(|| phrases.find_map(|phrase| Self::titled(&phrase)))
+    }
 }
 
 /// Reads the known sections. A heading is `#`-style, underlined, or a line of its own such as `**Findings:**`.
@@ -154,7 +161,7 @@ fn sections(report: &str) -> ReportSections {
             Tag::Heading { level, .. }
                 if Section::titled(block).is_some() || section_level.is_none_or(|ours| level <= ours) =>
             {
-                section = Section::titled(block);
+                section = Section::mentioned_in(block);
                 section_level = section.map(|_| level);
                 continue;
             }

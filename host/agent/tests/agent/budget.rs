@@ -70,3 +70,14 @@ async fn an_unknown_price_stays_unknown_and_a_cost_limit_on_it_is_refused_up_fro
     let result = bench.on("go", [task("custom", "job")]).run_with("max-cost: 1").await;
     assert_eq!((result.usage.cost_usd, bench.codes("Task")), (None, vec![Code::Unavailable]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_an_abandoned_reply_streamed_counts_against_the_budget() {
+    let bench = Bench::new();
+    bench.on("go", vec![say(&"word ".repeat(3_000)).after(FOR_EVER); 20]);
+    let session = bench.builder().limits(Limits { max_tokens: Some(60_000), max_cost: None }).build().unwrap();
+    for _ in 0..20 {
+        go_then(&session, 1, || session.interrupt()).await;
+    }
+    assert!(bench.requests("go").len() <= 60_000 / 3_750);
+}

@@ -103,3 +103,25 @@ async fn the_user_can_compact_at_will() {
     session.prompt("go").await;
     assert!(bench.last("go").results().is_empty());
 }
+
+#[tokio::test]
+async fn a_first_prompt_that_was_too_long_does_not_block_the_next() {
+    let bench = bench(1);
+    let long = "word ".repeat(40_000);
+    bench.on(&long, [Turn::default().failing(ErrorKind::ContextOverflow)]).on("go", []);
+    let session = bench.builder().build().unwrap();
+    assert_eq!(session.prompt(&long).await.status, RunStatus::Failed);
+    bench.script.seen.lock().clear();
+    assert_eq!(session.prompt("go").await.status, RunStatus::Completed);
+    assert_every_request_fits(&bench);
+}
+
+#[tokio::test]
+async fn text_with_wide_characters_is_cut_to_the_same_shares() {
+    let bench = bench(1);
+    let batch = (0..5).fold(Turn::default(), |batch, _| batch.and("Read", json!({"path": "big"})));
+    bench.file("big", format!("{}\n", "語".repeat(99)).repeat(300));
+    bench.on("go", vec![batch; 8]).on(SUMMARY, vec![say(&"語".repeat(50_000)); 8]);
+    assert_eq!(bench.run().await.status, RunStatus::Completed);
+    assert_every_request_fits(&bench);
+}

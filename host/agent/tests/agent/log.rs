@@ -213,3 +213,20 @@ async fn a_call_that_cannot_be_logged_does_not_run_and_the_whole_tree_stops() {
     assert_eq!(bench.codes("Task"), [Code::Aborted; 2]);
     assert_eq!(go(bench.builder().resume(result.session_id)).await.status, RunStatus::Completed);
 }
+
+#[tokio::test]
+async fn a_log_with_any_one_line_removed_resumes_into_a_valid_request() {
+    let stored = OnDisk::new().await;
+    let text = stored.main();
+    for line in text.split_inclusive('\n').filter(|line| !line.starts_with(r#"{"type":"user""#)) {
+        assert_eq!(stored.resume_from(&text.replacen(line, "", 1)).await.unwrap(), RunStatus::Completed);
+    }
+}
+
+#[tokio::test]
+async fn an_invented_tool_name_is_kept_in_a_form_that_providers_accept() {
+    let bench = Bench::new();
+    bench.on("go", [call("multi_tool_use.parallel", json!({})).and("", json!({}))]).run().await;
+    let Message::Assistant { parts, .. } = &bench.last("go").messages[1] else { panic!("no reply") };
+    assert_eq!(Part::calls(parts).map(|call| &*call.name).collect::<Vec<_>>(), ["multi_tool_use_parallel", "unnamed"]);
+}

@@ -54,6 +54,7 @@ async fn an_unresolvable_pin_fails_the_task_by_name_and_no_model_is_asked() {
         ("keyless/x", "no key"),
         ("nobody/x", "no provider"),
         ("haiku", "no provider with a key"),
+        ("big-sonnet", "no provider with a key"),
         ("opus", "2 models"),
         ("twin", "2 models"),
     ] {

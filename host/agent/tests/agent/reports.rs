@@ -79,6 +79,7 @@ async fn sections_are_read_tolerantly_and_outside_code_fences() {
     for report in [
         "## Summary\nAll good.\n## Findings\n- one\n- two\n## Follow-ups\n* later\n## Open questions\nwhy?",
         "# SUMMARY:\r\nAll good.\r\n\r\n### 2. Key findings\r\n1. one\r\n2. two\r\n\r\nNext Steps\r\n---\r\nlater\r\n# Open Questions\r\n- why?",
+        "## Summary of changes\nAll good.\n## Main findings\n### one\n### two\n## Suggested next steps\nlater\n## Remaining questions\nwhy?",
         "**Summary:** All good.\n\n**Findings**\n- one\n- two\n\nFollow ups: later\n\nOpen question: why?",
         "All good.\n\n```\n## Findings\n- fenced\n```\n# Findings\n## one\n## two\n# Other\n- no\n# Followups\nlater\n# Questions\nwhy?",
     ] {
