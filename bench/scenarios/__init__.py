@@ -1,0 +1,19 @@
+"""The groups of scenarios. Each yields its figures, and raises if the work behind one was not done."""
+
+from collections.abc import Callable, Iterator
+
+from report import Sample
+from world import Bench
+
+from . import files, interfaces, search, sessions, shell, start, terminal
+
+GROUPS: dict[str, Callable[[Bench], Iterator[Sample]]] = {
+    "start": start.starts,
+    "search": search.searches,
+    "shell": shell.commands,
+    "files": files.large_files,
+    "sessions": sessions.long_sessions,
+    "terminal": terminal.keystrokes,
+    "protocols": interfaces.protocols,
+    "library": interfaces.library,
+}
