@@ -2,10 +2,10 @@
 
 mod commands;
 mod edits;
+#[path = "../../host/tools/tests/tools/snapshot.rs"]
+mod snapshot;
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use remit::scripted::{Reply, Script, Step};
@@ -29,18 +29,6 @@ fn write(path: &str, content: &str) -> Reply {
     Reply::call("Write", json!({"path": path, "content": content}))
 }
 
-/// Every path of the workspace, with its type, mode and content.
 fn tree(world: &World) -> BTreeMap<PathBuf, String> {
-    let (mut tree, mut folders) = (BTreeMap::new(), vec![world.workspace.clone()]);
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-            let (path, metadata) = (entry.path(), entry.metadata().unwrap());
-            let content = fs::read_link(&path).map(|to| format!("{to:?}"));
-            let content = content.or_else(|_| fs::read(&path).map(|bytes| bytes.escape_ascii().to_string()));
-            let described = format!("{:o} {}", metadata.permissions().mode(), content.unwrap_or_default());
-            tree.insert(path.strip_prefix(&world.workspace).unwrap().into(), described);
-            folders.extend(metadata.is_dir().then_some(path));
-        }
-    }
-    tree
+    snapshot::of(&world.workspace)
 }

@@ -1,14 +1,17 @@
 //! Going back: choosing what to reverse, checking each path, and writing the old state as a step of its own.
 
 use std::collections::BTreeSet;
+use std::fs::Permissions;
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 use remit_protocol::text::head_and_tail;
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::walk::{Kind, Stamp};
+use remit_sandbox::workspace::Target;
+use remit_sandbox::workspace::walk::{Kind, Stamp, open_in};
 
 use super::history::{self, Logged, Span};
 use super::plan::{Action, Item, Plan, Status};
@@ -288,7 +291,9 @@ fn restore(workspace: &Workspace, active: &mut Active, item: &Item) -> Status {
     let is_folder = |stamp: Option<_>| stamp.as_ref().map(Stamp::kind) == Some(Kind::Folder);
     let is_expected = |found| found == item.found || (is_folder(found) && is_folder(item.found));
     let log = |entries: Vec<Entry>| active.log(MAIN_AGENT, entries);
-    match logged_replace(workspace, &item.target, new, Known::default(), is_expected, log) {
+    match in_writable_folder(&item.target, || {
+        logged_replace(workspace, &item.target, new, Known::default(), is_expected, log)
+    }) {
         Ok(()) => Status::Done,
         Err(WriteError::Conflict) => Status::Conflict,
         Err(WriteError::Io(error)) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {
@@ -296,4 +301,20 @@ fn restore(workspace: &Workspace, active: &mut Active, item: &Item) -> Status {
         }
         Err(WriteError::Io(error)) => Status::Failed(error.to_string()),
     }
+}
+
+/// Runs `work` while the folder that holds `target` is writable, since commands make and remove read-only ones too.
+fn in_writable_folder(target: &Target, work: impl FnOnce() -> Result<(), WriteError>) -> Result<(), WriteError> {
+    let unlocked = target.parent().and_then(|(folder, _)| {
+        let folder = open_in(&*folder, ".".as_ref())?;
+        let mode = Stamp::of(&folder)?.permissions();
+        (mode & 0o200 == 0)
+            .then(|| folder.set_permissions(Permissions::from_mode(mode | 0o200)).map(|()| (folder, mode)))
+            .transpose()
+    });
+    let result = work();
+    if let Ok(Some((folder, mode))) = unlocked {
+        folder.set_permissions(Permissions::from_mode(mode))?;
+    }
+    result
 }

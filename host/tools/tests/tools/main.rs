@@ -10,6 +10,7 @@ mod grep;
 mod preview;
 mod read;
 mod ripgrep;
+mod snapshot;
 mod support;
 mod undo;
 mod undo_property;

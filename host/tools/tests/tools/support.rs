@@ -142,18 +142,7 @@ impl Session {
 
     /// Every path, with its type, mode and content.
     pub fn tree(&self) -> BTreeMap<PathBuf, String> {
-        let (mut tree, mut folders) = (BTreeMap::new(), vec![self.root.clone()]);
-        while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-                let (path, metadata) = (entry.path(), entry.metadata().unwrap());
-                let content = fs::read_link(&path).map(|to| format!("{to:?}"));
-                let content = content.or_else(|_| fs::read(&path).map(|bytes| bytes.escape_ascii().to_string()));
-                let described = format!("{:o} {}", metadata.permissions().mode(), content.unwrap_or_default());
-                tree.insert(path.strip_prefix(&self.root).unwrap().into(), described);
-                folders.extend(metadata.is_dir().then_some(path));
-            }
-        }
-        tree
+        crate::snapshot::of(&self.root)
     }
 }
 

@@ -265,3 +265,22 @@ fn a_baseline_that_is_cut_short_makes_no_file_look_new_and_the_next_is_whole() {
     assert!(session.undo(Selection::Last).is_complete());
     assert_eq!(session.tree(), before);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn read_only_folders_that_commands_made_or_removed_are_undone_without_roots_powers() {
+    let session = Session::new(&[("old/deep/f", "a")]);
+    ["old/deep", "old"].into_iter().for_each(|folder| session.chmod(folder, 0o555));
+    let before = session.tree();
+    session.command("chmod -R u+w old; mv old new; chmod -R a-w new");
+    session.next_prompt();
+    let undo = || {
+        let mut powers = rustix::thread::capabilities(None).unwrap();
+        powers.effective = rustix::thread::CapabilitySet::empty();
+        rustix::thread::set_capabilities(None, powers).unwrap();
+        session.undo(Selection::Last)
+    };
+    let done = std::thread::scope(|scope| scope.spawn(undo).join().unwrap());
+    assert_eq!(session.tree(), before, "{done}");
+    session.command("chmod -R u+w old");
+}
