@@ -170,6 +170,14 @@ impl Terminal {
         String::from_utf8_lossy(&self.display.0.lock().output).into()
     }
 
+    pub fn output_length(&self) -> usize {
+        self.display.0.lock().output.len()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.display.0.lock().is_closed
+    }
+
     pub fn resize(&self, columns: u16, rows: u16) {
         self.display.0.lock().emulator.screen_mut().set_size(rows, columns);
         self.report_size(columns, rows);
@@ -187,7 +195,7 @@ impl Terminal {
     /// Waits for the end, and checks that a shell would find the terminal as it left it.
     #[track_caller]
     pub fn exits(&self, code: i32) {
-        wait_until("the program ends", || self.display.0.lock().is_closed);
+        wait_until("the program ends", || self.has_ended());
         assert_eq!(self.child.lock().wait().unwrap().code(), Some(code), "{}", self.history());
         let (modes, screen, output) = (termios::tcgetattr(&self.master).unwrap(), self.screen(), self.output());
         assert!(modes.local_modes.contains(LocalModes::ECHO | LocalModes::ICANON | LocalModes::ISIG));

@@ -66,9 +66,9 @@ fn a_resize_lays_the_moving_lines_out_again() {
     terminal.resize(60, 20);
     assert_once(&terminal.sees("\n  word word word word last"), "› word");
     for (columns, rows) in [(1, 1), (3, 2), (12, 5)] {
-        let frames = terminal.output().len();
+        let frames = terminal.output_length();
         terminal.report_size(columns, rows);
-        crate::support::wait_until("a redraw", || terminal.output().len() > frames);
+        crate::support::wait_until("a redraw", || terminal.output_length() > frames);
     }
     terminal.resize(120, 40);
     terminal.sees(&words);
@@ -93,4 +93,31 @@ fn only_the_themes_own_colours_are_used_and_none_under_no_color() {
 #[test]
 fn without_a_terminal_it_points_to_run() {
     assert_has(&World::new().remit(&["hello"]).exits(2).stderr, "remit run");
+}
+
+#[test]
+fn no_sequence_of_keys_and_sizes_breaks_it() {
+    #[rustfmt::skip]
+    const KEYS: [&str; 40] = [
+        ENTER, ENTER, ESC, UP, DOWN, PAGE_DOWN, CTRL_O, CTRL_O, CTRL_T, "\t", "\t", "\x1b[Z", "\x1b[5~", "\x1b[H",
+        "\x1b[F", "\x1b[D", "\x1b[1;2D", "\x7f", "\n", "\x15", "\x17", "\x1f", "\x19", "\\", " ", "e", "g", "x", "1", "3",
+        "@", "@a", "/mode\r", "/cost\r", "/undo\r", "日", "e\u{301}👩‍🔬", "fan out\r", "attack\r", "\x1b[200~a\tb\n\x1b\x1b[201~",
+    ];
+    for seed in 0..3 {
+        let world = World::new();
+        let script = if seed == 0 { super::hostile(&world) } else { fan_out(&world) };
+        let _server = world.model(script);
+        world.remit(&["run", "--allow", "edit", "attack, fan out"]).exits(0);
+        let terminal = Terminal::open(&world, &["--continue"]);
+        let mut random = fastrand::Rng::with_seed(seed);
+        for step in 0..400 {
+            let written = terminal.output_length();
+            terminal.press(KEYS[random.usize(..KEYS.len())]);
+            // A new size always brings a frame, so each key is drawn.
+            terminal.report_size(1 + 2 * random.u16(..50) + step % 2, random.u16(1..40));
+            crate::support::wait_until("a frame", || terminal.output_length() > written || terminal.has_ended());
+        }
+        terminal.signal(rustix::process::Signal::TERM);
+        terminal.exits(130);
+    }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use remit::protocol::text::visible;
 use remit::protocol::{Event, EventKind, RunResult};
 
-use crate::view::text::style::{ACCENT, FAINT, Paint, STRONG};
+use crate::view::text::style::{FAINT, Paint, STRONG};
 use crate::view::text::{Feed, Level, PROGRESS_INTERVAL, Page, Region, Size};
 use crate::view::{End, Reply, Row, View, words};
 
@@ -77,7 +77,7 @@ impl Progress {
 /// Says what is about to run.
 pub fn introduce(title: &str, about: &str, prompt: &str) {
     let mut page = Page::scrolling(Size::of(io::stderr()).columns);
-    page.say(title, ACCENT.patch(STRONG));
+    page.say(title, STRONG);
     page.say(about, FAINT);
     page.blank();
     page.request(prompt, STRONG, true);

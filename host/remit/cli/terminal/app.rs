@@ -21,7 +21,7 @@ use super::templates;
 use crate::exit::{Exit, Outcome};
 use crate::options::Options;
 use crate::view::Tone;
-use crate::view::text::style::{ACCENT, FAINT, STRONG, span};
+use crate::view::text::style::{FAINT, STRONG, span};
 use crate::view::text::{PROGRESS_INTERVAL, Page};
 
 /// Streaming text is drawn this often. A key is drawn at once.
@@ -162,7 +162,7 @@ impl App {
         let place = below_home.map_or(root.display().to_string(), |path| format!("~/{}", path.display()));
         let about = format!(" {} · {place}", env!("CARGO_PKG_VERSION"));
         self.console.print(|page| {
-            page.prose([span("Remit", ACCENT.patch(STRONG)), span(about, FAINT)]);
+            page.prose([span("Remit", STRONG), span(about, FAINT)]);
             self.conversation.reprint(page);
         });
         for diagnostic in templates::load(&self.host).into_iter().filter_map(Result::err) {

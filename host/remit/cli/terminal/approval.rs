@@ -35,6 +35,8 @@ pub struct Approval {
     asker: String,
     /// What the asker was told to do.
     job: String,
+    /// The command of the call that waits. It may be running already, and be asking to reach a host.
+    command: Option<String>,
     /// `None` while the card is not on screen.
     listens_from: Option<Instant>,
     /// Whether the user turned to it from a message that they are writing.
@@ -50,21 +52,20 @@ pub struct Approval {
 
 impl Approval {
     pub fn new(question: Question, reply: oneshot::Sender<Answer>, view: &View) -> Self {
-        let asker = view.asker(question.request.id).map(|agent| (agent.id.clone(), one_line(&agent.description, 60)));
-        let (asker, job) = asker.unwrap_or_else(|| (question.request.agent.clone(), String::new()));
-        let (listens_from, is_focused, selected, detail, scroll, window, reason) = Default::default();
+        let agent = view.asker(question.request.id);
         Self {
+            asker: agent.map_or(&question.request.agent, |agent| &agent.id).clone(),
+            job: agent.map(|agent| one_line(&agent.description, 60)).unwrap_or_default(),
+            command: agent.and_then(|agent| agent.calls().rfind(|call| call.is_waiting())?.command()),
             question,
             reply: Some(reply),
-            asker,
-            job,
-            listens_from,
-            is_focused,
-            selected,
-            detail,
-            scroll,
-            window,
-            reason,
+            listens_from: None,
+            is_focused: false,
+            selected: 0,
+            detail: (0, vec![]),
+            scroll: 0,
+            window: 0,
+            reason: None,
         }
     }
 
@@ -149,7 +150,7 @@ impl Approval {
         let job = (!self.job.is_empty()).then(|| span(format!(" · {}", self.job), FAINT));
         page.clip_before(
             [span(title, STRONG)].into_iter().chain(job),
-            behind.map(|behind| span(format!(" · {behind} more waiting"), WARNING)),
+            behind.map(|behind| span(format!(" · {behind} more waiting"), STRONG)),
         );
         self.draw_detail(page, height.saturating_sub(RESERVED_LINES).max(3));
         let cursor = match &self.reason {
@@ -169,7 +170,7 @@ impl Approval {
 
     fn draw_detail(&mut self, page: &mut Page, window: usize) {
         if self.detail.0 != page.room() {
-            self.detail = (page.room(), detail(&self.question.request, page.room()).lines);
+            self.detail = (page.room(), detail(&self.question.request, self.command.as_ref(), page.room()).lines);
         }
         let lines = &self.detail.1;
         (self.window, self.scroll) = (window, self.scroll.min(lines.len().saturating_sub(window)));
@@ -177,7 +178,7 @@ impl Approval {
         page.append(&lines[self.scroll..end]);
         if lines.len() > window {
             let place = format!("lines {}-{end} of {} · pgdn and pgup scroll", self.scroll + 1, lines.len());
-            page.clip([span(place, WARNING.patch(STRONG))]);
+            page.clip([span(place, STRONG)]);
         } else {
             page.blank();
         }
@@ -198,7 +199,8 @@ impl Approval {
             };
             // Wrapped and not cut, since it says what is granted.
             let (mark, style) = selection(listens && index == self.selected);
-            page.hanging(span(format!("{mark}{} ", *choice as u8), style), |page| page.say(&label, style));
+            let digit = span(format!("{} ", *choice as u8), style);
+            page.hanging(mark, |page| page.hanging(digit, |page| page.say(&label, style)));
         }
         let hint = match (listens, is_turned_away) {
             (true, _) => "press a number, or ↑↓ and enter · esc interrupts",
@@ -214,19 +216,22 @@ fn proposal(request: &PermissionRequest) -> Option<&'static str> {
     request.needs.is_empty().then_some(if request.tool == "SubmitGoal" { "goal" } else { "plan" })
 }
 
-fn detail(request: &PermissionRequest, width: usize) -> Page {
+fn detail(request: &PermissionRequest, command: Option<&String>, width: usize) -> Page {
     let mut page = Page::new(width);
     // A plan has been printed whole, just above.
     if proposal(request).is_some() {
         return page;
     }
     page.prose([span("Needs ", FAINT), span(needs(&request.needs), PLAIN)]);
-    let is_diff = request.detail.starts_with("--- ");
-    match &*request.tool {
-        "Edit" | "Write" if is_diff => page.diff(&request.detail, "", usize::MAX),
+    let command = command.filter(|_| request.tool == "Bash");
+    if matches!(&*request.tool, "Edit" | "Write") && request.detail.starts_with("--- ") {
+        page.diff(&request.detail, "", usize::MAX);
+    } else if command != Some(&request.detail) {
+        page.exact([Span::raw(&request.detail)]);
+    }
+    if let Some(command) = command {
         // With no colours, so that no part of it can be made to look like a comment.
-        "Bash" => page.hanging(span("$ ", FAINT), |page| page.exact([Span::styled(&request.detail, STRONG)])),
-        _ => page.exact([Span::raw(&request.detail)]),
+        page.hanging(span("$ ", FAINT), |page| page.exact([Span::styled(command, STRONG)]));
     }
     page
 }

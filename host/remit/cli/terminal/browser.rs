@@ -9,7 +9,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use super::console::{cancels, control};
 use super::conversation::Conversation;
 use super::picker::selection;
-use crate::view::text::style::{FAINT, STRONG, WARNING, span};
+use crate::view::text::style::{FAINT, STRONG, span};
 use crate::view::text::{Fold, Folds, Level, PROGRESS_INTERVAL, Page, Size};
 use crate::view::{ROOT, Row, words};
 
@@ -84,13 +84,13 @@ impl Browser {
         }
         let mut page = Page::new(size.columns);
         for position in self.in_sight(conversation) {
-            let (mark, style) = selection(Some(position) == self.cursor);
+            let (mark, _) = selection(Some(position) == self.cursor);
             let line = &self.page(conversation, position.0).lines[position.1..=position.1];
-            page.barred(span(mark, style), |page| page.append(line));
+            page.barred(mark, |page| page.append(line));
         }
         (page.lines.len()..self.height()).for_each(|_| page.blank());
         page.clip([match is_asked {
-            true => span("An approval is waiting · esc goes back to it", WARNING.patch(STRONG)),
+            true => span("An approval is waiting · esc goes back to it", STRONG),
             false => span(HINTS, FAINT),
         }]);
         page

@@ -10,7 +10,7 @@ use remit::sandbox::shell::Tier;
 use super::app::App;
 use super::console::Cursor;
 use super::conversation::Conversation;
-use crate::view::text::style::{ACCENT, FAINT, PLAIN, STRONG, WARNING, span};
+use crate::view::text::style::{FAINT, PLAIN, STRONG, WARNING, span};
 use crate::view::text::{PROGRESS_INTERVAL, Page, Size, width};
 use crate::view::words;
 
@@ -99,7 +99,7 @@ impl App {
         if !self.completion.draw(page) {
             self.status(page);
         }
-        card_cursor.or(cursor)
+        card_cursor.or(cursor.filter(|_| self.approval.is_none() || !self.editor.is_empty()))
     }
 
     fn status(&self, page: &mut Page) {
@@ -115,7 +115,7 @@ impl App {
         let tier = self.host.shell.tier();
         let sandbox = if self.host.shell.settings().unconfined { "off".into() } else { tier.to_string() };
         let facts = [
-            span(mode.as_str(), if mode == Mode::Agent { FAINT } else { ACCENT.patch(STRONG) }),
+            span(mode.as_str(), if mode == Mode::Agent { FAINT } else { STRONG }),
             span(format!("sandbox {sandbox}"), if tier == Tier::None { WARNING } else { FAINT }),
             context,
             span(words::cost(&view.spent), FAINT),

@@ -13,7 +13,7 @@ use unicode_width::UnicodeWidthStr;
 use super::console::{Cursor, control};
 use super::history::History;
 use crate::view::text::Page;
-use crate::view::text::style::{ACCENT, FAINT, PLAIN, STRONG, span};
+use crate::view::text::style::{ACCENT, FAINT, PLAIN, span};
 use crate::view::words;
 
 const MARK: &str = "› ";
@@ -144,7 +144,7 @@ impl Editor {
         let rows: Vec<_> = buffer.content.chunks(width).map(spans).collect();
         let filled = rows.iter().rposition(|spans| !spans.is_empty()).unwrap_or(0);
         let height = (filled.max(row) + 1).max(self.area.lines().len());
-        page.hanging(span(MARK, ACCENT.patch(STRONG)), |page| match self.is_empty() {
+        page.hanging(span(MARK, ACCENT), |page| match self.is_empty() {
             true => page.clip([span(placeholder, FAINT)]),
             false => rows.into_iter().take(height).for_each(|spans| page.clip(spans)),
         });

@@ -115,15 +115,15 @@ impl<T> Picker<T> {
 }
 
 /// What stands before an entry of a list, and its style.
-pub fn selection(is_selected: bool) -> (&'static str, Style) {
-    if is_selected { ("❯ ", ACCENT.patch(STRONG)) } else { ("  ", PLAIN) }
+pub fn selection(is_selected: bool) -> (Span<'static>, Style) {
+    if is_selected { (span("❯ ", ACCENT), STRONG) } else { (span("  ", PLAIN), PLAIN) }
 }
 
 /// One line of a list.
 pub fn entry(page: &mut Page, is_selected: bool, label: String, detail: &str) {
     let (mark, style) = selection(is_selected);
     let detail = (!detail.is_empty()).then(|| span(format!("  {detail}"), FAINT));
-    page.clip([span(mark, style), span(label, style)].into_iter().chain(detail));
+    page.clip([mark, span(label, style)].into_iter().chain(detail));
 }
 
 /// How well `candidate` fits what was `typed`, 0 being best; `None` unless it holds those letters in order.

@@ -18,7 +18,7 @@ impl Writer<'_> {
         page.owner = Some(fold);
         page.clip([
             span(if is_open { "▾ " } else { "▸ " }, DELEGATION),
-            span(tally.title(), DELEGATION.patch(STRONG)),
+            span(tally.title(), DELEGATION),
             span(format!(" · {} · ", tally.progress()), FAINT),
             span(tally.status, tally.tone.into()),
         ]);

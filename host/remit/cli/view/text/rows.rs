@@ -108,7 +108,7 @@ impl Page {
     pub fn request(&mut self, text: &str, style: Style, is_open: bool) {
         let limit = if is_open { usize::MAX } else { FOLDED_PROMPT_CHARS };
         let text = head_and_tail(text.trim_end(), limit, |cut| format!("\n… {cut} more characters\n"));
-        self.hanging(span("› ", ACCENT.patch(STRONG)), |page| page.say(&text, style));
+        self.hanging(span("› ", ACCENT), |page| page.say(&text, style));
     }
 
     fn prompt(&mut self, prompt: &Prompt, is_open: bool) {

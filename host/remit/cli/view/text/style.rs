@@ -1,5 +1,5 @@
 //! Styles, and writing them to a terminal. Only the terminal's own palette is used, and no background, so its theme
-//! decides the contrast.
+//! decides the contrast. No text is both bold and coloured: many terminals would brighten it past reading on white.
 
 use std::fmt::Write;
 use std::io::IsTerminal;
