@@ -97,3 +97,18 @@ fn an_interrupt_hands_unread_steering_back() {
     terminal.send(", amended").press("a draft").press(ESC).sees("› first thought, amended\n\n  a draft");
     assert_eq!(server.requests().len(), 1);
 }
+
+#[test]
+fn the_usual_line_editing_keys_work() {
+    let world = World::new();
+    let _server = listening(&world);
+    let terminal = Terminal::open(&world, &[]);
+    for (keys, line) in [
+        ("one two three\x17", "one two"),
+        ("\x1f", "one two three"),
+        ("\x01\x1bf\x0b\x01\x19 ", "two three one"),
+        ("\x05\x1bb\x15", "one"),
+    ] {
+        terminal.press(keys).sees(&format!("› {line}\n"));
+    }
+}

@@ -273,6 +273,11 @@ impl Agent {
         self.rows.iter().filter_map(|row| if let Row::Call(call) = row { Some(&**call) } else { None })
     }
 
+    /// Whether it waits for the user's answer.
+    pub fn is_waiting(&self) -> bool {
+        self.calls().next_back().is_some_and(Call::is_waiting)
+    }
+
     /// What it is doing now.
     pub fn activity(&self, view: &View) -> String {
         let is_active = |member: &AgentIndex| view.agents[*member].state.is_active();

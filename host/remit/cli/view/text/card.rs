@@ -45,7 +45,9 @@ impl Writer<'_> {
         let agent = &self.view.agents[index];
         let tone = agent.state.tone();
         let mark = self.now.filter(|_| agent.state == State::Running).map_or(tone.mark(), spinner);
-        page.hanging(span(format!("{mark} "), tone.into()), |page| {
+        let is_asking = self.now.is_some() && agent.state.is_active() && agent.is_waiting();
+        let mark = if is_asking { span("? ", WARNING) } else { span(format!("{mark} "), tone.into()) };
+        page.hanging(mark, |page| {
             let mut facts = vec![];
             if tone != Tone::Good && agent.state != State::Running {
                 facts.extend([span(" · ", FAINT), span(agent.state.word(), tone.into())]);
@@ -85,7 +87,7 @@ impl Writer<'_> {
 
     fn activity(self, page: &mut Page, agent: &Agent) {
         if let Some(now) = self.now.filter(|_| agent.state == State::Running) {
-            let style = if agent.calls().next_back().is_some_and(|call| call.is_waiting()) { WARNING } else { FAINT };
+            let style = if agent.is_waiting() { PLAIN } else { FAINT };
             let quiet = words::duration(now.saturating_sub(agent.last_active));
             page.clip_before([span(agent.activity(self.view), style)], [span(format!(" · {quiet} ago"), FAINT)]);
         }
