@@ -18,7 +18,7 @@ fn build(world: &World, new: &[&str]) -> String {
     format!("{name}/{name}.wasm")
 }
 
-/// Returns what `check` wrote to stderr.
+/// Returns what was said on stderr: by `check`, and then of a reply that the scripting examples do not expect.
 fn a_new_provider_works(language: &str) -> String {
     let world = World::new();
     // A cache of its own, because what is said about compiling is part of the test.
@@ -31,7 +31,7 @@ fn a_new_provider_works(language: &str) -> String {
     let checked = world.remit(&["provider", "check", &component, "reply.sse"]).exits(0);
     assert_eq!(world.remit(&["provider", "add", &component]).exits(0).stderr, "");
     converse_through(&world, "acme");
-    checked.stderr
+    checked.stderr + &world.write("odd", "data: null\n\n").remit(&["provider", "decode", "acme", "odd"]).stderr
 }
 
 #[test]
@@ -43,13 +43,17 @@ fn a_new_rust_provider_works() {
 #[test]
 #[ignore = "needs componentize-py; .ci/checks/plugins runs it"]
 fn a_new_python_provider_works() {
-    assert_has(&a_new_provider_works("python"), "Compiling acme.wasm");
+    let said = a_new_provider_works("python");
+    assert_has(&said, "Compiling acme.wasm");
+    assert_has(&said, "AttributeError");
 }
 
 #[test]
 #[ignore = "needs jco; .ci/checks/plugins runs it"]
 fn a_new_javascript_provider_works() {
-    assert_has(&a_new_provider_works("javascript"), "Compiling acme.wasm");
+    let said = a_new_provider_works("javascript");
+    assert_has(&said, "Compiling acme.wasm");
+    assert_has(&said, "read@provider.js");
 }
 
 #[test]

@@ -141,6 +141,14 @@ async fn a_stream_that_is_cut_or_stalls_is_an_error_even_after_a_whole_call() {
 }
 
 #[tokio::test]
+async fn a_server_that_never_answers_meets_the_idle_deadline_too() {
+    let mute = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let settings = json!({"base-url": format!("http://{}", mute.local_addr().unwrap()), "idle-timeout": 0.3});
+    let error = ask(&mut *channel(&Server::start([]).await, settings), "hi").await.unwrap_err();
+    assert!(error.kind == ErrorKind::Network && error.message.contains("idle-timeout"), "{error}");
+}
+
+#[tokio::test]
 async fn a_finished_reply_does_not_wait_for_a_server_that_keeps_the_stream_open() {
     let server = Server::start([says("ok").ending(Ending::Stall)]).await;
     assert_eq!(ask(&mut *channel(&server, json!({})), "hi").await.unwrap(), "ok");
