@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use remit_protocol::{Content, EventKind, Message, Part, Spend};
+use remit_protocol::{Content, ErrorKind, EventKind, Message, Part, Spend};
 
 use crate::agent::{Agent, Halt};
 use crate::history::{BYTES_PER_TOKEN, History, clipped, size};
@@ -94,7 +94,8 @@ impl Agent<'_> {
         let cause = match answer {
             Ok(summary) if !summary.trim().is_empty() => return Ok((summary, usage)),
             Ok(_) => "it was empty".to_owned(),
-            Err(Halt::Provider(error)) => error.message,
+            // With no key or no credit the next request fails too, and the cut would have been for nothing.
+            Err(Halt::Provider(error)) if !matches!(error.kind, ErrorKind::Auth | ErrorKind::Quota) => error.message,
             Err(halt) => return Err(halt),
         };
         let text = format!("The model gave no summary ({cause}), so older messages were cut instead.");

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use remit_protocol::text::one_line;
-use remit_protocol::{Code, Content, EventKind, Message, Part, Stop, ToolOutcome};
+use remit_protocol::{Attribution, Code, Content, EventKind, Message, Part, Stop, ToolOutcome};
 
+use crate::delegation::TASK;
 use crate::modes::is_submission;
 
 /// About what vendors charge for a picture, in the bytes of text that would cost the same.
@@ -30,6 +31,8 @@ struct OpenCall {
     tool: String,
     arguments: String,
     started: bool,
+    /// The delegate that it had started when the host died.
+    delegate: Option<String>,
     result: Option<Message>,
 }
 
@@ -107,6 +110,7 @@ impl History {
             tool: call.name.clone(),
             arguments: call.arguments.clone(),
             started: false,
+            delegate: None,
             result: None,
         });
         self.open_calls = open.collect();
@@ -148,6 +152,17 @@ impl History {
         }
     }
 
+    pub(crate) fn has_open_task(&self) -> bool {
+        self.open_calls.iter().any(|call| call.result.is_none() && call.tool.eq_ignore_ascii_case(TASK))
+    }
+
+    /// Lets the repair of an open call name the delegate that it started, whose work would otherwise be lost.
+    pub(crate) fn note_delegate(&mut self, started: Attribution) {
+        if let Some(call) = self.open_calls.iter_mut().find(|call| call.id == started.parent_tool_call_id) {
+            call.delegate = Some(started.agent_id);
+        }
+    }
+
     /// The events that give a result to each call that a crash left without one. No call is ever run again.
     pub(crate) fn repairs(&self) -> Vec<EventKind> {
         let mut events = vec![];
@@ -155,7 +170,8 @@ impl History {
             let (call_id, tool) = (call.id.clone(), call.tool.clone());
             let outcome = if call.started {
                 let text = "The host stopped during this call, so its effect is unknown. Check before repeating it.";
-                ToolOutcome::new(Code::UnknownEffect, text)
+                let way_on = call.delegate.as_ref().map(|id| format!(" To let its delegate go on, `resume` {id}."));
+                ToolOutcome::new(Code::UnknownEffect, text.to_owned() + &way_on.unwrap_or_default())
             } else {
                 let (call_id, tool, arguments) = (call_id.clone(), tool.clone(), call.arguments.clone());
                 events.push(EventKind::ToolStart { call_id, tool, arguments, within: None });

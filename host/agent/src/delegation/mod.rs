@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use remit_protocol::text::one_line;
 use remit_protocol::{Code, Model, ToolError, ToolOutcome, ToolSpec};
 use remit_tools::{Call, Caller, Tool};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 pub(crate) use lanes::Lanes;
 pub(crate) use roster::{Roster, delegate_grant, owned_paths};
@@ -91,26 +91,24 @@ struct Arguments {
     #[serde(alias = "prompt")]
     task: String,
     description: Option<String>,
-    #[serde(alias = "fileOwnership")]
-    ownership: Option<Paths>,
+    #[serde(alias = "fileOwnership", default, deserialize_with = "paths")]
+    ownership: Vec<String>,
     resume: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "`ownership` must be a list of paths")]
-enum Paths {
-    Many(Vec<String>),
-    One(String),
-}
-
-impl Arguments {
-    fn ownership(&self) -> &[String] {
-        match &self.ownership {
-            Some(Paths::Many(paths)) => paths,
-            Some(Paths::One(path)) if !path.is_empty() => std::slice::from_ref(path),
-            _ => &[],
-        }
+/// A list of paths, one path, or a list that the model wrote inside a string.
+fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "`ownership` must be a list of paths")]
+    enum Paths {
+        Many(Vec<String>),
+        One(String),
     }
+    Ok(match Option::deserialize(deserializer)? {
+        Some(Paths::Many(paths)) => paths,
+        Some(Paths::One(text)) if !text.is_empty() => serde_json::from_str(&text).unwrap_or_else(|_| vec![text]),
+        _ => vec![],
+    })
 }
 
 pub(crate) struct Task;

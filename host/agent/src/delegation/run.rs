@@ -44,7 +44,7 @@ pub(super) async fn delegate(
     };
 
     // A resumed worker keeps its bounds unless it is given new ones. A reader has nothing to own.
-    let wanted = if arguments.ownership().is_empty() { &ownership } else { arguments.ownership() };
+    let wanted = if arguments.ownership.is_empty() { &ownership } else { &arguments.ownership };
     let owned = if definition.tools.writes() { owned_paths(call.workspace(), wanted)? } else { vec![] };
     let _claim = call.tools().claim(&id, &owned)?;
     let ownership = shown(&owned);

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 pub use disk::DiskStore;
 pub use memory::MemoryStore;
+pub(crate) use reader::last_attribution;
 pub use reader::{SessionSummary, latest, summaries, transcript};
 pub(crate) use recorder::{AgentLog, Observer, Recorder};
 

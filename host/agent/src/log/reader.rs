@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 use std::path::Path;
 
-use remit_protocol::{Content, Event, EventKind, SESSION_FORMAT};
+use remit_protocol::{Attribution, Content, Event, EventKind, SESSION_FORMAT};
 use remit_tools::MAIN_AGENT;
 
 use super::{Store, StoreError, delegates, file_of};
@@ -74,6 +74,11 @@ pub fn transcript(store: &dyn Store, id: &str) -> Result<Vec<Event>, StoreError>
     }
     events.sort_by_key(|event| event.at);
     Ok(events)
+}
+
+/// Who last started or resumed a delegate.
+pub(crate) fn last_attribution(store: &dyn Store, session: &str, delegate: &str) -> Option<Attribution> {
+    Rows::open(store, session, delegate).ok()?.map_while(Result::ok).last()?.delegate
 }
 
 /// What a list of sessions shows of each.

@@ -202,6 +202,10 @@ impl SessionBuilder {
             return Err(SessionError::OtherWorkspace { id, workspace });
         }
         let delegates = self.resume.map(|id| log::delegates(&*store, &id)).transpose().map_err(StoreError::from)?;
+        if past.history.has_open_task() {
+            let started = delegates.iter().flatten().filter_map(|delegate| log::last_attribution(&*store, &id, delegate));
+            started.filter(|child| child.parent_agent_id.is_none()).for_each(|child| past.history.note_delegate(child));
+        }
 
         let allowed = workspace.resolve(self.allowed)?;
         let ceiling = Limit::new("session").only(allowed.iter().cloned().chain(workspace.resolve(self.askable)?));

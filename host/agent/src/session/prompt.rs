@@ -182,7 +182,7 @@ impl Session {
                         )?;
                         format!("Your answer was not accepted: {fault}\nSend the corrected answer and nothing else.")
                     }
-                    None => return Ok(remark_on(finish, &mut agent)?),
+                    None => return Ok(remark_on(finish, text, &mut agent)?),
                 },
             };
             agent.record(EventKind::Reminder { text: reminder }).map_err(Halt::from)?;
@@ -271,10 +271,11 @@ fn spend_try(used: &mut u32, allowed: u32, otherwise: &str) -> Result<(), Failur
 }
 
 /// Tells the user when an answer is not what the model set out to give.
-fn remark_on(finish: Finish, agent: &mut Agent<'_>) -> Result<(), Halt> {
+fn remark_on(finish: Finish, answer: &str, agent: &mut Agent<'_>) -> Result<(), Halt> {
     let text = match finish {
         Finish::Answered(Stop::Length) => "The answer was cut short by the model's output limit.",
         Finish::Answered(Stop::Refusal) => "The model refused.",
+        _ if answer.trim().is_empty() => "The model ended its turn with no answer.",
         _ => return Ok(()),
     };
     Ok(agent.record(EventKind::Notice { text: text.into() })?)

@@ -195,3 +195,10 @@ async fn skills_are_listed_to_the_parent_alone_and_loaded_on_demand() {
     assert_has(&bench.last("go").results()[0], "Tag it first.");
     assert!(!format!("{:?}", bench.last("job")).contains("release"));
 }
+
+#[tokio::test]
+async fn a_delegate_with_spaces_in_its_name_runs_under_a_plain_id() {
+    let bench = Bench::new();
+    bench.on("go", [task("Docs / API Writer", "job")]).on("job", []).run_with("name: Docs / API Writer").await;
+    assert_eq!(bench.delegates()[0].id, "Docs-API-Writer-1");
+}

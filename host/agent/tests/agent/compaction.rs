@@ -125,3 +125,10 @@ async fn text_with_wide_characters_is_cut_to_the_same_shares() {
     assert_eq!(bench.run().await.status, RunStatus::Completed);
     assert_every_request_fits(&bench);
 }
+
+#[tokio::test]
+async fn nothing_is_cut_while_the_account_is_out_of_credit() {
+    let bench = bench(10);
+    let result = bench.on("go", vec![read(); 30]).on(SUMMARY, [Turn::default().failing(ErrorKind::Quota)]).run().await;
+    assert_eq!((result.status, compactions(&bench)), (RunStatus::Failed, 0));
+}

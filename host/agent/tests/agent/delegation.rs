@@ -315,3 +315,14 @@ async fn denying_external_directories_keeps_a_delegate_in_the_workspace() {
     go(builder.approver(user(|_| (0, remit_protocol::Answer::Once)))).await;
     assert_eq!(bench.codes("Read"), [Code::Denied, Code::Ok]);
 }
+
+#[tokio::test]
+async fn denying_an_mcp_server_denies_each_of_its_tools() {
+    let bench = Bench::new();
+    bench.on("go", [task("custom", "job")]).on("job", []);
+    let builder = bench.builder().definition("custom", definition("tools: inherit\ndisallowedTools: mcp__db"));
+    let named = ["mcp__db__drop", "mcp__db2__query"].map(|name| std::sync::Arc::new(Probe(name)));
+    go(named.into_iter().fold(builder, |builder, tool| builder.tool(tool))).await;
+    let request = bench.last("job");
+    assert_eq!(Vec::from_iter(request.tool_names().into_iter().filter(|name| name.starts_with("mcp"))), ["mcp__db2__query"]);
+}

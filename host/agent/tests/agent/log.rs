@@ -230,3 +230,18 @@ async fn an_invented_tool_name_is_kept_in_a_form_that_providers_accept() {
     let Message::Assistant { parts, .. } = &bench.last("go").messages[1] else { panic!("no reply") };
     assert_eq!(Part::calls(parts).map(|call| &*call.name).collect::<Vec<_>>(), ["multi_tool_use_parallel", "unnamed"]);
 }
+
+#[tokio::test]
+async fn a_task_cut_off_by_a_crash_names_the_delegate_to_resume() {
+    let stored = OnDisk::new().await;
+    let text = stored.main();
+    stored.resume_from(&text[..text.find(r#"{"type":"tool_end""#).unwrap()]).await.unwrap();
+    assert_has(&stored.bench.last("go").results()[0], "`resume` worker-1.");
+}
+
+#[tokio::test]
+async fn an_empty_answer_is_pointed_out() {
+    let bench = Bench::new();
+    bench.on("go", [say(" ")]).run().await;
+    assert_eq!(bench.count(|kind| matches!(kind, EventKind::Notice { text } if text.contains("no answer"))), 1);
+}

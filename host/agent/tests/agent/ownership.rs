@@ -71,3 +71,13 @@ async fn parallel_edits_of_one_path_are_ordered_so_none_is_lost() {
     bench.file("a", lines).on("go", [batch]).run().await;
     assert_eq!(std::fs::read_to_string(bench.folder.path().join("a")).unwrap(), "done\n".repeat(40));
 }
+
+#[tokio::test]
+async fn ownership_may_be_one_path_or_a_list_inside_a_string() {
+    for ownership in ["a", r#"["a", "c"]"#] {
+        let bench = Bench::new();
+        bench.on("go", [call("Task", json!({"agent": "worker", "task": "job", "ownership": ownership}))]);
+        bench.on("job", [write("a"), write("b")]).run().await;
+        assert_eq!(bench.codes("Write"), [Code::Ok, Code::Denied]);
+    }
+}

@@ -260,16 +260,16 @@ impl Channel for Fake {
 }
 
 /// A tool of the embedder's, as a plugin would be: it needs a permission if told to, and then takes some time.
-pub struct Probe;
+pub struct Probe(pub &'static str);
 
 #[async_trait]
 impl Tool for Probe {
     fn name(&self) -> &str {
-        "Probe"
+        self.0
     }
 
     fn spec(&self, _: &Caller) -> ToolSpec {
-        ToolSpec::new("Probe", "", "{}")
+        ToolSpec::new(self.0, "", "{}")
     }
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
@@ -353,7 +353,7 @@ impl Bench {
         let events = self.events.clone();
         Session::builder(self.folder.path())
             .all_tools()
-            .tool(Arc::new(Probe))
+            .tool(Arc::new(Probe("Probe")))
             .askable(Permission::everything())
             .provider(Arc::new(self.provider("fake")))
             .default_model("fake/main")
