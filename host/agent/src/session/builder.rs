@@ -203,7 +203,8 @@ impl SessionBuilder {
         }
         let delegates = self.resume.map(|id| log::delegates(&*store, &id)).transpose().map_err(StoreError::from)?;
         if past.history.has_open_task() {
-            let started = delegates.iter().flatten().filter_map(|delegate| log::last_attribution(&*store, &id, delegate));
+            let started =
+                delegates.iter().flatten().filter_map(|delegate| log::last_attribution(&*store, &id, delegate));
             started.filter(|child| child.parent_agent_id.is_none()).for_each(|child| past.history.note_delegate(child));
         }
 

@@ -324,5 +324,8 @@ async fn denying_an_mcp_server_denies_each_of_its_tools() {
     let named = ["mcp__db__drop", "mcp__db2__query"].map(|name| std::sync::Arc::new(Probe(name)));
     go(named.into_iter().fold(builder, |builder, tool| builder.tool(tool))).await;
     let request = bench.last("job");
-    assert_eq!(Vec::from_iter(request.tool_names().into_iter().filter(|name| name.starts_with("mcp"))), ["mcp__db2__query"]);
+    assert_eq!(
+        Vec::from_iter(request.tool_names().into_iter().filter(|name| name.starts_with("mcp"))),
+        ["mcp__db2__query"]
+    );
 }
