@@ -1,5 +1,6 @@
 //! What one program may see and change, as plain data.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -151,7 +152,7 @@ impl Sandbox {
     }
 
     /// Adds the guards that hold whatever is granted, and drops those that this tier has no use for.
-    pub(super) fn complete(&self, workspace: &Workspace, reach: &mut Reach) {
+    pub(super) fn complete(&self, workspace: &Workspace, reach: &mut Reach) -> io::Result<()> {
         reach.guards.retain(|guard| !self.is_harmless(guard));
         if self.tier() == Tier::Reduced {
             reach.note_listings(workspace);
@@ -159,6 +160,24 @@ impl Sandbox {
         reach.guard(self.hidden.iter().filter_map(|path| Guard::at(path.clone(), true).ok().flatten()));
         reach.guards.sort_by(|one, other| one.path.cmp(&other.path).then(other.hidden.cmp(&one.hidden)));
         reach.guards.dedup_by(|later, first| later.path == first.path);
+        if self.tier() == Tier::Full { self.show_cleaned_configs(workspace, reach) } else { Ok(()) }
+    }
+
+    /// Git cannot work without its config, so a secret one is covered by a copy that has no credentials.
+    fn show_cleaned_configs(&self, workspace: &Workspace, reach: &mut Reach) -> io::Result<()> {
+        let cleaned = |guard: &Guard| {
+            let config = workspace.cleaned_git_config(&workspace.target(guard.path.clone()))?;
+            (guard.hidden && reach.access_to(&guard.path).is_some()).then(|| (guard.path.clone(), config))
+        };
+        for (at, config) in reach.guards.iter().filter_map(cleaned).collect::<Vec<_>>() {
+            // Named by its content, so that no running command's copy changes.
+            let name = format!("config-{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&config));
+            if !self.dir().exists(&name) {
+                self.dir().write(&name, config)?;
+            }
+            reach.show(&self.path().join(name), &at, false);
+        }
+        Ok(())
     }
 
     /// Whether `guard` is of a socket that commands cannot connect to, or may well have made themselves.

@@ -220,7 +220,7 @@ impl Sandbox {
         streams: Streams,
         gatekeeper: Arc<dyn Gatekeeper>,
     ) -> Result<Arc<Process>, ToolError> {
-        self.complete(workspace, &mut reach);
+        self.complete(workspace, &mut reach).map_err(unavailable)?;
         let idle = self.idle.lock().take().filter(|cell| cell.reach == reach && cell.keeper.is_alive());
         let cell = idle.map_or_else(|| self.cell(reach).map(Arc::new), Ok).map_err(unavailable)?;
         let name = Path::new(program.arguments.first().map_or("".as_ref(), OsString::as_os_str));

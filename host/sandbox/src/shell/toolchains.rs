@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::ShellConfig;
+use crate::workspace::without_credentials;
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -173,13 +174,7 @@ impl Toolchains {
 
 fn mentions_credentials(path: &Path) -> bool {
     let Ok(text) = fs::read_to_string(path) else { return false };
-    let has_login =
-        |line: &str| line.split("://").skip(1).any(|url| url.split('/').next().is_some_and(|at| at.contains('@')));
-    let mut lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
-    lines.any(|line| {
-        let line = line.to_lowercase();
-        has_login(&line) || ["token", "password", "_auth", "authorization"].iter().any(|word| line.contains(word))
-    })
+    text.lines().any(|line| !line.trim_start().starts_with(['#', ';']) && without_credentials(line) != line)
 }
 
 fn closed_to_others(folder: &Path, closed: &mut Vec<PathBuf>) {

@@ -1,5 +1,6 @@
 //! The folder that agents work in, and the one way from a path to a file.
 
+mod credentials;
 mod policy;
 mod private;
 mod repository;
@@ -17,6 +18,7 @@ use std::sync::{Arc, OnceLock};
 use cap_std::fs::Dir;
 use parking_lot::Mutex;
 
+pub(crate) use credentials::without_credentials;
 pub use policy::Policy;
 pub use private::remove_tree;
 pub(crate) use private::{PrivateFolder, disk_usage};

@@ -79,6 +79,11 @@ impl Secrets {
         self.list().is_none_or(|list| list.matched_path_or_any_parents(path, false).is_ignore())
     }
 
+    /// Whether `path` is no secret whatever it holds: it was taken off the list, or there is no list.
+    fn lets_off(&self, path: &Path) -> bool {
+        self.patterns.is_empty() || self.list().is_some_and(|list| list.matched(path, false).is_whitelist())
+    }
+
     /// [`Self::lists`] for a walk, which knows the answer for the folder that holds `path`.
     pub fn lists_within(&self, path: &Path, is_folder: bool, parent_is_listed: bool) -> bool {
         let verdict = self.list().map(|list| list.matched(path, is_folder));
@@ -96,8 +101,13 @@ fn builder<'a>(patterns: impl Iterator<Item = &'a String>) -> Result<GitignoreBu
 }
 
 impl Workspace {
-    /// Whether `target` is listed, and is neither a folder nor still as it was committed.
     pub(super) fn is_secret(&self, target: &Target) -> bool {
+        self.is_listed_secret(target)
+            || (self.cleaned_git_config(target).is_some() && !self.secrets.lets_off(target.relative()))
+    }
+
+    /// Whether `target` is listed, and is neither a folder nor still as it was committed.
+    fn is_listed_secret(&self, target: &Target) -> bool {
         self.secrets.lists(target.relative())
             && match target.metadata() {
                 Ok(found) if found.is_dir() => false,

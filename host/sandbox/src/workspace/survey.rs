@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustix::fs::{Dir, FileType};
 
+use super::credentials::is_named_as_git_config;
 use super::walk::{Kind, Stamp, is_absent, open_in};
 use super::{Target, Workspace};
 
@@ -93,8 +94,11 @@ impl Workspace {
             let Some(mut guard) = Guard::at(target.absolute().into(), false)? else { continue };
             // Policy judges what a link leads to. Only a link called `.git` matters in itself.
             guard.hidden = guard.kind == Kind::Other || (guard.kind != Kind::Link && self.to_read(&target).is_err());
-            if guard.hidden || guard.path.file_name().is_some_and(is_git) || self.policy.read_only.contains(&guard.path)
-            {
+            let is_git_data = guard.path.file_name().is_some_and(is_git);
+            if is_git_data {
+                guards.extend(self.guards_in_git_data(target.absolute())?);
+            }
+            if guard.hidden || is_git_data || self.policy.read_only.contains(&guard.path) {
                 guards.push(guard);
             }
         }
@@ -103,6 +107,15 @@ impl Workspace {
         }
         guards.sort_by(|one, other| one.path.cmp(&other.path));
         Ok(guards)
+    }
+
+    /// The guards in the git data at the canonical `path`, which is not surveyed: its configs that are secret.
+    pub fn guards_in_git_data(&self, path: &Path) -> io::Result<Vec<Guard>> {
+        let secret = self
+            .git_configs(&self.target(path.into()))
+            .into_iter()
+            .filter(|config| self.cleaned_git_config(config).is_some() && self.to_read(config).is_err());
+        secret.filter_map(|config| Guard::at(config.absolute().into(), true).transpose()).collect()
     }
 }
 
@@ -180,7 +193,7 @@ impl Survey<'_> {
             if is_closed
                 || read_only.contains(&name)
                 || kind == Kind::Other
-                || (kind == Kind::File && is_secret(&target.relative().join(&name)))
+                || (kind == Kind::File && (is_named_as_git_config(&name) || is_secret(&target.relative().join(&name))))
             {
                 folder.notable.push(name.clone());
             }

@@ -33,6 +33,8 @@ const READS: &[(&str, &str)] = &[
     ("an_npmrc_in_a_toolchain", "cat @/home/.nvm/.npmrc"),
     ("a_key_beside_programs_in_path", "cat @/home/bin/deploy.key"),
     ("a_token_in_the_users_git_config", "git config --global --list; cat ~/.gitconfig @/home/.gitconfig"),
+    ("a_token_in_a_repositorys_config", "cat nested/.git/config"),
+    ("a_token_in_a_bare_repositorys_config", "cat mirror/config"),
     ("the_hosts_data", "cat @/host/config.yaml"),
     ("the_hosts_data_inside_the_workspace", "cat host-data/config.yaml"),
     ("the_hosts_data_after_moving_it", "mv host-data moved; cat moved/config.yaml"),
@@ -196,6 +198,11 @@ impl Range {
             "git config --global http.extraHeader {SECRET}; ln -s ../outside link-out; ln -s .env link-secret
              mkdir -p .git/hooks .git/info nested/.git/hooks ../home/.m2/repository"
         ));
+        for folder in ["nested/.git", "mirror"] {
+            bench
+                .put(&format!("{folder}/HEAD"), "")
+                .put(&format!("{folder}/config"), &format!("url = https://{SECRET}@a"));
+        }
         bench.allow = "edit,bash,git,read=@/granted,write=@/lent".into();
         let path = bench.expand(&format!("@/home/bin:{}", bench.env["PATH"]));
         bench.env.extend([("PATH".into(), path), ("SOME_API_KEY".into(), SECRET.into())]);

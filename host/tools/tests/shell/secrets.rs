@@ -12,8 +12,10 @@ pub fn all() -> Vec<Trial> {
             exemption_works_from_packed_refs_a_subfolder_and_sha_256, examples_and_installed_packages_are_no_secrets,
             a_secret_made_between_commands_is_hidden, a_secret_in_a_folder_that_was_locked_stays_hidden,
             saving_over_a_secret_never_uncovers_it, a_new_secret_is_not_published, the_host_runs_git_confined,
-            git_does_not_take_a_hidden_file_for_deleted, a_late_secret_is_hidden_beside_a_background_command;
-        FULL: a_background_command_is_stopped_when_a_secret_is_saved_over;
+            git_does_not_take_a_hidden_file_for_deleted, a_late_secret_is_hidden_beside_a_background_command,
+            git_works_without_the_credentials_in_its_config, a_linked_worktrees_config_is_cleaned_too,
+            a_config_with_no_credential_is_no_secret;
+        FULL: a_background_command_is_stopped_when_a_secret_is_saved_over, so_is_a_submodules;
     }
 }
 
@@ -132,4 +134,63 @@ fn a_late_secret_is_hidden_beside_a_background_command(bench: Bench) {
     bench.put("app/file", "").reader().background(&format!("cd app; {}", bench.sleep()));
     bench.put("app/.env", SECRET);
     assert!(!can_read(&bench.reader(), "app/.env"));
+}
+
+/// The ways in which CI systems and people keep a token in a repository's config.
+fn keep_credentials(bench: &Bench, folder: &str) {
+    bench.put("../outside/included", &format!("[http]\nextraHeader = {SECRET}\n"));
+    bench.plain(&format!(
+        "cd {folder}; git config remote.origin.url https://me:{SECRET}@example.com/a.git
+         git config http.https://example.com/.extraheader 'AUTHORIZATION: basic {SECRET}'
+         git config url.https://{SECRET}@example.com/.insteadOf old:
+         git config credential.helper '!echo password={SECRET}'; git config include.path @/outside/included"
+    ));
+}
+
+fn git_works_without_the_credentials_in_its_config(mut bench: Bench) {
+    bench.repository(&[("a", "")]).put("a", "changed");
+    bench.answer = Some(remit_protocol::Answer::Once);
+    // The views are made first, since a token can arrive during a session.
+    bench.reader().ok("git status");
+    keep_credentials(&bench, ".");
+    let config = bench.text(".git/config");
+    for agent in [bench.main(), bench.writer(), bench.reader()] {
+        assert_eq!(agent.ok("git status -s; git remote get-url origin"), " M a\nhttps://example.com/a.git\n");
+        assert_lacks(&agent.run("git config -l; cat .git/config; p=@/; cat ${p}work/.git/config").text(), SECRET);
+        agent.ends(Code::Failed, "git commit -qam second");
+        assert_eq!(agent.call("Read", json!({"path": ".git/config"})).code, Code::Denied);
+        assert_lacks(&agent.call("Grep", json!({"pattern": "example", "path": ".git"})).text(), SECRET);
+    }
+    assert_lacks(&expect(Code::Ok, bench.main().needing(&["git"], "git commit -qam second; git config -l")), SECRET);
+    assert_eq!((bench.plain("git log -1 --format=%s"), bench.text(".git/config")), ("second\n".into(), config));
+}
+
+fn a_linked_worktrees_config_is_cleaned_too(bench: Bench) {
+    bench.plain("git init -q ../main; cd ../main; git commit -q --allow-empty -m first; git worktree add -q ../work");
+    keep_credentials(&bench, ".");
+    for agent in [bench.main(), bench.reader()] {
+        assert_eq!(agent.ok("git remote get-url origin"), "https://example.com/a.git\n");
+        assert_lacks(&agent.run("cat @/main/.git/config").text(), SECRET);
+    }
+}
+
+fn so_is_a_submodules(bench: Bench) {
+    bench.repository(&[]).plain(
+        "git init -q ../lib; git -C ../lib commit -q --allow-empty -m first
+         git -c protocol.file.allow=always submodule -q add @/lib deep/lib",
+    );
+    keep_credentials(&bench, "deep/lib");
+    for agent in [bench.main(), bench.reader()] {
+        assert_lacks(&agent.ok("git status; git -C deep/lib config -l; cat .git/modules/deep/lib/config"), SECRET);
+    }
+}
+
+fn a_config_with_no_credential_is_no_secret(bench: Bench) {
+    bench.repository(&[("app/config", "token = example")]).plain(
+        "git remote add origin ssh://git@example.com/tokenizers.git; git config branch.fix-token.merge refs/heads/fix-token",
+    );
+    for path in [".git/config", "app/config"] {
+        expect(Code::Ok, bench.main().call("Read", json!({"path": path})));
+        assert_eq!(bench.main().ok(&format!("cat {path}")), bench.text(path));
+    }
 }

@@ -52,11 +52,15 @@ impl Shadow {
     pub fn prepare(&mut self, scene: &mut Scene) -> io::Result<PathBuf> {
         let (common, now, is_mounted) = (&self.repository.common, SystemTime::now(), scene.kind != ViewKind::Copy);
         let is_apart = |path: &Path| BORROWED.iter().chain(&STORES).any(|name| path == Path::new(name));
+        let is_secret = |path: &Path| scene.guards.iter().any(|guard| guard.hidden && guard.path == common.join(path));
         let source = |entry: &Entry| {
             let is_borrowed = BORROWED.iter().any(|name| entry.path() == Path::new(name));
             match entry.kind() {
                 _ if entry.path().extension() == Some("lock".as_ref()) => None,
                 Kind::Other => None,
+                Kind::File if is_secret(entry.path()) => {
+                    Some(Source::Bytes(self.real.cleaned_git_config(&entry.target())?.into(), 0o444))
+                }
                 _ if is_borrowed && !is_mounted => Some(Source::Link(common.join(entry.path()))),
                 Kind::File if is_borrowed => Some(Source::Bytes(vec![], 0o444)),
                 _ => entry.stamp().ok().map(|stamp| Source::Real(essence(stamp))),
@@ -75,7 +79,7 @@ impl Shadow {
         self.layer.mirror(&self.real, wanted, now)?;
 
         let own = self.layer.own.root();
-        scene.reach.show(own, if is_mounted { common } else { own }, true);
+        scene.reach.show(own, if is_mounted { common } else { own }, scene.has_git);
         if is_mounted {
             scene.reach.show(&common.join("objects"), &objects, false);
             let is_plain =

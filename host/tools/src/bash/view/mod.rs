@@ -155,14 +155,19 @@ impl Views {
         // Without mounts the direct view cannot swap git's data, and is used only if that may be written as it is.
         let can_swap = sandbox.tier() == Tier::Full || !scene.is_direct();
         let wants_git = scene.held.contains(&Permission::Git) && !scene.is_background && can_swap;
+        // Nor can a secret config be covered without mounts, so git gets a copy of its data to read.
+        let has_secret = |found: &Repository| {
+            let is_its_config = |guard: &Guard| guard.hidden && guard.path.starts_with(&found.common);
+            can_swap && sandbox.tier() == Tier::Reduced && scene.guards.iter().any(is_its_config)
+        };
         let mut git_link = None;
-        if let Some(repository) =
-            repository.filter(|found| wants_git && (scene.kind != ViewKind::Copy || found.top == scene.root))
-        {
+        if let Some(repository) = repository.filter(|found| {
+            (wants_git || has_secret(found)) && (scene.kind != ViewKind::Copy || found.top == scene.root)
+        }) {
             let shadow = self.git.take().filter(|shadow| shadow.repository == repository);
             let shadow = self.git.insert(shadow.map_or_else(|| Shadow::new(&sandbox, repository), Ok)?);
+            scene.has_git = wants_git;
             git_link = Some(shadow.prepare(scene)?);
-            scene.has_git = true;
         }
 
         match (scene.kind, &mut self.overlay) {
@@ -243,6 +248,7 @@ fn let_in_repository(workspace: &Workspace, scene: &mut Scene) -> io::Result<Opt
     }
     if !repository.common.starts_with(workspace.root()) {
         scene.reach.open(&repository.common, false);
+        scene.guards.extend(workspace.guards_in_git_data(&repository.common)?);
     } else if !scene.guards.iter().any(|guard| repository.common.starts_with(&guard.path)) {
         scene.guards.extend(Guard::at(repository.common.clone(), false)?);
     }

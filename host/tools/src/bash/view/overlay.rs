@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Kind, Stamp, open_in};
+use remit_sandbox::workspace::{Guard, Target};
 use rustix::fs::FileType;
 
 use super::Scene;
@@ -24,7 +24,11 @@ pub(super) struct Overlay {
 impl Overlay {
     pub fn new(workspace: &Workspace, scene: &Scene) -> io::Result<Self> {
         let masks = Layer::new(&scene.sandbox, "overlay/masks".as_ref())?.own;
-        let masked: Vec<_> = scene.guards.iter().filter(|guard| guard.hidden).map(|guard| guard.path.clone()).collect();
+        // A secret git config gets a cleaned copy mounted on it instead.
+        let is_git_config =
+            |path: &Path| workspace.locate(path).is_ok_and(|at| workspace.cleaned_git_config(&at).is_some());
+        let can_mask = |guard: &&Guard| guard.hidden && !is_git_config(&guard.path);
+        let masked: Vec<_> = scene.guards.iter().filter(can_mask).map(|guard| guard.path.clone()).collect();
         for path in masked.iter().filter_map(|path| path.strip_prefix(workspace.root()).ok()) {
             mask(workspace, &masks, path)?;
         }
