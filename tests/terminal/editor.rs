@@ -99,6 +99,19 @@ fn an_interrupt_hands_unread_steering_back() {
 }
 
 #[test]
+fn also_while_a_tool_runs() {
+    let world = World::new();
+    let sleep = Reply::call("Bash", serde_json::json!({"command": "touch began; sleep 600"}));
+    let server = world.model(Script::new().on("begin", [sleep]).on("instead", [Reply::text("Done instead.")]));
+    let terminal = Terminal::start(&world.command(&["--allow", "bash", "begin"]), 100, 30);
+    terminal.sees("sleep 600");
+    terminal.send("regretted").sees("queued");
+    terminal.press(ESC).sees("› regretted");
+    terminal.press("\x15").ask("instead", "Done instead.");
+    assert_lacks(&format!("{:?}", server.requests()), "regretted");
+}
+
+#[test]
 fn the_usual_line_editing_keys_work() {
     let world = World::new();
     let _server = listening(&world);

@@ -173,10 +173,15 @@ impl Reservation {
         *self.spent.insert(spent)
     }
 
-    /// Charges an estimate for a reply that was cut off. The provider bills for it, but has reported nothing.
+    /// Charges an estimate for a reply that was cut off. The provider bills for it, but has reported nothing. If
+    /// the reply had not begun, it may never have seen the request, so the estimate counts only against limits.
     pub(crate) fn abandon(mut self, output_tokens: u64) -> Spend {
         self.charge.output_tokens = output_tokens;
-        Spend::default()
+        *self.spent.insert(if output_tokens == 0 {
+            Spend::default()
+        } else {
+            Spend::new(self.charge, self.price.as_ref())
+        })
     }
 
     /// Charges an estimate for a reply that came with no counts. The reported cost becomes unknown.

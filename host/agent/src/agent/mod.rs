@@ -118,6 +118,10 @@ impl<'a> Agent<'a> {
     async fn rounds(&mut self) -> Result<Finish, Halt> {
         let inbox = self.setup.caller.state::<Inbox>();
         loop {
+            // Before steering is read, so that an interrupt hands it back to the user.
+            if self.setup.caller.cancel.is_cancelled() {
+                return Err(Halt::Cancelled);
+            }
             let steering = std::mem::take(&mut *inbox.steering.lock());
             for content in steering {
                 self.record(EventKind::User { content })?;
