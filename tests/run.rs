@@ -149,6 +149,18 @@ fn a_run_starts_although_stdin_is_left_open() {
 }
 
 #[test]
+fn input_that_a_prompt_displaces_is_pointed_out() {
+    let world = World::new();
+    let _model = world.model(answering("ok"));
+    assert_has(&world.remit_with_input(&["run", "go"], "a diff").exits(0).stderr, "did not get stdin");
+}
+
+#[test]
+fn a_mistyped_subcommand_is_not_taken_for_a_prompt() {
+    assert_has(&World::new().remit(&["sesions"]).exits(2).stderr, "did you mean `remit sessions`?");
+}
+
+#[test]
 fn a_closed_pipe_ends_the_run_cleanly() {
     let world = World::new();
     let endless = Server::start(|_| Reply::call("Glob", json!({"pattern": "*"}))).unwrap();

@@ -89,7 +89,10 @@ fn main() -> ExitCode {
 }
 
 async fn dispatch(Cli { prompt, options, command }: Cli) -> Outcome {
-    let Some(command) = command else { return terminal::run(&options, prompt).await };
+    let Some(command) = command else {
+        prompt.as_deref().map_or(Ok(()), refuse_mistyped_subcommand)?;
+        return terminal::run(&options, prompt).await;
+    };
     if let Some(prompt) = prompt {
         return Err(exit::usage(format!(
             "`{prompt}` stands before the subcommand; put a prompt in quotes, or after `run`"
@@ -121,4 +124,12 @@ async fn dispatch(Cli { prompt, options, command }: Cli) -> Outcome {
             Ok(Exit::Done)
         }
     }
+}
+
+/// As a prompt, it would be sent to a model and paid for.
+fn refuse_mistyped_subcommand(word: &str) -> anyhow::Result<()> {
+    let cli = Cli::command();
+    let is_near = |name: &&str| word.len() < 20 && strsim::damerau_levenshtein(word, name) <= 1;
+    let Some(name) = cli.get_subcommands().map(clap::Command::get_name).find(is_near) else { return Ok(()) };
+    Err(exit::usage(format!("did you mean `remit {name}`? To send `{word}` as a prompt, start `remit` and type it")))
 }

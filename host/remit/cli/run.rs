@@ -39,7 +39,17 @@ pub async fn run(options: &Options, args: Args) -> Outcome {
         return Err(usage(no_model_advice(&host)));
     }
     let prompt = Prompt::new(headless.session.with_mentions(&text).await);
-    Ok(headless.run(schema.into_iter().fold(prompt, |prompt, schema| schema.constrain(prompt))).await?.status.into())
+    let result = headless.run(schema.into_iter().fold(prompt, |prompt, schema| schema.constrain(prompt))).await?;
+    point_out_unread_input();
+    Ok(result.status.into())
+}
+
+/// Only at the end has the other side of a pipe surely written.
+fn point_out_unread_input() {
+    if !io::stdin().is_terminal() && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|waiting| waiting > 0) {
+        let remedy = "To send both, pipe them together: (echo PROMPT; cat) | remit run";
+        let _ = writeln!(io::stderr(), "remit: the model did not get stdin, because a prompt was given. {remedy}");
+    }
 }
 
 /// A session that reports to stdout and stderr.

@@ -16,7 +16,7 @@ pub fn line(event: &Event) -> Option<String> {
         EventKind::ToolStart { tool, arguments, .. } if tool != TASK => format!("{tool} {}", subject(arguments)),
         EventKind::ToolEnd { tool, outcome, .. } => outcome_of(tool, outcome)?,
         EventKind::DelegateQueued { description, model, .. } => {
-            format!("queued: {}", description.as_ref().unwrap_or(model))
+            description.as_ref().map_or_else(|| format!("queued, on {model}"), |job| format!("queued: {job}"))
         }
         EventKind::DelegateStarted => "started".into(),
         EventKind::Retry { delay_ms, reason } => words::retry(*delay_ms, reason),

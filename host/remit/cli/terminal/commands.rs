@@ -199,7 +199,9 @@ impl App {
     }
 
     fn resume(&mut self, id: &str) -> Result<()> {
-        if !id.is_empty() {
+        if id == self.conversation.session.id() {
+            bail!("that is this session");
+        } else if !id.is_empty() {
             return self.switch(Options { resume: Some(id.into()), model: None, mode: None, ..self.options.clone() });
         }
         let session = &self.conversation.session;
