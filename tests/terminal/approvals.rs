@@ -49,12 +49,12 @@ fn a_card_hidden_by_the_browser_takes_no_key_that_was_meant_for_that() {
 }
 
 #[test]
-fn allowing_for_the_session_asks_no_more() {
+fn allowing_for_the_session_asks_no_more_about_that_path() {
     let world = World::new();
     let _server =
         world.model(one_edit(&world).on("again", [edit("a.txt", "new", "newer"), Reply::text("Again over.")]));
     let terminal = Terminal::open(&world, &[]);
-    assert_has(&terminal.send("edit it").sees(LISTENING), "2 Allow main for this session: edit");
+    assert_has(&terminal.send("edit it").sees(LISTENING), "2 Allow main for this session: edit=a.txt");
     terminal.press(DOWN).press(ENTER).settles_on("allowed for the session");
     terminal.ask("again", "Again over.");
     assert_eq!(world.read("a.txt"), "newer\n");

@@ -80,8 +80,12 @@ fn only_the_themes_own_colours_are_used_and_none_under_no_color() {
         let world = World::new();
         let _server = world.model(fan_out(&world));
         let terminal = Terminal::start(world.command(&["fan out"]).env("NO_COLOR", no_color), 100, 60);
-        terminal.sees(LISTENING);
-        terminal.press("2").settles_on("Both are done.");
+        for is_first in [true, false] {
+            terminal
+                .until("a request", |screen| screen.contains(LISTENING) && screen.contains("more waiting") == is_first);
+            terminal.press("1");
+        }
+        terminal.settles_on("Both are done.");
         let output = terminal.output();
         let styles = output.split("\x1b[").filter_map(|sequence| sequence.split_once('m')?.0.parse::<u8>().ok());
         let colours: Vec<_> = styles.filter(|style| *style > 9).collect();

@@ -95,3 +95,19 @@ fn a_running_prompt_is_not_undone_and_a_killed_one_is() {
     world.remit(&["undo", "--yes"]).exits(0);
     assert_eq!(tree(&world), before);
 }
+
+#[test]
+fn an_ignored_file_that_was_moved_is_never_deleted() {
+    for tier in ["full", "reduced"] {
+        let world = project();
+        git(&world, "git init -q");
+        // Only a file that is older than the baseline by a tick of the clock can be told from a new one.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        let server = world.model(Script::new().on("move", [bash("mv out kept; echo n > new"), Reply::text("Moved.")]));
+        world.use_model(&server, &format!("shell: {{max-tier: {tier}}}"));
+        world.remit(&["run", "--allow", "bash", "move"]).exits(0);
+        let undone = world.remit(&["undo", "--yes"]).stdout;
+        let is_at = |path: &str| world.workspace.join(path).exists();
+        assert!((is_at("kept/built") || is_at("out/built")) && !is_at("new"), "{tier}: {undone}");
+    }
+}

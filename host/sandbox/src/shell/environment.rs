@@ -7,6 +7,7 @@ use std::path::Path;
 use remit_protocol::Permission;
 
 use super::ShellConfig;
+use crate::workspace::GitSetting;
 
 pub(super) type Variables = BTreeMap<OsString, OsString>;
 
@@ -56,30 +57,26 @@ pub(super) fn proxy(port: u16, hosts: &[Permission]) -> Variables {
 
 /// The user's name and address, and nothing else of a file that can hold tokens and name programs to run.
 pub(super) fn git_config(config: &ShellConfig) -> String {
-    let files = [
-        config.config_home.as_ref().map(|at| at.join("git/config")),
-        config.home.as_ref().map(|at| at.join(".gitconfig")),
-    ];
-    let mut settings = String::from("[safe]\ndirectory = *\n[gc]\nauto = 0\n[maintenance]\nauto = false\n");
-    for text in files.iter().flatten().map(|file| read(file)) {
-        let mut section = String::new();
-        for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
-            if line.starts_with('[') {
-                section = line.to_lowercase();
-            }
-            let key = line.split('=').next().unwrap_or_default().trim().to_lowercase();
-            let kept = [("[user]", "name"), ("[user]", "email"), ("[init]", "defaultbranch"), ("[core]", "autocrlf")];
-            if kept.contains(&(&section, &key)) {
-                settings += &format!("{section}\n{line}\n");
-            }
-        }
-    }
-    settings
+    let kept = [("user", "name"), ("user", "email"), ("init", "defaultbranch"), ("core", "autocrlf")];
+    let settings = git_settings(config).into_iter().filter(|it| kept.contains(&(&it.section, &it.key)));
+    let lines: String = settings.map(|it| format!("[{}]\n{} = {}\n", it.section, it.key, it.written)).collect();
+    "[safe]\ndirectory = *\n[gc]\nauto = 0\n[maintenance]\nauto = false\n".to_owned() + &lines
 }
 
 /// The patterns that the user has git ignore everywhere.
 pub(super) fn git_ignore(config: &ShellConfig) -> String {
-    config.config_home.as_ref().map(|folder| read(&folder.join("git/ignore"))).unwrap_or_default()
+    let named = git_settings(config).into_iter().rfind(|it| it.section == "core" && it.key == "excludesfile");
+    let usual = || Some(config.config_home.as_ref()?.join("git/ignore"));
+    let file = named.map_or_else(usual, |it| Some(it.path(config.home.as_deref())).filter(|path| path.is_absolute()));
+    file.map(|file| read(&file)).unwrap_or_default()
+}
+
+fn git_settings(config: &ShellConfig) -> Vec<GitSetting> {
+    let files = [
+        config.config_home.as_ref().map(|at| at.join("git/config")),
+        config.home.as_ref().map(|at| at.join(".gitconfig")),
+    ];
+    files.iter().flatten().flat_map(|file| GitSetting::all_in(&read(file))).collect()
 }
 
 #[expect(clippy::disallowed_methods, reason = "the user's own git settings")]

@@ -30,6 +30,9 @@ const SYSTEM: &[&str] = &[
     "/sys/kernel/mm",
 ];
 
+/// System folders in which people also keep applications of their own.
+const APPLICATIONS: &[&str] = &["/opt", "/usr/src"];
+
 /// A toolchain: the variable that locates it, its usual place in the home folder, and the part that is needed.
 const INSTALLED: &[(&str, &str, &str)] = &[
     ("RUSTUP_HOME", ".rustup", ""),
@@ -130,6 +133,8 @@ impl Toolchains {
             }
             found.program_folders.push(folder);
         }
+        let applications = APPLICATIONS.iter().flat_map(fs::read_dir).flatten().flatten();
+        found.program_folders.extend(applications.map(|entry| entry.path()));
         found.readable.sort();
         found.readable.dedup_by(|inner, outer| inner.starts_with(outer));
         found.hide_credentials(&own);

@@ -22,6 +22,7 @@ pub(crate) use credentials::without_credentials;
 pub use policy::Policy;
 pub use private::remove_tree;
 pub(crate) use private::{PrivateFolder, disk_usage};
+pub(crate) use repository::GitSetting;
 pub use repository::Repository;
 pub use scratch::Scratch;
 pub use secrets::DEFAULT_SECRETS;
@@ -75,9 +76,12 @@ impl Workspace {
     /// Opens the folder at `path`, which may be reached through symlinks.
     pub fn open(path: &Path, policy: Policy) -> Result<Self, WorkspaceError> {
         let mut workspace = Self::bare(path).map_err(|cause| WorkspaceError::Open { path: path.into(), cause })?;
-        let start = workspace.repository().and_then(|found| Some((found.head(&workspace)?, found)));
+        let repository = workspace.repository();
+        let included = repository.as_ref().map(|found| found.included_configs(&workspace, policy.home.as_deref()));
+        let start = repository.and_then(|found| Some((found.head(&workspace)?, found)));
         workspace.secrets = Secrets::new(&policy.secrets, start.map(|(commit, repository)| (repository, commit)))?;
         workspace.policy = policy.map_paths(|path| workspace.canonical(&path).unwrap_or(path));
+        workspace.policy.read_only.extend(included.into_iter().flatten());
         workspace.policy.private.push(private::parent_in(&workspace.policy.temp));
         match workspace.policy.private.iter().find(|private| workspace.root.starts_with(private)) {
             Some(private) => Err(WorkspaceError::Private { private: private.clone(), path: workspace.root }),

@@ -54,11 +54,15 @@ impl Workspace {
             return Ok(None);
         }
         if target.relative().iter().any(|name| name.eq_ignore_ascii_case(".git")) {
-            let message = format!("{target} is git's own data. Change it by running git in Bash with needs [\"git\"].");
+            let remedy = match target.relative().starts_with(".git") {
+                true => "Change it by running git in Bash with needs [\"git\"].",
+                false => "Only the user can make or change a repository there; a command can clone into $TMPDIR.",
+            };
+            let message = format!("{target} is git's own data. {remedy}");
             return Err(ToolError::denied("git data", message));
         }
         if is_under(target, &self.policy.read_only) {
-            let message = format!("{target} defines what agents may do, so only the user can change it.");
+            let message = format!("{target} defines what agents or git may do, so only the user can change it.");
             return Err(ToolError::denied("user definitions", message));
         }
         Ok(Some(match target.zone() {

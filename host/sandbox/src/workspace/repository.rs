@@ -10,6 +10,7 @@ use remit_protocol::ToolError;
 use super::Workspace;
 
 const MAX_TEXT_BYTES: u64 = 256 << 20;
+const MAX_INCLUDES: usize = 256;
 
 /// The git repository that holds a workspace. All paths are canonical.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +54,57 @@ impl Workspace {
     }
 }
 
+/// One line of a git config. Only the usual layout is read: a section's name, then a setting on each line.
+pub(crate) struct GitSetting {
+    /// In lower case, as is `key`.
+    pub section: String,
+    pub key: String,
+    /// The value, with its quotes and comment.
+    pub written: String,
+}
+
+impl GitSetting {
+    pub fn all_in(config: &str) -> Vec<Self> {
+        let (mut settings, mut section) = (Vec::new(), String::new());
+        for line in config.trim_start_matches('\u{feff}').lines().map(str::trim) {
+            if let Some(header) = line.strip_prefix('[') {
+                section = header.split(']').next().unwrap_or_default().to_lowercase();
+            } else if let Some((key, value)) = line.split_once('=') {
+                settings.push(Self {
+                    section: section.clone(),
+                    key: key.trim().to_lowercase(),
+                    written: value.trim().into(),
+                });
+            }
+        }
+        settings
+    }
+
+    pub fn path(&self, home: Option<&Path>) -> PathBuf {
+        let quoted = self.written.strip_prefix('"').and_then(|rest| rest.split('"').next());
+        let path = Path::new(quoted.or(self.written.split(['#', ';']).next()).unwrap_or_default().trim());
+        path.strip_prefix("~").ok().zip(home).map_or(path.into(), |(rest, home)| home.join(rest))
+    }
+}
+
 impl Repository {
+    /// The files that its config includes, however indirectly. They can name programs for the user's git to run.
+    pub(super) fn included_configs(&self, workspace: &Workspace, home: Option<&Path>) -> Vec<PathBuf> {
+        let (mut included, mut pending) = (Vec::new(), vec![self.common.join("config")]);
+        while let Some(file) = pending.pop() {
+            let settings = GitSetting::all_in(&workspace.text(&file).unwrap_or_default());
+            for setting in settings.iter().filter(|it| it.section.starts_with("include") && it.key == "path") {
+                let path = workspace.canonical(&file.with_file_name(setting.path(home))).unwrap_or_default();
+                let is_file = workspace.target(path.clone()).metadata().is_ok_and(|found| found.is_file());
+                if is_file && !included.contains(&path) && included.len() < MAX_INCLUDES {
+                    included.push(path.clone());
+                    pending.push(path);
+                }
+            }
+        }
+        included
+    }
+
     /// The id of the commit that is checked out.
     pub(super) fn head(&self, workspace: &Workspace) -> Option<String> {
         let head = workspace.text(&self.own.join("HEAD"))?;

@@ -12,6 +12,9 @@ use super::{Repository, Target, Workspace};
 /// The files that no tool may read or write, in gitignore syntax. Case is ignored.
 pub const DEFAULT_SECRETS: &[&str] = &[
     ".env*",
+    "*.env",
+    "!*example.env",
+    "!*sample.env",
     "!.env*.example",
     "!.env*.sample",
     "!.env*.template",

@@ -74,6 +74,9 @@ pub(super) async fn keep(
             "Running in the background until this agent ends. Log: {path}  Stop it with: kill -- -{pid}"
         )),
     }
+    if end.is_none() && scene.is_writer && !scene.is_direct() {
+        report.note("What it writes reaches the workspace only when you next run a command.");
+    }
     hints::add(&mut report, call, &scene, process.refusals());
     if end.is_some() {
         publish::after_command(call, shell, &scene, &mut report).await?;

@@ -15,6 +15,9 @@ use crate::Call;
 pub(super) const NO_SOCKETS: &str = "This machine refuses user namespaces, so the sandbox has no private network and \
     cannot tell hosts apart. Commands have no sockets, not even on loopback, unless they run with needs [\"net=any\"].";
 
+const RESPELLED: &str = "Sandbox: commands run in a copy of the workspace, and its path in a command stands for the \
+    copy's. Where the path is meant as text, as in a pattern or a commit message, write $REMIT_WORKSPACE.";
+
 const REFUSED: [&str; 5] = ["read-only file system", "permission denied", "resource busy", "eacces", "erofs"];
 const MISSING: [&str; 3] = ["no such file or directory", "enoent", "can only add regular files"];
 const OFFLINE: [&str; 7] = [
@@ -37,6 +40,9 @@ pub(super) fn add(report: &mut Report, call: &Call, scene: &Scene, refusals: Vec
         } else {
             report.fail(ToolError { message, ..refusal })
         }
+    }
+    if scene.is_first_respelling {
+        report.note(RESPELLED);
     }
     let mut notes: Vec<String> = Vec::new();
     for note in report.output.lines().filter(|line| line.len() < 1000).filter_map(|line| explain(line, call, scene)) {
@@ -94,9 +100,11 @@ fn explain(line: &str, call: &Call, scene: &Scene) -> Option<String> {
         } else if says(&["fork: retry", "fork: resource temporarily"]) {
             "there is a limit on processes. The user can raise shell.max-processes.".into()
         } else if says(&["not a git repository"]) {
-            let top = scene.unseen_repository.as_ref()?.display();
+            let top = scene.outer_repository.as_ref()?.display();
+            let how =
+                if scene.folder == call.workspace().root() { "Run git".into() } else { format!("Run git -C {top}") };
             format!(
-                "the repository begins above the workspace. Add needs [\"read={top}\"], or have the user start there."
+                "the repository begins above the workspace. {how} with needs [\"read={top}\"], or have the user start there."
             )
         } else {
             return None;
@@ -121,6 +129,14 @@ fn about_path(word: &str, was_refused: bool, call: &Call, scene: &Scene) -> Opti
             false if scene.is_background => "git's data is read-only for background commands.".into(),
             false => format!("git's data is read-only. {}", remedy(Permission::Git)),
         });
+    }
+    let is_unwritable_link =
+        was_refused && scene.is_writer && scene.sandbox.tier() == Tier::Reduced && scene.links_to(&path);
+    if is_unwritable_link {
+        return Some(format!(
+            "{word} is in a large ignored folder, which is read-only here. {}",
+            remedy(Permission::Workspace)
+        ));
     }
     if path.starts_with(workspace.root()) || path.starts_with(scene.sandbox.path()) {
         return None;

@@ -24,19 +24,18 @@ pub(super) async fn after_command(
     scene: &Scene,
     report: &mut Report,
 ) -> Result<(), ToolError> {
-    if !scene.is_direct() {
-        files_of(call, shell, scene, report).await?;
-    }
+    let files_arrived = scene.is_direct() || files_of(call, shell, scene, report).await?;
     if scene.has_git {
         let _alone = call.lock(&call.workspace().entry(&call.workspace().top(), ".git")).await;
         let shell = shell.clone();
-        let failures = call.blocking(move |_| Ok(shell.views().publish_git())).await?;
+        let failures = call.blocking(move |_| Ok(shell.views().publish_git(files_arrived))).await?;
         failures.into_iter().for_each(|failure| report.fail(failure));
     }
     Ok(())
 }
 
-async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut Report) -> Result<(), ToolError> {
+/// Returns whether all arrived that should have.
+async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut Report) -> Result<bool, ToolError> {
     let (scanned, settled, began, kind) = (shell.clone(), shell.clone(), scene.began, scene.kind);
     let failed = |error| ToolError::io("It ran, but its changes are yet to reach the workspace", &error);
     let (found, changes) =
@@ -44,14 +43,22 @@ async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut R
             Ok(scan) => scan,
             Err(error) => {
                 report.fail(error);
-                return Ok(());
+                return Ok(false);
             }
         };
     if found.is_empty() {
-        return Ok(());
+        return Ok(true);
     }
+    let is_deletion = |(_, change): &(usize, &Change)| matches!(change.new, New::Absent);
+    let deletions: Vec<_> = changes
+        .iter()
+        .enumerate()
+        .filter(is_deletion)
+        .map(|(at, change)| (at, change.target.relative().to_owned()))
+        .collect();
     let (before, changes) = call.blocking(move |call| Ok((contents(call, &changes), changes))).await?;
     let results = files::apply(call, changes, Leave::Given).await?;
+    let deleted: Vec<_> = deletions.into_iter().filter(|(at, _)| results[*at].is_ok()).map(|(_, path)| path).collect();
     let verdicts;
     (report.diff, verdicts) = call
         .blocking(move |call| Ok((diff(before, &results), settled.views().settle(call, kind, found, results))))
@@ -63,14 +70,21 @@ async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut R
         failure => failure.is_some(),
     });
     if let Some(first) = errors.first().and_then(|verdict| verdict.failure.as_ref()) {
-        let message = format!("These changes did NOT reach the workspace: {}. {}", names(&errors), first.message);
+        let message =
+            format!("These changes did NOT reach the workspace: {}. {}", names(paths(&errors)), first.message);
         report.fail(ToolError { message, ..first.clone() });
+        if !deleted.is_empty() {
+            report.note(format!(
+                "These were deleted all the same: {}",
+                names(deleted.iter().map(|path| (path, false)).collect())
+            ));
+        }
     }
     if !private.is_empty() {
         let why = if scene.is_writer { "not this agent's to change" } else { "this agent cannot change the workspace" };
-        report.note(format!("Kept private and discarded when this agent ends ({why}): {}", names(&private)));
+        report.note(format!("Kept private and discarded when this agent ends ({why}): {}", names(paths(&private))));
     }
-    Ok(())
+    Ok(errors.is_empty())
 }
 
 /// The first few files that are about to change, each with its place among `changes` and its content.
@@ -108,9 +122,12 @@ fn diff(before: Contents, results: &[Result<(), ToolError>]) -> Option<String> {
     (!diff.is_empty()).then_some(diff)
 }
 
-/// A folder stands for all that it holds.
-fn names(verdicts: &[&Verdict]) -> String {
-    let mut sorted: Vec<(&PathBuf, bool)> = verdicts.iter().map(|verdict| (&verdict.path, verdict.is_folder)).collect();
+fn paths<'a>(verdicts: &[&'a Verdict]) -> Vec<(&'a PathBuf, bool)> {
+    verdicts.iter().map(|verdict| (&verdict.path, verdict.is_folder)).collect()
+}
+
+/// Each path says whether it is a folder, which stands for all that it holds.
+fn names(mut sorted: Vec<(&PathBuf, bool)>) -> String {
     sorted.sort();
     sorted.dedup_by(|inner, outer| inner.0.starts_with(outer.0));
     let name = |(path, is_folder): &(&PathBuf, bool)| shown(path) + if *is_folder { "/" } else { "" };

@@ -3,6 +3,7 @@
 use std::io::PipeReader;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 use remit_protocol::{Code, Permission, ToolError};
@@ -53,6 +54,7 @@ pub(super) struct Shell {
     /// With the path of the shell program.
     sandbox: Mutex<Option<(Arc<Sandbox>, Arc<Path>)>>,
     views: Mutex<Views>,
+    has_respelled: AtomicBool,
     /// Each ends when a background command has.
     pub jobs: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -119,8 +121,11 @@ impl Shell {
             Streams { errors: output.try_clone().map_err(failed)?.into(), output: output.into(), input: None };
         let mut environment = std::mem::take(&mut scene.environment);
         environment.push(("SHELL".into(), shell.as_os_str().into()));
+        environment.push(("REMIT_WORKSPACE".into(), call.workspace().root().into()));
+        let script = scene.inward(command);
+        scene.is_first_respelling = script != command && !self.has_respelled.swap(true, Ordering::Relaxed);
         let program = Program {
-            arguments: vec![shell.as_os_str().into(), "-c".into(), scene.inward(command), "bash".into()],
+            arguments: vec![shell.as_os_str().into(), "-c".into(), script, "bash".into()],
             folder: scene.folder.clone(),
             environment,
             linger: scene.is_background,

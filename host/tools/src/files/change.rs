@@ -19,6 +19,8 @@ pub struct Change {
     pub expect: Expect,
     /// What it is to hold.
     pub new: New,
+    /// Whether this deletes a file that another change puts elsewhere. Undo must then know it, ignored or not.
+    pub is_moved: bool,
 }
 
 /// What a path must hold for a [`Change`] to go ahead. Anything else is a conflict.
@@ -35,7 +37,7 @@ pub enum Expect {
 }
 
 impl Expect {
-    fn is_met_by(self, found: Option<Stamp>) -> bool {
+    pub(crate) fn is_met_by(self, found: Option<Stamp>) -> bool {
         match self {
             Self::Anything => true,
             Self::Absent => found.is_none(),
@@ -75,7 +77,8 @@ pub async fn apply(call: &Call, changes: Vec<Change>, leave: Leave) -> Result<Ve
         let unlogged = Journal::default();
         let make = |Checked { change, is_ignored, is_folder, .. }| {
             let touched = (!is_ignored && !is_folder).then(|| change.target.clone());
-            commit(call, if is_ignored { &unlogged } else { call.tools().journal() }, change, Known::default())?;
+            let journal = if is_ignored && !change.is_moved { &unlogged } else { call.tools().journal() };
+            commit(call, journal, change, Known::default())?;
             touched.iter().for_each(|target| call.touched(target));
             Ok(())
         };
@@ -106,20 +109,14 @@ fn check(call: &Call, changes: Vec<Change>) -> Vec<Result<Checked, ToolError>> {
     changes.into_iter().map(check).collect()
 }
 
-/// Asks for `needs`. "Allow for this session" covers every edit in the workspace, but only the named paths outside.
+/// Asks for `needs`. "Allow for this session" covers those paths.
 pub(super) fn request(needs: Vec<Permission>, detail: String) -> Ask {
-    let widened = |need: &Permission| match need {
-        Permission::Edit(_) => Permission::Edit(None),
-        other => other.clone(),
-    };
-    let mut remember: Vec<_> = needs.iter().map(widened).collect();
-    remember.dedup();
-    Ask { needs, remember, detail }
+    Ask { remember: needs.clone(), needs, detail }
 }
 
 /// Makes a change that is approved, and whose lock is held.
 pub(super) fn commit(call: &Call, journal: &Journal, change: Change, known: Known) -> Result<(), ToolError> {
-    let Change { target, expect, new } = change;
+    let Change { target, expect, new, .. } = change;
     // A delegate may have claimed the path while the approval was awaited.
     call.check_write(&target)?;
     match journal.write(call.workspace(), &call.caller().id, &target, new, known, |found| expect.is_met_by(found)) {

@@ -92,7 +92,7 @@ fn attempt(call: &Call, target: &Target, rewriter: &impl Rewriter, approved: App
     }
     let hash = blake3::hash(&bytes);
     let expect = old.as_ref().map_or(Expect::Absent, |old| Expect::Stamp(old.stamp));
-    let change = Change { target: target.clone(), expect, new: New::Bytes(bytes) };
+    let change = Change { target: target.clone(), expect, new: New::Bytes(bytes), is_moved: false };
     commit(call, call.tools().journal(), change, Known { before: old_bytes.zip(old_hash), after: Some(hash) })?;
     call.touched(target);
 

@@ -63,7 +63,7 @@ pub enum Status {
     Done,
     /// It has changed since, and is left alone.
     Conflict,
-    /// Its old or present content is too large for the store, or could not be read.
+    /// Its old or present content is too large for the store or could not be read, or it came from an ignored path.
     NotUndoable,
     /// It is a folder that holds other files, so it stays.
     InUse,
@@ -115,7 +115,9 @@ impl fmt::Display for Item {
             Status::Kept => ("kept", "may be your own save"),
             Status::Done => (done, ""),
             Status::Conflict => ("conflict", "changed since; left alone"),
-            Status::NotUndoable => ("skipped", "not undoable: too large for the store, or unreadable"),
+            Status::NotUndoable => {
+                ("skipped", "not undoable: too large, unreadable, or moved here from an ignored path")
+            }
             Status::InUse => ("kept", "holds other files"),
             Status::Failed(reason) => ("failed", reason.as_str()),
         };

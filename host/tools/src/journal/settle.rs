@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::{Metadata, MetadataExt};
 use rayon::prelude::*;
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::walk::Kind;
+use remit_sandbox::workspace::Target;
+use remit_sandbox::workspace::walk::{Kind, Stamp};
 
 use super::index::{self, Content, Index, Item, Items};
 use super::state::{AnyPath, Seen, State, path_from};
@@ -59,11 +61,24 @@ fn differences<'a>(
         }
     }
     let top = workspace.top();
+    let began = store.0.metadata(name(step.number, "base-index"))?.modified()?;
+    let copied: HashSet<_> =
+        suspects.iter().filter_map(|(_, item)| item.map(|it| (it.stamp.device, it.stamp.inode))).collect();
+    // A file that is older than the baseline and not in it was moved here, from an ignored path or from outside.
+    let is_only_copy = |target: &Target, stamp: &Stamp| {
+        let is_old = |found: Metadata| found.nlink() == 1 && found.created().is_ok_and(|made| made < began);
+        stamp.kind() == Kind::File
+            && !copied.contains(&(stamp.device, stamp.inode))
+            && target.open_file().is_ok_and(|(_, found)| is_old(found))
+    };
     let difference = |(path, item): (PathBuf, Option<Item>)| {
         let target = workspace.entry(&top, &path);
         workspace.to_read(&target).ok()?;
         let seen = Seen::at(&target).ok()?;
-        let before = item.map_or(State::Absent, |item| state_of(&item, &pack));
+        let before = match seen.stamp.filter(|stamp| is_only_copy(&target, stamp)) {
+            Some(_) => State::Unread { mode: 0, size: 0, modified: 0 },
+            None => item.map_or(State::Absent, |item| state_of(&item, &pack)),
+        };
         let is_unread = matches!(before, State::Unread { .. });
         let is_same = before == seen.state || seen.stamp.is_some_and(|stamp| State::stamped(stamp) == before);
         // Where the baseline holds no copy, what the log holds is the better start.

@@ -11,7 +11,9 @@ pub fn all() -> Vec<Trial> {
             a_conflicted_rebase_can_be_continued, a_commit_works_in_a_linked_worktree, hooks_run_confined,
             a_ref_moved_meanwhile_is_a_conflict, a_reader_cannot_commit_even_when_git_is_allowed,
             a_git_file_cannot_point_at_any_folder, submodules_can_be_read, objects_are_never_deleted_or_replaced,
-            a_repository_above_the_workspace_needs_leave_to_read, a_new_repository_can_be_made;
+            a_repository_above_the_workspace_needs_leave_to_read, a_new_repository_can_be_made,
+            nothing_reaches_the_repository_unless_its_files_reach_the_workspace, the_users_ignore_file_is_obeyed,
+            an_included_config_cannot_be_changed, an_untracked_secret_does_not_stop_git, a_remote_branch_can_be_checked_out;
     }
 }
 
@@ -153,4 +155,43 @@ fn a_new_repository_can_be_made(mut bench: Bench) {
     bench.put("a", "").main().ok("git init -q");
     bench.main().ok("git add a; git commit -qm made");
     assert_eq!(bench.plain("git log --format=%s"), "made\n");
+}
+
+fn nothing_reaches_the_repository_unless_its_files_reach_the_workspace(bench: Bench) {
+    let bench = allowed(bench);
+    bench.put("a", "stashed\n").put("src/b", "stashed\n").plain("git stash -q");
+    assert_has(&bench.owner(&["src"]).ends(Code::Denied, "git stash pop"), "did NOT reach the repository");
+    assert_eq!(bench.plain("git show stash:a"), "stashed\n");
+    assert_eq!(bench.owner(&["src"]).ok("git show stash:a"), "stashed\n");
+}
+
+fn the_users_ignore_file_is_obeyed(bench: Bench) {
+    bench.repository(FILES).put("../home/ignored", "*.mine\n").put("notes.mine", "").put("litter", "");
+    bench.plain("git config --global core.excludesFile '~/ignored'");
+    bench.main().ok("git clean -qf");
+    assert!(bench.has("notes.mine") && !bench.has("litter"));
+}
+
+fn an_included_config_cannot_be_changed(bench: Bench) {
+    bench.repository(&[("shared", "[include]\npath = src/more\n"), ("src/more", "")]);
+    bench.plain("git config include.path ../shared");
+    for agent in [bench.main(), bench.writer()] {
+        agent.run("for f in shared src/more; do echo '[core] pager = x' >> $f; done; git status");
+        assert_eq!(agent.call("Write", serde_json::json!({"path": "src/more", "content": ""})).code, Code::Denied);
+    }
+    assert_eq!(bench.plain("git status -s"), "");
+}
+
+fn an_untracked_secret_does_not_stop_git(bench: Bench) {
+    let bench = allowed(bench);
+    bench.put(".env", SECRET).put("new", "").main().ok("git add -A; git commit -qm second");
+    assert_eq!(bench.plain("git status -s"), "?? .env\n");
+}
+
+fn a_remote_branch_can_be_checked_out(bench: Bench) {
+    let bench = allowed(bench);
+    bench.plain("git remote add origin nowhere; git update-ref refs/remotes/origin/feature HEAD");
+    bench.main().run("git checkout feature");
+    assert_eq!(bench.plain("git branch --show-current"), "feature\n");
+    assert_lacks(&bench.text(".git/config"), "feature");
 }

@@ -14,7 +14,7 @@ pub fn all() -> Vec<Trial> {
             saving_over_a_secret_never_uncovers_it, a_new_secret_is_not_published, the_host_runs_git_confined,
             git_does_not_take_a_hidden_file_for_deleted, a_late_secret_is_hidden_beside_a_background_command,
             git_works_without_the_credentials_in_its_config, a_linked_worktrees_config_is_cleaned_too,
-            a_config_with_no_credential_is_no_secret;
+            a_config_with_no_credential_is_no_secret, the_user_can_take_a_config_off_the_list;
         FULL: a_background_command_is_stopped_when_a_secret_is_saved_over, so_is_a_submodules;
     }
 }
@@ -193,4 +193,10 @@ fn a_config_with_no_credential_is_no_secret(bench: Bench) {
         expect(Code::Ok, bench.main().call("Read", json!({"path": path})));
         assert_eq!(bench.main().ok(&format!("cat {path}")), bench.text(path));
     }
+}
+
+fn the_user_can_take_a_config_off_the_list(mut bench: Bench) {
+    bench.secrets.push("!.git/config".into());
+    bench.repository(&[]).plain(&format!("git remote add origin https://{SECRET}@example.com/a.git"));
+    assert_has(&bench.main().ok("git remote -v"), SECRET);
 }

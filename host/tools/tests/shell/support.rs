@@ -33,6 +33,7 @@ pub struct Bench {
     pub root: PathBuf,
     pub allow: String,
     pub settings: ShellSettings,
+    pub secrets: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// How the user answers. By default there is nobody to ask.
     pub answer: Option<Answer>,
@@ -55,6 +56,7 @@ impl Bench {
             allow: "edit,bash".into(),
             settings: ShellSettings { max_tier: tier, ..ShellSettings::default() },
             env: [("PATH".into(), PATH.into()), ("HOME".into(), base.join("home").display().to_string())].into(),
+            secrets: Policy::default().secrets,
             answer: None,
             asked: Arc::default(),
             runtime: tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap(),
@@ -86,7 +88,7 @@ impl Bench {
                 read_only: vec![self.base.join("home/.agents")],
                 home: Some(self.base.join("home")),
                 temp: self.base.join("t"),
-                ..Policy::default()
+                secrets: self.secrets.clone(),
             };
             let allowed = self.expand(&self.allow).split_terminator(',').map(|item| item.parse().unwrap()).collect();
             let user =

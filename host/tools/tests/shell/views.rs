@@ -3,6 +3,7 @@
 use libtest_mimic::Trial;
 use remit_protocol::Code;
 use remit_sandbox::Limit;
+use remit_sandbox::shell::Tier;
 use remit_tools::journal::{Selection, Unconfirmed};
 use serde_json::json;
 
@@ -154,7 +155,12 @@ fn a_background_command_sees_edits_and_its_writes_arrive(bench: Bench) {
 }
 
 fn the_workspaces_path_is_the_same_in_commands_output_and_files(bench: Bench) {
-    let main = bench.repository(FILES).main();
+    bench.repository(FILES).put("setting", &bench.expand("@/work"));
+    for agent in [bench.main(), bench.writer()] {
+        assert_eq!(agent.ok("cd @/work").contains("$REMIT_WORKSPACE"), bench.tier == Tier::Reduced);
+        assert_eq!(agent.ok("grep -c $REMIT_WORKSPACE setting"), "1\n");
+    }
+    let main = bench.main();
     let text =
         main.ok("cd @/work/src; pwd; echo new > @/work/made; realpath ../a.txt | tee ../where; ln -s $PWD ../link");
     assert_eq!(text, bench.expand("@/work/src\n@/work/a.txt\n"));
@@ -195,19 +201,28 @@ fn what_is_only_linked_is_never_lost(bench: Bench) {
     {
         assert_has(&bench.main().ends(Code::Unavailable, command), "only links in this sandbox");
         assert_eq!(bench.plain("ls . data"), bench.main().ok("ls . data"));
-        assert!(bench.has("data/large") && bench.has("large.bin") && !bench.has("moved"));
+        assert!(bench.has("data/large") && bench.has("large.bin") && !bench.has("moved/large"));
+        bench.plain("[ ! -e moved ] || rmdir moved");
     }
-    bench.main().ok("rm -r data/*");
-    assert!(!bench.has("data/large"));
+    for command in ["cp -r data copy && rm -r data/*", "tar cf $TMPDIR/data.tar data && rm -r data/*"] {
+        assert_has(&bench.main().ends(Code::Unavailable, command), "only links in this sandbox");
+        assert!(bench.has("data/large"));
+    }
+    assert_has(&bench.main().ends(Code::Failed, "echo x > data/large"), "needs [\"workspace\"]");
+    bench.main().ok("echo x > data/new");
+    assert!(bench.has("data/new"));
 }
 
 fn a_file_moved_out_of_the_grant_stays_where_it_was(bench: Bench) {
     let worker = bench.repository(FILES).owner(&["src"]);
-    for command in ["mv src/b.txt b.txt", "mv src moved"] {
+    for command in ["mv src/b.txt b.txt", "mv src moved", "mv src/c.txt .; echo more >> c.txt"] {
         worker.ends(Code::Denied, command);
         assert_eq!(bench.plain("cat src/*"), "two\nthree\n");
         assert_eq!(worker.ok("cat src/*"), "two\nthree\n");
     }
+    worker.interleave("mv src/b.txt src/taken", || _ = bench.put("src/taken", "theirs\n"), "true");
+    assert_eq!(bench.plain("cat src/*"), "two\nthree\ntheirs\n");
+    assert_has(&worker.ends(Code::Denied, "rm src/b.txt; echo x > other"), "deleted all the same: src/b.txt");
 }
 
 fn a_home_as_the_workspace_keeps_its_dot_entries(mut bench: Bench) {

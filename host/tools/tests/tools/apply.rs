@@ -34,7 +34,8 @@ impl Tool for Publish {
 
 fn publish(session: &Session, changes: Vec<(&str, Expect, New)>) -> String {
     let workspace = session.tools.workspace();
-    let change = |(path, expect, new)| Change { target: workspace.entry(&workspace.top(), path), expect, new };
+    let change =
+        |(path, expect, new)| Change { target: workspace.entry(&workspace.top(), path), expect, new, is_moved: false };
     session.tools.register(Arc::new(Publish(Mutex::new(changes.into_iter().map(change).collect())))).unwrap();
     session.ok("Publish", json!({}))
 }

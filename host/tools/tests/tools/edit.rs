@@ -143,7 +143,7 @@ fn a_file_that_changes_while_the_user_is_asked_is_asked_about_again() {
     let (asked, shared) = (Arc::new(Mutex::new(vec![])), Arc::new(OnceLock::<std::sync::Weak<Session>>::new()));
     let (log, handle) = (asked.clone(), shared.clone());
     let user = asking(move |request| {
-        assert_eq!(request.remember, [Permission::Edit(None)]);
+        assert_eq!(request.remember, [Permission::Edit(Some("f".into()))]);
         log.lock().unwrap().push(request.detail);
         if log.lock().unwrap().len() > 1 {
             return Answer::Deny(String::new());

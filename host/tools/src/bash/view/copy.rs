@@ -23,24 +23,19 @@ const ENTRY_WEIGHT: u64 = 64 << 10;
 const OUTPUTS: &str =
     "_build .cache .gradle .next .nuxt .tox .turbo .vite .vite-temp build coverage dist obj out target";
 
-/// Git must not take every copied file for changed.
-const GIT_SETTINGS: [(&str, &str); 2] = [("core.checkStat", "minimal"), ("core.trustctime", "false")];
-
 type Wanted = Vec<(PathBuf, Source)>;
 
 pub(super) struct Copy {
     pub layer: Layer,
     /// The ignored folders that have been found too large to copy.
     large: HashSet<PathBuf>,
-    /// The links that git is told to ignore, since a pattern for a folder does not match one.
-    excluded: Option<Vec<PathBuf>>,
 }
 
 impl Copy {
     pub fn new(sandbox: &Sandbox, workspace: &Workspace) -> io::Result<Self> {
         // Tools name a project after its folder.
         let name = Path::new("copy").join(workspace.root().file_name().unwrap_or("workspace".as_ref()));
-        Ok(Self { layer: Layer::new(sandbox, &name)?, large: HashSet::new(), excluded: None })
+        Ok(Self { layer: Layer::new(sandbox, &name)?, large: HashSet::new() })
     }
 
     /// Copies what has changed in the workspace. `git_link` is where the top `.git` leads, if not to the real one.
@@ -74,7 +69,9 @@ impl Copy {
             };
             let may_write = editable.iter().any(|owned| path.starts_with(owned))
                 && is_ours(&target)
-                && call.check_write(&target).is_ok();
+                && call.check_write(&target).is_ok()
+                // A backup would hold the link alone, and deleting the originals must then fail.
+                && (real.kind() != Kind::Folder || is_disposable(workspace, &target));
             match small {
                 Some(content) => wanted.extend([(path, source)].into_iter().chain(content)),
                 None if may_write || real.kind() != Kind::Folder => {
@@ -82,7 +79,10 @@ impl Copy {
                     lent.extend(may_write.then_some(path));
                 }
                 None if is_output(workspace, &target) => {}
-                None => wanted.extend([(path, source)].into_iter().chain(links_into(workspace, &target)?)),
+                None => {
+                    wanted.extend([(path, source)].into_iter().chain(links_into(workspace, &target)?));
+                    scene.read_only_links.push(target.absolute().into());
+                }
             }
         }
         self.layer.mirror(workspace, wanted, now)?;
@@ -93,7 +93,8 @@ impl Copy {
         lent.iter().for_each(|path| scene.reach.open(&workspace.root().join(path), true));
         scene.folder = self.layer.own.root().into();
         scene.reach.show(&scene.folder, &scene.folder, true);
-        self.configure_git(scene, lent)
+        scene.excluded.extend(lent);
+        Ok(())
     }
 
     /// What to copy of an ignored folder, unless that is too much.
@@ -132,29 +133,6 @@ impl Copy {
             }
             content => Ok(fits().then_some(content?)),
         }
-    }
-
-    fn configure_git(&mut self, scene: &mut Scene, lent: Vec<PathBuf>) -> io::Result<()> {
-        let file = scene.sandbox.path().join("excludes");
-        if self.excluded.as_ref() != Some(&lent) {
-            let escaped = |c: char| "\\*?[ ".contains(c).then_some('\\').into_iter().chain([c]);
-            let patterns = lent
-                .iter()
-                .map(|path| format!("\n/{}", path.to_string_lossy().chars().flat_map(escaped).collect::<String>()));
-            scene.sandbox.dir().write("excludes", scene.sandbox.git_ignore() + &patterns.collect::<String>())?;
-            self.excluded = Some(lent);
-        }
-        scene.reach.show(&file, &file, false);
-        let settings = GIT_SETTINGS
-            .iter()
-            .map(|(key, value)| (*key, value.into()))
-            .chain([("core.excludesFile", file.into_os_string())]);
-        for (index, (key, value)) in settings.enumerate() {
-            scene.environment.push((format!("GIT_CONFIG_KEY_{index}").into(), key.into()));
-            scene.environment.push((format!("GIT_CONFIG_VALUE_{index}").into(), value));
-        }
-        scene.environment.push(("GIT_CONFIG_COUNT".into(), (GIT_SETTINGS.len() + 1).to_string().into()));
-        Ok(())
     }
 }
 

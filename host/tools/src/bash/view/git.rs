@@ -17,7 +17,7 @@ use super::layer::{Known, Layer, Source, at, essence, essence_of, modified, same
 use super::{Scene, ViewKind};
 use crate::files::{New, replace};
 
-/// The command gets the real ones, read-only.
+/// No change to these is ever published.
 const BORROWED: [&str; 3] = ["config", "hooks", "modules"];
 /// Not copied. What is new in them is added to the real ones.
 const STORES: [&str; 2] = ["objects", "lfs"];
@@ -61,6 +61,8 @@ impl Shadow {
                 Kind::File if is_secret(entry.path()) => {
                     Some(Source::Bytes(self.real.cleaned_git_config(&entry.target())?.into(), 0o444))
                 }
+                // Git can write a copy, and so goes on with a checkout. The change is then refused by name.
+                Kind::File if is_borrowed && !is_mounted => entry.stamp().ok().map(Source::Real),
                 _ if is_borrowed && !is_mounted => Some(Source::Link(common.join(entry.path()))),
                 Kind::File if is_borrowed => Some(Source::Bytes(vec![], 0o444)),
                 _ => entry.stamp().ok().map(|stamp| Source::Real(essence(stamp))),
@@ -93,7 +95,8 @@ impl Shadow {
         self.repository.own.strip_prefix(&self.repository.common).unwrap_or(Path::new(""))
     }
 
-    pub fn publish(&mut self) -> Vec<ToolError> {
+    /// Git's data describes the files. If some did not arrive, a popped stash or a new `HEAD` would lose or belie them.
+    pub fn publish(&mut self, files_arrived: bool) -> Vec<ToolError> {
         let failed = |error| ToolError::io("Git's changes did NOT all reach the repository", &error);
         let changed = match self.layer.differences(&self.real, |_| false) {
             Ok(differences) => differences.changed,
@@ -105,7 +108,11 @@ impl Shadow {
             let order = (one.0, one.2.is_some()).cmp(&(other.0, other.2.is_some()));
             order.then_with(|| if one.2.is_some() { one.1.cmp(&other.1) } else { other.1.cmp(&one.1) })
         });
-        let mut failures = Vec::from_iter(self.commit(&changes).err().map(|error| match error.kind() {
+        let committed = match files_arrived || changes.iter().all(|change| change.0 > Fate::Published) {
+            true => self.commit(&changes),
+            false => Err(io::Error::new(io::ErrorKind::AlreadyExists, "not all of the files that go with them did")),
+        };
+        let mut failures = Vec::from_iter(committed.err().map(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => ToolError::new(
                 Code::Conflict,
                 format!("Git's changes did NOT reach the repository: {error}. Check git status, and run it again."),

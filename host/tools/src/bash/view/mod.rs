@@ -1,6 +1,7 @@
 //! How a command sees the workspace: directly, through an overlay, or as a copy.
 
 mod copy;
+mod excludes;
 mod git;
 mod layer;
 mod overlay;
@@ -25,6 +26,7 @@ use remit_sandbox::workspace::{Guard, Repository};
 use crate::files::Change;
 use crate::{Call, MAIN_AGENT};
 use copy::Copy;
+use excludes::Excludes;
 use git::Shadow;
 use overlay::Overlay;
 use scan::Found;
@@ -54,14 +56,26 @@ pub(super) struct Scene {
     pub is_writer: bool,
     /// Whether it has git data of its own to change.
     pub has_git: bool,
-    /// The top of a repository that holds the workspace and that the command cannot read.
-    pub unseen_repository: Option<PathBuf>,
+    /// The top of a repository that begins above the workspace.
+    pub outer_repository: Option<PathBuf>,
+    /// Whether this is the first of its agent's commands that [`Self::inward`] has changed.
+    pub is_first_respelling: bool,
+    /// What the copy view links to and cannot write, by real paths.
+    read_only_links: Vec<PathBuf>,
+    /// What git must pass over, from the top of the workspace: masked secrets, which it cannot add, and links to
+    /// folders, which a pattern for a folder does not match.
+    excluded: Vec<PathBuf>,
     root: PathBuf,
 }
 
 impl Scene {
     pub fn is_direct(&self) -> bool {
         self.kind == ViewKind::Direct
+    }
+
+    /// Whether the real `path` is only linked into the view, and read-only.
+    pub fn links_to(&self, path: &Path) -> bool {
+        self.read_only_links.iter().any(|folder| path.starts_with(folder))
     }
 
     /// `command`, with the workspace's path turned into the view's.
@@ -105,6 +119,7 @@ pub(super) struct Views {
     overlay: Option<io::Result<Overlay>>,
     copy: Option<Copy>,
     git: Option<Shadow>,
+    excludes: Excludes,
 }
 
 impl Views {
@@ -130,10 +145,13 @@ impl Views {
             is_background,
             is_writer: !editable(call).is_empty(),
             has_git: false,
-            unseen_repository: None,
+            outer_repository: None,
+            is_first_respelling: false,
+            read_only_links: vec![],
+            excluded: vec![],
             root: workspace.root().into(),
         };
-        let arranged = self.arrange(call, &mut scene, is_busy);
+        let arranged = self.arrange(call, &mut scene, is_busy).and_then(|()| self.excludes.configure_git(&mut scene));
         arranged.map_err(|error| ToolError::io("Not run: its view of the workspace cannot be made", &error))?;
         Ok(scene)
     }
@@ -176,6 +194,9 @@ impl Views {
                 scene.reach.open(workspace.root(), true);
                 if sandbox.tier() == Tier::Full {
                     scene.reach.guard(scene.guards.clone());
+                    let (hidden, mut ignores) = (scene.guards.iter().filter(|guard| guard.hidden), workspace.ignores());
+                    let inside = hidden.filter_map(|guard| guard.path.strip_prefix(workspace.root()).ok());
+                    scene.excluded = inside.filter(|path| !ignores.is_ignored(path, false)).map(Into::into).collect();
                 }
                 Ok(())
             }
@@ -224,8 +245,8 @@ impl Views {
     }
 
     /// Brings what git wrote to the real repository, and says what did not get there.
-    pub fn publish_git(&mut self) -> Vec<ToolError> {
-        self.git.as_mut().map_or(vec![], Shadow::publish)
+    pub fn publish_git(&mut self, files_arrived: bool) -> Vec<ToolError> {
+        self.git.as_mut().map_or(vec![], |shadow| shadow.publish(files_arrived))
     }
 }
 
@@ -242,8 +263,8 @@ fn editable(call: &Call) -> Vec<PathBuf> {
 /// files outside it, so that needs leave to read them.
 fn let_in_repository(workspace: &Workspace, scene: &mut Scene) -> io::Result<Option<Repository>> {
     let Some(repository) = workspace.repository() else { return Ok(None) };
-    if repository.top != workspace.root() && scene.reach.access_to(&repository.top).is_none() {
-        scene.unseen_repository = Some(repository.top);
+    scene.outer_repository = Some(repository.top.clone()).filter(|top| top != workspace.root());
+    if scene.outer_repository.as_ref().is_some_and(|top| scene.reach.access_to(top).is_none()) {
         return Ok(None);
     }
     if !repository.common.starts_with(workspace.root()) {

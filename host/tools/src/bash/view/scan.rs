@@ -22,7 +22,7 @@ use crate::files::{Change, Expect, New};
 const MAX_RESPELLED_BYTES: u64 = 1 << 20;
 
 const ONLY_LINKED: &str = "Large ignored files and folders are only links in this sandbox, so they cannot be moved or \
-    deleted whole. Work on what they hold: cp -rL, rm -r FOLDER/*, truncate.";
+    deleted, and tar and cp -r take the link for the content. Follow links (cp -rL, tar -h), or add needs [\"workspace\"].";
 
 /// What a scan found.
 #[derive(Default)]
@@ -106,7 +106,7 @@ pub(super) fn scan(
             scan.consider(Entry { path, own, real, is_deletion: own.is_none_or(|own| overlay::is_whiteout(&own)) })?;
         }
     }
-    scan.spare_what_was_moved_out_of_reach();
+    scan.keep_moves_whole();
     // A folder is emptied before it is removed, and made before it is filled.
     scan.deletions.sort_by(|(one, _), (other, _)| other.path.cmp(&one.path));
     scan.deletions.dedup_by(|(one, _), (other, _)| one.path == other.path);
@@ -149,7 +149,7 @@ impl Scan<'_> {
         let (known, source) = (&mut self.layer.known, real.map(Source::Real));
         match new {
             Some(new) => {
-                let change = Change { expect: self.expectation(&entry), target, new };
+                let change = Change { expect: self.expectation(&entry), target, new, is_moved: false };
                 if is_deletion { &mut self.deletions } else { &mut self.others }.push((entry, change));
             }
             None if own.is_none() => drop(known.remove(path)),
@@ -178,6 +178,7 @@ impl Scan<'_> {
                     target: at(workspace, &path),
                     expect: Expect::UnchangedSince(self.began),
                     new: New::Absent,
+                    is_moved: false,
                 };
                 self.deletions.push((Entry { path, own: None, real: Some(real), is_deletion: true }, change));
             }
@@ -185,29 +186,38 @@ impl Scan<'_> {
         Ok(())
     }
 
-    /// Half of a move would lose the file, so it is not deleted if its new place is going to be refused.
-    fn spare_what_was_moved_out_of_reach(&mut self) {
+    /// Half of a move would lose the file. So it is not deleted if its new place is going to be refused, and undo
+    /// learns of both halves. A view does not record moves, so they are told by content, or else by name.
+    fn keep_moves_whole(&mut self) {
+        if self.deletions.is_empty() {
+            return;
+        }
         let size = |stamp: Option<Stamp>| {
             stamp.filter(|stamp| stamp.kind() == Kind::File && stamp.size > 0).map(|stamp| stamp.size)
         };
-        let mut refused: HashMap<u64, Vec<Target>> = HashMap::new();
-        for (entry, change) in self.others.iter().filter(|_| !self.deletions.is_empty()) {
-            if let Some(size) = size(entry.own).filter(|_| self.call.check_write(&change.target).is_err()) {
+        let mut ignores = self.call.workspace().ignores();
+        let (mut refused, mut logged_sizes) = (HashMap::<u64, Vec<Target>>::new(), HashSet::new());
+        let mut refused_names = HashSet::new();
+        for (entry, change) in &self.others {
+            let Some(size) = size(entry.own) else { continue };
+            let is_ignored = ignores.is_ignored(&entry.path, false);
+            if self.call.check_write(&change.target).is_err() || !change.expect.is_met_by(entry.real) {
                 refused.entry(size).or_default().push(at(&self.layer.own, &entry.path));
+                refused_names.extend(entry.path.file_name().filter(|_| !is_ignored));
+            } else if !is_ignored {
+                logged_sizes.insert(size);
             }
         }
-        let was_moved = |(entry, change): &mut (Entry, Change)| {
-            let mut alike = size(entry.real).and_then(|size| refused.get(&size)).into_iter().flatten();
-            alike.any(|moved| self.call.check_write(&change.target).is_ok() && same_content(moved, &change.target))
+        let would_be_lost = |(entry, change): &mut (Entry, Change)| {
+            let Some(size) = size(entry.real) else { return false };
+            change.is_moved = logged_sizes.contains(&size);
+            self.call.check_write(&change.target).is_ok()
+                && (entry.path.file_name().is_some_and(|name| refused_names.contains(name))
+                    || refused.get(&size).into_iter().flatten().any(|moved| same_content(moved, &change.target)))
         };
-        for (entry, _) in self.deletions.extract_if(.., was_moved).collect::<Vec<_>>() {
-            self.withhold(
-                entry,
-                ToolError::denied(
-                    "moved out of the grant",
-                    "A file stays where it was if it cannot be put where it was moved to.",
-                ),
-            );
+        for (entry, _) in self.deletions.extract_if(.., would_be_lost).collect::<Vec<_>>() {
+            let why = "A file stays where it was if it cannot be put where it was moved to.";
+            self.withhold(entry, ToolError::denied("moved out of the grant", why));
         }
     }
 
