@@ -91,7 +91,9 @@ fn the_user_stops_one_delegate_and_the_others_go_on() {
     let _server = world.model(hanging(Script::new(), 5));
     let terminal = Terminal::open(&world, &[]);
     let running = |count| move |screen: &str| screen.matches("thinking · ").count() == count;
-    assert_has(&terminal.send("hang").until("four at work", running(4)), "explorer-5 job 5 · queued");
+    terminal
+        .send("hang")
+        .until("four at work", |screen| running(4)(screen) && screen.contains("explorer-5 job 5 · queued"));
 
     terminal.send("/stop explorer-2").sees("explorer-2 job 2 · stopped");
     terminal.until("the lane to pass on", |screen| running(4)(screen) && screen.contains("1/5 settled"));
@@ -135,7 +137,9 @@ fn more_delegates_than_the_screen_has_lines_leave_nothing_behind() {
     let world = World::new();
     let _server = world.model(hanging(Script::new(), 30));
     let terminal = Terminal::sized(&world, &[], 60, 16);
-    assert_has(&terminal.send("hang").sees("more lines"), "30 agents");
+    terminal
+        .send("hang")
+        .until("all of them, cut", |screen| screen.contains("30 agents") && screen.contains("more lines"));
     terminal.press(ESC).settles_on("Interrupted.");
     let history = terminal.history();
     assert_once(&history, "30 agents");
