@@ -10,6 +10,7 @@ mod delegation;
 mod dropping;
 mod limits;
 mod log;
+mod model;
 mod modes;
 mod ownership;
 mod pins;
