@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use cap_std::fs::OpenOptions;
@@ -98,20 +99,23 @@ impl Layer {
     /// Makes the layer hold `wanted`, in which folders come before their entries. A private change stays until the
     /// real entry changes.
     pub fn mirror(&mut self, real: &Workspace, wanted: Vec<(PathBuf, Source)>, now: SystemTime) -> io::Result<()> {
-        let paths: HashSet<&Path> = wanted.iter().map(|(path, _)| &**path).collect();
-        let gone: Vec<_> =
-            self.known.extract_if(|path, known| known.source.is_some() && !paths.contains(&**path)).collect();
-        for (path, _) in gone {
-            self.remove(&path)?;
-        }
-        let is_due = |(path, source): &(PathBuf, Source)| {
-            self.known.get(path).is_none_or(|known| known.is_doubtful || known.source.as_ref() != Some(source))
+        // Most commands change little, so each path is looked up once, and counting tells that none has gone.
+        let look_up = |(path, source): &(PathBuf, Source)| {
+            let known = self.known.get(path).filter(|known| known.source.is_some());
+            known.map(|known| !known.is_doubtful && known.source.as_ref() == Some(source))
         };
+        let is_current: Vec<Option<bool>> = wanted.par_iter().with_min_len(1024).map(look_up).collect();
+        if is_current.iter().flatten().count() != self.known.values().filter(|known| known.source.is_some()).count() {
+            let paths: HashSet<&Path> = wanted.iter().map(|(path, _)| &**path).collect();
+            let gone: Vec<_> =
+                self.known.extract_if(|path, known| known.source.is_some() && !paths.contains(&**path)).collect();
+            gone.iter().try_for_each(|(path, _)| self.remove(path))?;
+        }
+        let due = wanted.into_iter().zip(is_current).filter(|(_, is_current)| *is_current != Some(true));
         let is_folder = |source: &Source| {
             *source == Source::Folder || matches!(source, Source::Real(real) if real.kind() == Kind::Folder)
         };
-        let (folders, files): (Vec<_>, Vec<_>) =
-            wanted.into_iter().filter(is_due).partition(|(_, source)| is_folder(source));
+        let (folders, files): (Vec<_>, Vec<_>) = due.map(|(entry, _)| entry).partition(|(_, source)| is_folder(source));
         let update = |(path, source): (PathBuf, Source)| (self.update(real, &path, source, now), path);
         let mut made: Vec<_> = folders.into_iter().map(update).collect();
         made.par_extend(files.into_par_iter().with_min_len(32).map(update));
@@ -179,21 +183,25 @@ impl Layer {
         let top = self.own.top();
         let walk = self.own.walk(&top).with_ignored().with_excluded().descending(|path| !is_closed(path));
         let listing = walk.collect(|entry| entry.stamp().ok())?;
-        let differs = |(path, stamp): &&(PathBuf, Stamp)| match self.known.get(path) {
-            Some(known) if known.own == Some(essence(*stamp)) => {
-                let original = || at(real, path);
-                known.is_doubtful
+        let still_there = AtomicUsize::new(0);
+        let differs = |(path, stamp): &&(PathBuf, Stamp)| {
+            let Some(known) = self.known.get(path).filter(|known| known.own.is_some()) else { return true };
+            still_there.fetch_add(1, Ordering::Relaxed);
+            let original = || at(real, path);
+            known.own != Some(essence(*stamp))
+                || (known.is_doubtful
                     && known.source == essence_of(&original()).map(Source::Real)
-                    && !same_content(&at(&self.own, path), &original())
-            }
-            _ => true,
+                    && !same_content(&at(&self.own, path), &original()))
         };
-        let mut changed: Vec<_> =
-            listing.iter().filter(differs).map(|(path, stamp)| (path.clone(), Some(essence(*stamp)))).collect();
-        // A listing also lacks what lies in a folder that was not, or could not be, entered.
-        let is_gone = |path: &Path| find(&listing, path).is_none() && matches!(at(&self.own, path).stamp(), Ok(None));
-        let deleted = self.known.iter().filter(|(path, known)| known.own.is_some() && is_gone(path));
-        changed.extend(deleted.map(|(path, _)| (path.clone(), None)));
+        let differing = listing.par_iter().with_min_len(1024).filter(differs);
+        let mut changed: Vec<_> = differing.map(|(path, stamp)| (path.clone(), Some(essence(*stamp)))).collect();
+        let recorded = || self.known.iter().filter(|(_, known)| known.own.is_some()).map(|(path, _)| path);
+        if still_there.into_inner() != recorded().count() {
+            // A listing also lacks what lies in a folder that was not, or could not be, entered.
+            let is_gone =
+                |path: &Path| find(&listing, path).is_none() && matches!(at(&self.own, path).stamp(), Ok(None));
+            changed.extend(recorded().filter(|path| is_gone(path)).map(|path| (path.clone(), None)));
+        }
         changed.sort_by(|(one, _), (other, _)| path_order(one, other));
         Ok(Differences { listing, changed })
     }
