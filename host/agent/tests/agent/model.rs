@@ -8,7 +8,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use remit_protocol::*;
-use remit_tools::Tool;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
