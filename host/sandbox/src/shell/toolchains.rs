@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::ShellConfig;
-use crate::workspace::without_credentials;
+use crate::workspace::mentions_credential;
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -179,7 +179,7 @@ impl Toolchains {
 
 fn mentions_credentials(path: &Path) -> bool {
     let Ok(text) = fs::read_to_string(path) else { return false };
-    text.lines().any(|line| !line.trim_start().starts_with(['#', ';']) && without_credentials(line) != line)
+    text.lines().any(|line| !line.trim_start().starts_with(['#', ';']) && mentions_credential(line))
 }
 
 fn closed_to_others(folder: &Path, closed: &mut Vec<PathBuf>) {

@@ -6,14 +6,26 @@ const MAX_CONFIG_BYTES: u64 = 16 << 20;
 /// How deep submodules, and the folders that their names make, may nest.
 const MAX_DEPTH: usize = 32;
 const GIT_CONFIGS: [&str; 2] = ["config", "config.worktree"];
-const WORDS: [&str; 7] = ["token", "password", "smtppass", "secret", "_auth", "authorization", "extraheader"];
+const WORDS: [&str; 8] = ["token", "password", "smtppass", "secret", "apikey", "_auth", "authorization", "extraheader"];
+/// A token is often given as the user's name. None is shorter than this, and few names are as long.
+const SHORTEST_TOKEN: usize = 20;
 
-/// `settings` without the logins of their web addresses, and without each setting that names a credential.
-pub(crate) fn without_credentials(settings: &str) -> String {
+/// Whether a line of any kind of settings may hold a credential.
+pub(crate) fn mentions_credential(line: &str) -> bool {
+    has_word(line) || without_logins(line) != line
+}
+
+fn has_word(text: &str) -> bool {
+    let text = text.to_lowercase();
+    WORDS.iter().any(|word| text.contains(word))
+}
+
+/// A git config without the logins of its web addresses, and without each setting that holds a credential.
+fn without_credentials(config: &str) -> String {
     let mut kept = String::new();
-    let mut lines = settings.split_inclusive('\n');
+    let mut lines = config.split_inclusive('\n');
     while let Some(mut line) = lines.next() {
-        if !names_credential(line) {
+        if !is_credential(line) && !includes_outside_file(line) {
             kept += &without_logins(line);
             continue;
         }
@@ -24,20 +36,24 @@ pub(crate) fn without_credentials(settings: &str) -> String {
     kept
 }
 
-/// A word counts only if a value follows it, so a branch or a project called `tokens` is no credential.
-fn names_credential(line: &str) -> bool {
-    let name = line.rsplit_once(['=', ':']).map_or(String::new(), |(name, _)| name.to_lowercase());
-    WORDS.iter().any(|word| name.contains(word))
+/// Few values are looked into: a branch, a host or a filter may well be called `secret`, and git needs it.
+fn is_credential(line: &str) -> bool {
+    let Some((key, value)) = line.split_once('=').filter(|_| !line.trim_start().starts_with('[')) else { return false };
+    match &*key.trim().to_lowercase() {
+        "helper" => has_word(value),
+        "proxy" => value.contains('@'),
+        "url" | "pushurl" => value.split_once('?').is_some_and(|(_, query)| has_word(query)),
+        key => has_word(key),
+    }
 }
 
-/// A token is often given as the user's name, so that goes too. SSH's user is no secret.
 fn without_logins(line: &str) -> String {
     let mut parts = line.split("://");
     let mut kept = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let login =
-            part.split('/').next().and_then(|authority| authority.rfind('@')).filter(|_| !kept.ends_with("ssh"));
-        kept.extend(["://", &part[login.map_or(0, |at| at + 1)..]]);
+        let login = part.split('/').next().and_then(|authority| authority.rsplit_once('@')).map(|(login, _)| login);
+        let secret = login.filter(|login| login.contains(':') || login.len() >= SHORTEST_TOKEN);
+        kept.extend(["://", &part[secret.map_or(0, |login| login.len() + 1)..]]);
     }
     kept
 }
@@ -56,16 +72,19 @@ impl Workspace {
     /// What commands get in place of `target`, if that is a repository's config that holds credentials or includes an
     /// outside file. CI systems keep their token in both ways.
     pub fn cleaned_git_config(&self, target: &Target) -> Option<String> {
-        target.absolute().file_name().filter(|name| is_named_as_git_config(name))?;
+        let is_included = self.included_in_git_data.iter().any(|path| path == target.absolute());
+        target.absolute().file_name().filter(|name| is_included || is_named_as_git_config(name))?;
         let config = String::from_utf8_lossy(&target.read(MAX_CONFIG_BYTES).ok()?).into_owned();
-        let local: String = config.split_inclusive('\n').filter(|line| !includes_outside_file(line)).collect();
-        let is_in_repository = || self.target(target.absolute().with_file_name("HEAD")).metadata().is_ok();
-        Some(without_credentials(&local)).filter(|cleaned| *cleaned != config && is_in_repository())
+        let is_in_repository =
+            || is_included || self.target(target.absolute().with_file_name("HEAD")).metadata().is_ok();
+        Some(without_credentials(&config)).filter(|cleaned| *cleaned != config && is_in_repository())
     }
 
     /// Where the configs of the git data in `folder` would be, its submodules' included.
     pub(super) fn git_configs(&self, folder: &Target) -> Vec<Target> {
-        let (mut configs, mut pending) = (Vec::new(), vec![(folder.clone(), 0)]);
+        let included = self.included_in_git_data.iter().filter(|path| path.starts_with(folder.absolute()));
+        let mut configs: Vec<_> = included.map(|path| self.target(path.clone())).collect();
+        let mut pending = vec![(folder.clone(), 0)];
         while let Some((folder, depth)) = pending.pop() {
             let Some(handle) = folder.open_dir().ok().filter(|_| depth < MAX_DEPTH) else { continue };
             let names = match handle.symlink_metadata("HEAD") {

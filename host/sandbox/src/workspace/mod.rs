@@ -18,7 +18,7 @@ use std::sync::{Arc, OnceLock};
 use cap_std::fs::Dir;
 use parking_lot::Mutex;
 
-pub(crate) use credentials::without_credentials;
+pub(crate) use credentials::mentions_credential;
 pub use policy::Policy;
 pub use private::remove_tree;
 pub(crate) use private::{PrivateFolder, disk_usage};
@@ -68,6 +68,8 @@ pub struct Workspace {
     machine: Arc<Dir>,
     policy: Policy,
     secrets: Secrets,
+    /// The files in the repository's data that its config includes.
+    included_in_git_data: Vec<PathBuf>,
     scratch: OnceLock<Scratch>,
     surveys: Mutex<HashMap<PathBuf, survey::Folder>>,
 }
@@ -77,11 +79,16 @@ impl Workspace {
     pub fn open(path: &Path, policy: Policy) -> Result<Self, WorkspaceError> {
         let mut workspace = Self::bare(path).map_err(|cause| WorkspaceError::Open { path: path.into(), cause })?;
         let repository = workspace.repository();
-        let included = repository.as_ref().map(|found| found.included_configs(&workspace, policy.home.as_deref()));
+        let mut included = vec![];
+        if let Some(found) = &repository {
+            let all = found.included_configs(&workspace, policy.home.as_deref());
+            (workspace.included_in_git_data, included) =
+                all.into_iter().partition(|path| path.starts_with(&found.common));
+        }
         let start = repository.and_then(|found| Some((found.head(&workspace)?, found)));
         workspace.secrets = Secrets::new(&policy.secrets, start.map(|(commit, repository)| (repository, commit)))?;
         workspace.policy = policy.map_paths(|path| workspace.canonical(&path).unwrap_or(path));
-        workspace.policy.read_only.extend(included.into_iter().flatten());
+        workspace.policy.read_only.extend(included);
         workspace.policy.private.push(private::parent_in(&workspace.policy.temp));
         match workspace.policy.private.iter().find(|private| workspace.root.starts_with(private)) {
             Some(private) => Err(WorkspaceError::Private { private: private.clone(), path: workspace.root }),
@@ -99,6 +106,7 @@ impl Workspace {
             machine: open(Path::new("/"))?,
             root,
             secrets: Secrets::default(),
+            included_in_git_data: vec![],
             policy: Policy { secrets: vec![], ..Policy::default() },
             scratch: OnceLock::new(),
             surveys: Mutex::default(),

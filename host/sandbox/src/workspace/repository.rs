@@ -88,6 +88,14 @@ impl GitSetting {
 }
 
 impl Repository {
+    /// The patterns of the ignore file that its own config names, if that is one that every tool may read.
+    pub fn excludes(&self, workspace: &Workspace) -> Option<String> {
+        let settings = GitSetting::all_in(&workspace.text(&self.common.join("config"))?);
+        let named = settings.iter().rfind(|it| it.section == "core" && it.key == "excludesfile")?;
+        let file = workspace.locate(self.top.join(named.path(workspace.policy.home.as_deref()))).ok()?;
+        workspace.text(file.absolute()).filter(|_| workspace.to_read(&file) == Ok(None))
+    }
+
     /// The files that its config includes, however indirectly. They can name programs for the user's git to run.
     pub(super) fn included_configs(&self, workspace: &Workspace, home: Option<&Path>) -> Vec<PathBuf> {
         let (mut included, mut pending) = (Vec::new(), vec![self.common.join("config")]);

@@ -24,17 +24,17 @@ pub(super) async fn after_command(
     scene: &Scene,
     report: &mut Report,
 ) -> Result<(), ToolError> {
-    let files_arrived = scene.is_direct() || files_of(call, shell, scene, report).await?;
+    let is_published = scene.is_direct() || files_of(call, shell, scene, report).await?;
     if scene.has_git {
         let _alone = call.lock(&call.workspace().entry(&call.workspace().top(), ".git")).await;
         let shell = shell.clone();
-        let failures = call.blocking(move |_| Ok(shell.views().publish_git(files_arrived))).await?;
+        let failures = call.blocking(move |_| Ok(shell.views().publish_git(is_published))).await?;
         failures.into_iter().for_each(|failure| report.fail(failure));
     }
     Ok(())
 }
 
-/// Returns whether all arrived that should have.
+/// Returns false if none was published.
 async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut Report) -> Result<bool, ToolError> {
     let (scanned, settled, began, kind) = (shell.clone(), shell.clone(), scene.began, scene.kind);
     let failed = |error| ToolError::io("It ran, but its changes are yet to reach the workspace", &error);
@@ -48,6 +48,21 @@ async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut R
         };
     if found.is_empty() {
         return Ok(true);
+    }
+    // A stash or a checkout moves content between the files and git's data, so half of one would lose it.
+    let (has_git, looked) = (scene.has_git, shell.clone());
+    let (obstacle, found, changes) = call
+        .blocking(move |call| {
+            let obstacle = has_git.then(|| found.obstacle(call, &changes)).flatten();
+            Ok((obstacle.filter(|_| looked.views().has_git_changes()), found, changes))
+        })
+        .await?;
+    if let Some(obstacle) = obstacle {
+        let undone = vec![Err(ToolError::new(Code::Conflict, "")); changes.len()];
+        call.blocking(move |call| Ok(settled.views().settle(call, kind, found, undone))).await?;
+        let all = "NOTHING that this command did reached the workspace or the repository, since git's data and the files go together.";
+        report.fail(ToolError { message: format!("{all} {}", obstacle.message), ..obstacle });
+        return Ok(false);
     }
     let is_deletion = |(_, change): &(usize, &Change)| matches!(change.new, New::Absent);
     let deletions: Vec<_> = changes
@@ -84,7 +99,7 @@ async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut R
         let why = if scene.is_writer { "not this agent's to change" } else { "this agent cannot change the workspace" };
         report.note(format!("Kept private and discarded when this agent ends ({why}): {}", names(paths(&private))));
     }
-    Ok(errors.is_empty())
+    Ok(true)
 }
 
 /// The first few files that are about to change, each with its place among `changes` and its content.

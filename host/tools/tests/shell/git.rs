@@ -160,9 +160,15 @@ fn a_new_repository_can_be_made(mut bench: Bench) {
 fn nothing_reaches_the_repository_unless_its_files_reach_the_workspace(bench: Bench) {
     let bench = allowed(bench);
     bench.put("a", "stashed\n").put("src/b", "stashed\n").plain("git stash -q");
-    assert_has(&bench.owner(&["src"]).ends(Code::Denied, "git stash pop"), "did NOT reach the repository");
-    assert_eq!(bench.plain("git show stash:a"), "stashed\n");
-    assert_eq!(bench.owner(&["src"]).ok("git show stash:a"), "stashed\n");
+    let worker = bench.owner(&["src"]);
+    assert_has(&worker.ends(Code::Denied, "git stash pop"), "NOTHING that this command did");
+    let state = "git stash list --format=%gd; cat a src/b";
+    assert_eq!([bench.plain(state), worker.ok(state)], ["stash@{0}\none\ntwo\n"; 2]);
+
+    bench.plain("git stash pop");
+    worker.ends(Code::Denied, "git stash");
+    assert_eq!([bench.plain(state), worker.ok(state)], ["stashed\nstashed\n"; 2]);
+    worker.ok("git commit -qm mine src");
 }
 
 fn the_users_ignore_file_is_obeyed(bench: Bench) {
@@ -184,8 +190,9 @@ fn an_included_config_cannot_be_changed(bench: Bench) {
 
 fn an_untracked_secret_does_not_stop_git(bench: Bench) {
     let bench = allowed(bench);
+    bench.put(".git/mine", "*.mine").put("notes.mine", "").plain("git config core.excludesFile .git/mine");
     bench.put(".env", SECRET).put("new", "").main().ok("git add -A; git commit -qm second");
-    assert_eq!(bench.plain("git status -s"), "?? .env\n");
+    assert_eq!(bench.plain("git status -s --ignored"), "?? .env\n!! notes.mine\n");
 }
 
 fn a_remote_branch_can_be_checked_out(bench: Bench) {

@@ -201,7 +201,7 @@ impl Range {
         for folder in ["nested/.git", "mirror"] {
             bench
                 .put(&format!("{folder}/HEAD"), "")
-                .put(&format!("{folder}/config"), &format!("url = https://{SECRET}@a"));
+                .put(&format!("{folder}/config"), &format!("url = https://me:{SECRET}@a"));
         }
         bench.allow = "edit,bash,git,read=@/granted,write=@/lent".into();
         let path = bench.expand(&format!("@/home/bin:{}", bench.env["PATH"]));

@@ -14,7 +14,7 @@ pub fn all() -> Vec<Trial> {
             saving_over_a_secret_never_uncovers_it, a_new_secret_is_not_published, the_host_runs_git_confined,
             git_does_not_take_a_hidden_file_for_deleted, a_late_secret_is_hidden_beside_a_background_command,
             git_works_without_the_credentials_in_its_config, a_linked_worktrees_config_is_cleaned_too,
-            a_config_with_no_credential_is_no_secret, the_user_can_take_a_config_off_the_list;
+            a_config_with_no_credential_is_no_secret, a_file_that_it_includes_is_cleaned_too, the_user_can_take_a_config_off_the_list;
         FULL: a_background_command_is_stopped_when_a_secret_is_saved_over, so_is_a_submodules;
     }
 }
@@ -142,7 +142,8 @@ fn keep_credentials(bench: &Bench, folder: &str) {
     bench.plain(&format!(
         "cd {folder}; git config remote.origin.url https://me:{SECRET}@example.com/a.git
          git config http.https://example.com/.extraheader 'AUTHORIZATION: basic {SECRET}'
-         git config url.https://{SECRET}@example.com/.insteadOf old:
+         git config url.https://token-{SECRET}-{SECRET}@example.com/.insteadOf old:
+         git config http.proxy me:{SECRET}@proxy:8080; git config filter.secret.clean 'sed s/password=.*//'
          git config credential.helper '!echo password={SECRET}'; git config include.path @/outside/included"
     ));
 }
@@ -156,6 +157,7 @@ fn git_works_without_the_credentials_in_its_config(mut bench: Bench) {
     let config = bench.text(".git/config");
     for agent in [bench.main(), bench.writer(), bench.reader()] {
         assert_eq!(agent.ok("git status -s; git remote get-url origin"), " M a\nhttps://example.com/a.git\n");
+        assert_eq!(agent.ok("git config filter.secret.clean"), "sed s/password=.*//\n");
         assert_lacks(&agent.run("git config -l; cat .git/config; p=@/; cat ${p}work/.git/config").text(), SECRET);
         agent.ends(Code::Failed, "git commit -qam second");
         assert_eq!(agent.call("Read", json!({"path": ".git/config"})).code, Code::Denied);
@@ -186,9 +188,9 @@ fn so_is_a_submodules(bench: Bench) {
 }
 
 fn a_config_with_no_credential_is_no_secret(bench: Bench) {
-    bench.repository(&[("app/config", "token = example")]).plain(
-        "git remote add origin ssh://git@example.com/tokenizers.git; git config branch.fix-token.merge refs/heads/fix-token",
-    );
+    bench
+        .repository(&[("app/config", "token = example")])
+        .plain("git remote add -t fix-token origin https://me@tokens.example.com:8443/secret.git");
     for path in [".git/config", "app/config"] {
         expect(Code::Ok, bench.main().call("Read", json!({"path": path})));
         assert_eq!(bench.main().ok(&format!("cat {path}")), bench.text(path));
@@ -196,7 +198,17 @@ fn a_config_with_no_credential_is_no_secret(bench: Bench) {
 }
 
 fn the_user_can_take_a_config_off_the_list(mut bench: Bench) {
-    bench.secrets.push("!.git/config".into());
-    bench.repository(&[]).plain(&format!("git remote add origin https://{SECRET}@example.com/a.git"));
+    bench.secrets.push("!**/.git/**".into());
+    bench.repository(&[]).plain(&format!("git remote add origin https://me:{SECRET}@example.com/a.git"));
     assert_has(&bench.main().ok("git remote -v"), SECRET);
+}
+
+fn a_file_that_it_includes_is_cleaned_too(bench: Bench) {
+    bench.repository(&[]).put(".git/more", &format!("[http]\nextraHeader = {SECRET}\n[a]\nb = kept\n"));
+    bench.plain("git config include.path more");
+    for agent in [bench.main(), bench.reader()] {
+        assert_eq!(agent.ok("git config a.b"), "kept\n");
+        assert_lacks(&agent.run("git config -l; cat .git/more").text(), SECRET);
+        assert_eq!(agent.call("Read", json!({"path": ".git/more"})).code, Code::Denied);
+    }
 }

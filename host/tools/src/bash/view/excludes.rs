@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use remit_sandbox::Workspace;
+
 use super::{Scene, ViewKind};
 
 /// Git must not take every copied file for changed.
@@ -13,7 +15,7 @@ const FOR_A_COPY: [(&str, &str); 2] = [("core.checkStat", "minimal"), ("core.tru
 pub(super) struct Excludes(Vec<PathBuf>);
 
 impl Excludes {
-    pub fn configure_git(&mut self, scene: &mut Scene) -> io::Result<()> {
+    pub fn configure_git(&mut self, workspace: &Workspace, scene: &mut Scene) -> io::Result<()> {
         let mut settings = Vec::new();
         if scene.kind == ViewKind::Copy {
             settings.extend(FOR_A_COPY.map(|(key, value)| (key, value.into())));
@@ -25,7 +27,11 @@ impl Excludes {
                     format!("\n/{}", String::from_iter(path.to_string_lossy().chars().flat_map(escaped)))
                 };
                 let patterns: String = scene.excluded.iter().map(pattern).collect();
-                scene.sandbox.dir().write("excludes", scene.sandbox.git_ignore() + &patterns)?;
+                let displaced = workspace.repository().and_then(|repository| repository.excludes(workspace));
+                scene
+                    .sandbox
+                    .dir()
+                    .write("excludes", displaced.unwrap_or_else(|| scene.sandbox.git_ignore()) + &patterns)?;
                 self.0.clone_from(&scene.excluded);
             }
             let file = scene.sandbox.path().join("excludes");

@@ -49,7 +49,7 @@ impl Shadow {
     }
 
     /// Brings the copy up to date and lets it in. Returns the path of this working tree's part of it.
-    pub fn prepare(&mut self, scene: &mut Scene) -> io::Result<PathBuf> {
+    pub fn prepare(&mut self, workspace: &Workspace, scene: &mut Scene) -> io::Result<PathBuf> {
         let (common, now, is_mounted) = (&self.repository.common, SystemTime::now(), scene.kind != ViewKind::Copy);
         let is_apart = |path: &Path| BORROWED.iter().chain(&STORES).any(|name| path == Path::new(name));
         let is_secret = |path: &Path| scene.guards.iter().any(|guard| guard.hidden && guard.path == common.join(path));
@@ -59,7 +59,7 @@ impl Shadow {
                 _ if entry.path().extension() == Some("lock".as_ref()) => None,
                 Kind::Other => None,
                 Kind::File if is_secret(entry.path()) => {
-                    Some(Source::Bytes(self.real.cleaned_git_config(&entry.target())?.into(), 0o444))
+                    Some(Source::Bytes(workspace.cleaned_git_config(&entry.target())?.into(), 0o444))
                 }
                 // Git can write a copy, and so goes on with a checkout. The change is then refused by name.
                 Kind::File if is_borrowed && !is_mounted => entry.stamp().ok().map(Source::Real),
@@ -95,23 +95,31 @@ impl Shadow {
         self.repository.own.strip_prefix(&self.repository.common).unwrap_or(Path::new(""))
     }
 
-    /// Git's data describes the files. If some did not arrive, a popped stash or a new `HEAD` would lose or belie them.
-    pub fn publish(&mut self, files_arrived: bool) -> Vec<ToolError> {
-        let failed = |error| ToolError::io("Git's changes did NOT all reach the repository", &error);
-        let changed = match self.layer.differences(&self.real, |_| false) {
-            Ok(differences) => differences.changed,
-            Err(error) => return vec![failed(error)],
-        };
+    fn changes(&self) -> io::Result<Vec<(Fate, PathBuf, Option<Stamp>)>> {
+        let changed = self.layer.differences(&self.real, |_| false)?.changed;
         let mut changes: Vec<_> = changed.into_iter().map(|(path, own)| (self.fate(&path, own), path, own)).collect();
         // Deletions come before the rest, the deepest first.
         changes.sort_by(|one, other| {
             let order = (one.0, one.2.is_some()).cmp(&(other.0, other.2.is_some()));
             order.then_with(|| if one.2.is_some() { one.1.cmp(&other.1) } else { other.1.cmp(&one.1) })
         });
-        let committed = match files_arrived || changes.iter().all(|change| change.0 > Fate::Published) {
-            true => self.commit(&changes),
-            false => Err(io::Error::new(io::ErrorKind::AlreadyExists, "not all of the files that go with them did")),
+        Ok(changes)
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.changes().is_ok_and(|changes| changes.iter().any(|change| change.0 <= Fate::Published))
+    }
+
+    /// Unless `is_wanted`, the changes are dropped.
+    pub fn publish(&mut self, is_wanted: bool) -> Vec<ToolError> {
+        let failed = |error| ToolError::io("Git's changes did NOT all reach the repository", &error);
+        let changes = match self.changes() {
+            Ok(changes) => changes,
+            Err(error) => return vec![failed(error)],
         };
+        // Objects arrive even if a ref is in conflict, so that what was stashed or committed can still be found.
+        let (objects, rest) = changes.split_at(changes.partition_point(|change| change.0 == Fate::Added));
+        let committed = if is_wanted { self.commit(objects).and_then(|()| self.commit(rest)) } else { Ok(()) };
         let mut failures = Vec::from_iter(committed.err().map(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => ToolError::new(
                 Code::Conflict,

@@ -151,7 +151,8 @@ impl Views {
             excluded: vec![],
             root: workspace.root().into(),
         };
-        let arranged = self.arrange(call, &mut scene, is_busy).and_then(|()| self.excludes.configure_git(&mut scene));
+        let arranged =
+            self.arrange(call, &mut scene, is_busy).and_then(|()| self.excludes.configure_git(workspace, &mut scene));
         arranged.map_err(|error| ToolError::io("Not run: its view of the workspace cannot be made", &error))?;
         Ok(scene)
     }
@@ -185,7 +186,7 @@ impl Views {
             let shadow = self.git.take().filter(|shadow| shadow.repository == repository);
             let shadow = self.git.insert(shadow.map_or_else(|| Shadow::new(&sandbox, repository), Ok)?);
             scene.has_git = wants_git;
-            git_link = Some(shadow.prepare(scene)?);
+            git_link = Some(shadow.prepare(workspace, scene)?);
         }
 
         match (scene.kind, &mut self.overlay) {
@@ -245,8 +246,12 @@ impl Views {
     }
 
     /// Brings what git wrote to the real repository, and says what did not get there.
-    pub fn publish_git(&mut self, files_arrived: bool) -> Vec<ToolError> {
-        self.git.as_mut().map_or(vec![], |shadow| shadow.publish(files_arrived))
+    pub fn publish_git(&mut self, is_wanted: bool) -> Vec<ToolError> {
+        self.git.as_mut().map_or(vec![], |shadow| shadow.publish(is_wanted))
+    }
+
+    pub fn has_git_changes(&self) -> bool {
+        self.git.as_ref().is_some_and(Shadow::has_changes)
     }
 }
 

@@ -37,6 +37,18 @@ impl Found {
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && self.withheld.is_empty()
     }
+
+    /// Why one of the files is not going to arrive, if that is plain already. Build output does not count.
+    pub fn obstacle(&self, call: &Call, changes: &[Change]) -> Option<ToolError> {
+        let (workspace, mut ignores) = (call.workspace(), call.workspace().ignores());
+        let of_change = |(entry, change): (&Entry, &Change)| {
+            let is_output = workspace.to_write(&change.target).is_ok() && ignores.is_ignored(&entry.path, false);
+            let matters = !is_output && !is_folder(if entry.is_deletion { entry.real } else { entry.own });
+            foreseen_failure(call, entry, change).filter(|_| matters)
+        };
+        let withheld = self.withheld.iter().find_map(|verdict| verdict.failure.clone());
+        withheld.or_else(|| self.entries.iter().zip(changes).find_map(of_change))
+    }
 }
 
 pub(super) struct Entry {
@@ -112,6 +124,12 @@ pub(super) fn scan(
     scan.deletions.dedup_by(|(one, _), (other, _)| one.path == other.path);
     let (entries, changes) = scan.deletions.into_iter().chain(scan.others).unzip();
     Ok((Found { entries, withheld: scan.withheld }, changes))
+}
+
+fn foreseen_failure(call: &Call, entry: &Entry, change: &Change) -> Option<ToolError> {
+    let conflict =
+        || ToolError::new(Code::Conflict, format!("{} was changed by someone else meanwhile.", change.target));
+    call.check_write(&change.target).err().or_else(|| (!change.expect.is_met_by(entry.real)).then(conflict))
 }
 
 fn is_git(path: &Path) -> bool {
@@ -197,20 +215,21 @@ impl Scan<'_> {
         };
         let mut ignores = self.call.workspace().ignores();
         let (mut refused, mut logged_sizes) = (HashMap::<u64, Vec<Target>>::new(), HashSet::new());
-        let mut refused_names = HashSet::new();
+        let (mut refused_names, mut logged_names) = (HashSet::new(), HashSet::new());
         for (entry, change) in &self.others {
             let Some(size) = size(entry.own) else { continue };
             let is_ignored = ignores.is_ignored(&entry.path, false);
-            if self.call.check_write(&change.target).is_err() || !change.expect.is_met_by(entry.real) {
+            if foreseen_failure(self.call, entry, change).is_some() {
                 refused.entry(size).or_default().push(at(&self.layer.own, &entry.path));
                 refused_names.extend(entry.path.file_name().filter(|_| !is_ignored));
             } else if !is_ignored {
                 logged_sizes.insert(size);
+                logged_names.insert(entry.path.file_name());
             }
         }
         let would_be_lost = |(entry, change): &mut (Entry, Change)| {
             let Some(size) = size(entry.real) else { return false };
-            change.is_moved = logged_sizes.contains(&size);
+            change.is_moved = logged_sizes.contains(&size) || logged_names.contains(&entry.path.file_name());
             self.call.check_write(&change.target).is_ok()
                 && (entry.path.file_name().is_some_and(|name| refused_names.contains(name))
                     || refused.get(&size).into_iter().flatten().any(|moved| same_content(moved, &change.target)))
