@@ -25,10 +25,14 @@ fn without_credentials(config: &str) -> String {
     let mut kept = String::new();
     let mut lines = config.split_inclusive('\n');
     while let Some(mut line) = lines.next() {
-        if !is_credential(line) && !includes_outside_file(line) {
+        // A setting can follow the name of its section on the same line.
+        let header = line.find(']').filter(|_| line.trim_start().starts_with('[')).map_or("", |end| &line[..=end]);
+        let setting = &line[header.len()..];
+        if !is_credential(setting) && !includes_outside_file(setting) {
             kept += &without_logins(line);
             continue;
         }
+        kept += &(without_logins(header) + "\n");
         while line.trim_end().ends_with('\\') {
             line = lines.next().unwrap_or_default();
         }
@@ -38,7 +42,7 @@ fn without_credentials(config: &str) -> String {
 
 /// Few values are looked into: a branch, a host or a filter may well be called `secret`, and git needs it.
 fn is_credential(line: &str) -> bool {
-    let Some((key, value)) = line.split_once('=').filter(|_| !line.trim_start().starts_with('[')) else { return false };
+    let Some((key, value)) = line.split_once('=') else { return false };
     match &*key.trim().to_lowercase() {
         "helper" => has_word(value),
         "proxy" => value.contains('@'),

@@ -289,7 +289,9 @@ fn restore(workspace: &Workspace, active: &mut Active, item: &Item) -> Status {
     };
     // A folder's stamp moves with its entries, which this undo changes too.
     let is_folder = |stamp: Option<_>| stamp.as_ref().map(Stamp::kind) == Some(Kind::Folder);
-    let is_expected = |found| found == item.found || (is_folder(found) && is_folder(item.found));
+    // Likewise a file's change time, when another link to it is deleted.
+    let undated = |stamp: Option<Stamp>| stamp.map(|stamp| Stamp { changed: 0, ..stamp });
+    let is_expected = |found| undated(found) == undated(item.found) || (is_folder(found) && is_folder(item.found));
     let log = |entries: Vec<Entry>| active.log(MAIN_AGENT, entries);
     match in_writable_folder(&item.target, || {
         logged_replace(workspace, &item.target, new, Known::default(), is_expected, log)

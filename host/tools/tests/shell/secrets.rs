@@ -204,7 +204,7 @@ fn the_user_can_take_a_config_off_the_list(mut bench: Bench) {
 }
 
 fn a_file_that_it_includes_is_cleaned_too(bench: Bench) {
-    bench.repository(&[]).put(".git/more", &format!("[http]\nextraHeader = {SECRET}\n[a]\nb = kept\n"));
+    bench.repository(&[]).put(".git/more", &format!("[http] extraHeader = {SECRET}\n[a]\nb = kept\n"));
     bench.plain("git config include.path more");
     for agent in [bench.main(), bench.reader()] {
         assert_eq!(agent.ok("git config a.b"), "kept\n");

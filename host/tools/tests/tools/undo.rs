@@ -284,3 +284,14 @@ fn read_only_folders_that_commands_made_or_removed_are_undone_without_roots_powe
     assert_eq!(session.tree(), before, "{done}");
     session.command("chmod -R u+w old");
 }
+
+#[test]
+fn deleting_a_new_hard_link_is_no_conflict_for_its_file() {
+    let session = Session::new(&[("f", "old")]);
+    let before = session.tree();
+    session.command("echo new > f; ln f other");
+    session.next_prompt();
+    let_stamps_settle();
+    assert!(session.undo(Selection::Last).is_complete());
+    assert_eq!(session.tree(), before);
+}
