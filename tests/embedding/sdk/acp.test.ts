@@ -46,19 +46,19 @@ test("an edit is asked about with its diff, and shown with it once made", async 
   assert.equal(world.read("q.sql"), diff.newText);
 });
 
-test("a refusal changes nothing, and an answer for the session is not asked for again", async (t) => {
+test("a refusal changes nothing, and an answer for the session covers that path alone", async (t) => {
   const world = new World(t);
   const write = (name: string): [string, object][] => [["Write", { path: name, content: "x\n" }]];
-  await world.model({ write: [write("a"), write("b"), write("c"), "Done."] });
+  await world.model({ write: [write("a"), write("b"), write("b"), write("c"), "Done."] });
   const editor = await Editor.start(world);
-  editor.answers.push("reject_once", "allow_always");
+  editor.answers.push("reject_once", "allow_always", "reject_once");
   await editor.prompt(await editor.open(), "write");
-  assert.deepEqual([world.read("a"), world.read("b"), world.read("c")], [undefined, "x\n", "x\n"]);
+  assert.deepEqual([world.read("a"), world.read("b"), world.read("c")], [undefined, "x\n", undefined]);
   assert.deepEqual(
     editor.cards().map((card) => card.status),
-    ["failed", "completed", "completed"],
+    ["failed", "completed", "completed", "failed"],
   );
-  assert.equal(editor.questions.length, 2);
+  assert.equal(editor.questions.length, 3);
 });
 
 test("--allow spares the question", async (t) => {
