@@ -123,7 +123,8 @@ impl Process {
         let (watched, served) = (self.clone(), self.clone());
         std::thread::Builder::new().name("command".into()).spawn(move || {
             watch(&watched);
-            drop(done);
+            // In this order, so that whoever waits can be the last to hold the sandbox, and so removes its files.
+            drop((watched, done));
         })?;
         Ok(tokio::spawn(async move { drop(served.serve_until(ended).await) }))
     }
