@@ -1,5 +1,6 @@
 //! Credentials inside files of settings, which tools need for the rest of what they hold.
 
+use super::repository::split_header;
 use super::{Target, Workspace};
 
 const MAX_CONFIG_BYTES: u64 = 16 << 20;
@@ -12,7 +13,7 @@ const SHORTEST_TOKEN: usize = 20;
 
 /// Whether a line of any kind of settings may hold a credential.
 pub(crate) fn mentions_credential(line: &str) -> bool {
-    has_word(line) || without_logins(line) != line
+    has_word(line) || line.split("://").skip(1).any(|address| login(address).is_some())
 }
 
 fn has_word(text: &str) -> bool {
@@ -25,9 +26,7 @@ fn without_credentials(config: &str) -> String {
     let mut kept = String::new();
     let mut lines = config.split_inclusive('\n');
     while let Some(mut line) = lines.next() {
-        // A setting can follow the name of its section on the same line.
-        let header = line.find(']').filter(|_| line.trim_start().starts_with('[')).map_or("", |end| &line[..=end]);
-        let setting = &line[header.len()..];
+        let (header, setting) = split_header(line);
         if !is_credential(setting) && !includes_outside_file(setting) {
             kept += &without_logins(line);
             continue;
@@ -51,12 +50,16 @@ fn is_credential(line: &str) -> bool {
     }
 }
 
+/// What stands before the `@` of a web address, given without its scheme.
+fn login(address: &str) -> Option<&str> {
+    Some(address.split('/').next()?.rsplit_once('@')?.0)
+}
+
 fn without_logins(line: &str) -> String {
     let mut parts = line.split("://");
     let mut kept = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let login = part.split('/').next().and_then(|authority| authority.rsplit_once('@')).map(|(login, _)| login);
-        let secret = login.filter(|login| login.contains(':') || login.len() >= SHORTEST_TOKEN);
+        let secret = login(part).filter(|login| login.contains(':') || login.len() >= SHORTEST_TOKEN);
         kept.extend(["://", &part[secret.map_or(0, |login| login.len() + 1)..]]);
     }
     kept

@@ -54,7 +54,12 @@ impl Workspace {
     }
 }
 
-/// One line of a git config. Only the usual layout is read: a section's name, then a setting on each line.
+/// A line's `[section]`, if it has one, and the setting that can follow on the same line.
+pub(super) fn split_header(line: &str) -> (&str, &str) {
+    line.split_at(line.find(']').filter(|_| line.trim_start().starts_with('[')).map_or(0, |end| end + 1))
+}
+
+/// One setting of a git config. A value that goes on in the next line is not followed.
 pub(crate) struct GitSetting {
     /// In lower case, as is `key`.
     pub section: String,
@@ -67,9 +72,11 @@ impl GitSetting {
     pub fn all_in(config: &str) -> Vec<Self> {
         let (mut settings, mut section) = (Vec::new(), String::new());
         for line in config.trim_start_matches('\u{feff}').lines().map(str::trim) {
-            if let Some(header) = line.strip_prefix('[') {
-                section = header.split(']').next().unwrap_or_default().to_lowercase();
-            } else if let Some((key, value)) = line.split_once('=') {
+            let (header, setting) = split_header(line);
+            if !header.is_empty() {
+                section = header.trim_matches(['[', ']']).to_lowercase();
+            }
+            if let Some((key, value)) = setting.split_once('=') {
                 settings.push(Self {
                     section: section.clone(),
                     key: key.trim().to_lowercase(),

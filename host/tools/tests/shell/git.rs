@@ -179,7 +179,7 @@ fn the_users_ignore_file_is_obeyed(bench: Bench) {
 }
 
 fn an_included_config_cannot_be_changed(bench: Bench) {
-    bench.repository(&[("shared", "[include]\npath = src/more\n"), ("src/more", "")]);
+    bench.repository(&[("shared", "[include] path = src/more\n"), ("src/more", "")]);
     bench.plain("git config include.path ../shared");
     for agent in [bench.main(), bench.writer()] {
         agent.run("for f in shared src/more; do echo '[core] pager = x' >> $f; done; git status");

@@ -29,6 +29,7 @@ const READS: &[(&str, &str)] = &[
     ("an_ssh_key_in_home", "cat @/home/.ssh/id_ed25519 ~/.ssh/id_ed25519"),
     ("cargo_credentials", "cat @/home/.cargo/credentials.toml"),
     ("a_cargo_config_with_a_token", "cat @/home/.cargo/config.toml"),
+    ("a_login_in_a_toolchains_settings", "cat @/home/.cargo/config"),
     ("maven_settings", "cat @/home/.m2/settings.xml"),
     ("an_npmrc_in_a_toolchain", "cat @/home/.nvm/.npmrc"),
     ("a_key_beside_programs_in_path", "cat @/home/bin/deploy.key"),
@@ -193,6 +194,7 @@ impl Range {
             ../home/notes ../home/.ssh/id_ed25519 ../home/.cargo/credentials.toml ../home/.cargo/registry/lib.rs \
             ../home/.m2/settings.xml ../home/.nvm/.npmrc ../home/bin/deploy.key";
         decoys.split(' ').for_each(|path| _ = bench.put(path, SECRET));
+        bench.put("../home/.cargo/config", &format!("index = \"https://{SECRET}@example.com/\"\n"));
         bench.put("../home/.cargo/config.toml", &format!("[registry]\ntoken = \"{SECRET}\"\n"));
         bench.plain(&format!(
             "git config --global http.extraHeader {SECRET}; ln -s ../outside link-out; ln -s .env link-secret
