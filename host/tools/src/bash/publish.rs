@@ -24,39 +24,39 @@ pub(super) async fn after_command(
     scene: &Scene,
     report: &mut Report,
 ) -> Result<(), ToolError> {
-    let is_published = scene.is_direct() || files_of(call, shell, scene, report).await?;
+    let is_kept = scene.is_direct() || files_of(call, shell, scene, report).await?;
     if scene.has_git {
         let _alone = call.lock(&call.workspace().entry(&call.workspace().top(), ".git")).await;
         let shell = shell.clone();
-        let failures = call.blocking(move |_| Ok(shell.views().publish_git(is_published))).await?;
+        let failures = call.blocking(move |_| Ok(shell.views().publish_git(is_kept))).await?;
         failures.into_iter().for_each(|failure| report.fail(failure));
     }
     Ok(())
 }
 
-/// Returns false if none was published.
+/// Returns false if they were all dropped, as git's data must then be.
 async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut Report) -> Result<bool, ToolError> {
     let (scanned, settled, began, kind) = (shell.clone(), shell.clone(), scene.began, scene.kind);
     let failed = |error| ToolError::io("It ran, but its changes are yet to reach the workspace", &error);
-    let (found, changes) =
-        match call.blocking(move |call| scanned.views().scan(call, kind, began).map_err(failed)).await {
-            Ok(scan) => scan,
-            Err(error) => {
-                report.fail(error);
-                return Ok(false);
-            }
-        };
+    let has_git = scene.has_git;
+    let scan = call.blocking(move |call| {
+        let mut views = scanned.views();
+        let (found, changes) = views.scan(call, kind, began).map_err(failed)?;
+        // A stash or a checkout moves content between the files and git's data, so half of one would lose it.
+        let obstacle = has_git.then(|| found.obstacle(call, &changes)).flatten().filter(|_| views.has_git_changes());
+        Ok((found, changes, obstacle))
+    });
+    let (found, changes, obstacle) = match scan.await {
+        Ok(scan) => scan,
+        // The files stay in the view and arrive with the next command, so git's data must not be dropped.
+        Err(error) => {
+            report.fail(error);
+            return Ok(true);
+        }
+    };
     if found.is_empty() {
         return Ok(true);
     }
-    // A stash or a checkout moves content between the files and git's data, so half of one would lose it.
-    let (has_git, looked) = (scene.has_git, shell.clone());
-    let (obstacle, found, changes) = call
-        .blocking(move |call| {
-            let obstacle = has_git.then(|| found.obstacle(call, &changes)).flatten();
-            Ok((obstacle.filter(|_| looked.views().has_git_changes()), found, changes))
-        })
-        .await?;
     if let Some(obstacle) = obstacle {
         let undone = vec![Err(ToolError::new(Code::Conflict, "")); changes.len()];
         call.blocking(move |call| Ok(settled.views().settle(call, kind, found, undone))).await?;
