@@ -177,6 +177,12 @@ impl Sandbox {
         self.tier
     }
 
+    /// Whether it can keep programs from a path inside a writable folder, and [show](Reach::show) a private folder
+    /// in the place of a real one.
+    pub fn guards_in_place(&self) -> bool {
+        self.tier == Tier::Full
+    }
+
     /// The folder for its private files. Programs reach only the parts that are let in.
     pub fn path(&self) -> &Path {
         self.folder.path()

@@ -172,7 +172,7 @@ impl Views {
         };
 
         // Without mounts the direct view cannot swap git's data, and is used only if that may be written as it is.
-        let can_swap = sandbox.tier() == Tier::Full || !scene.is_direct();
+        let can_swap = sandbox.guards_in_place() || !scene.is_direct();
         let wants_git = scene.held.contains(&Permission::Git) && !scene.is_background && can_swap;
         // Nor can a secret config be covered without mounts, so git gets a copy of its data to read.
         let has_secret = |found: &Repository| {
@@ -193,7 +193,7 @@ impl Views {
             (ViewKind::Overlay, Some(Ok(overlay))) => overlay.prepare(workspace, scene, is_busy),
             (ViewKind::Direct, _) => {
                 scene.reach.open(workspace.root(), true);
-                if sandbox.tier() == Tier::Full {
+                if sandbox.guards_in_place() {
                     scene.reach.guard(scene.guards.clone());
                     let (hidden, mut ignores) = (scene.guards.iter().filter(|guard| guard.hidden), workspace.ignores());
                     let inside = hidden.filter_map(|guard| guard.path.strip_prefix(workspace.root()).ok());
@@ -292,8 +292,8 @@ fn can_be_direct(workspace: &Workspace, scene: &Scene, repository: Option<&Repos
     Ok(match scene.sandbox.tier() {
         Tier::None => is_writable,
         _ if !is_writable || workspace.home_within().is_some() => false,
-        Tier::Full => scene.guards.iter().all(|guard| guard.kind != Kind::Link),
-        Tier::Reduced => {
+        _ if scene.sandbox.guards_in_place() => scene.guards.iter().all(|guard| guard.kind != Kind::Link),
+        _ => {
             !holds_host_data
                 && !must_swap_git
                 && (scene.guards.is_empty() || scene.held.contains(&Permission::Workspace))
