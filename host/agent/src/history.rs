@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use remit_protocol::text::one_line;
 use remit_protocol::{Attribution, Code, Content, EventKind, Message, Part, Stop, ToolOutcome};
 
-use crate::delegation::TASK;
-use crate::modes::is_submission;
+use crate::names::{TASK, is_submission};
 
 /// About what vendors charge for a picture, in the bytes of text that would cost the same.
 const IMAGE_BYTES: usize = 6_000;

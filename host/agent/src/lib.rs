@@ -3,12 +3,12 @@
 mod agent;
 mod budget;
 pub mod catalog;
-mod compaction;
 mod delegation;
 mod history;
 pub mod log;
 mod models;
 mod modes;
+mod names;
 mod prompts;
 mod session;
 mod skill;

@@ -12,20 +12,11 @@ use remit_tools::{Ask, Call, Caller, Tool};
 use serde::Deserialize;
 
 use crate::agent::Inbox;
-use crate::delegation::TASK;
 use crate::log::Recorder;
+use crate::names::{MODE_TOOLS, SUBMIT_GOAL, SUBMIT_PLAN, TASK, VERIFY_GOAL};
 
-const SUBMIT_PLAN: &str = "SubmitPlan";
-const SUBMIT_GOAL: &str = "SubmitGoal";
-const VERIFY_GOAL: &str = "VerifyGoal";
-pub(crate) const MODE_TOOLS: [&str; 3] = [SUBMIT_PLAN, SUBMIT_GOAL, VERIFY_GOAL];
-
-pub(crate) fn is_submission(tool: &str) -> bool {
-    matches!(tool, SUBMIT_PLAN | SUBMIT_GOAL)
-}
-
-/// How far the current prompt has got with a plan or goal. It lives in the main agent's [`Caller::state`] and is never
-/// restored from the log, so nothing pending replays after a restart.
+/// How far the current prompt has got with a plan or goal. It is never restored from the log, so nothing pending
+/// replays after a restart.
 #[derive(Default)]
 pub(crate) struct Negotiation(Mutex<Stage>);
 
@@ -80,9 +71,15 @@ pub(crate) fn limit(mode: Mode, explore_while_planning: bool, negotiation: &Nego
     limit.without_tools(MODE_TOOLS.into_iter().filter(|tool| Some(*tool) != own_tool))
 }
 
-pub(crate) fn tools(recorder: &Arc<Recorder>) -> [Arc<dyn Tool>; 3] {
-    let submit = |kind| Arc::new(Submit { kind, recorder: recorder.clone() });
-    [submit(ProposalKind::Plan), submit(ProposalKind::Goal), Arc::new(VerifyGoal)]
+pub(crate) fn tools(
+    recorder: &Arc<Recorder>,
+    negotiation: &Arc<Negotiation>,
+    inbox: &Arc<Inbox>,
+) -> [Arc<dyn Tool>; 3] {
+    let submit = |kind| {
+        Arc::new(Submit { kind, recorder: recorder.clone(), negotiation: negotiation.clone(), inbox: inbox.clone() })
+    };
+    [submit(ProposalKind::Plan), submit(ProposalKind::Goal), Arc::new(VerifyGoal { negotiation: negotiation.clone() })]
 }
 
 fn numbered(items: &[String]) -> String {
@@ -95,6 +92,8 @@ fn numbered(items: &[String]) -> String {
 struct Submit {
     kind: ProposalKind,
     recorder: Arc<Recorder>,
+    negotiation: Arc<Negotiation>,
+    inbox: Arc<Inbox>,
 }
 
 #[derive(Deserialize)]
@@ -191,8 +190,8 @@ impl Tool for Submit {
         } else {
             (Stage::Unapproved(text), "Stored. Nobody is here to approve it, so it is this run's output.")
         };
-        call.caller().state::<Negotiation>().set(stage);
-        call.caller().state::<Inbox>().hand_back.store(true, Ordering::Relaxed);
+        self.negotiation.set(stage);
+        self.inbox.hand_back.store(true, Ordering::Relaxed);
         Ok(ToolOutcome::ok(reply))
     }
 
@@ -201,7 +200,9 @@ impl Tool for Submit {
     }
 }
 
-struct VerifyGoal;
+struct VerifyGoal {
+    negotiation: Arc<Negotiation>,
+}
 
 #[derive(Deserialize)]
 struct Verification {
@@ -232,7 +233,7 @@ impl Tool for VerifyGoal {
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
         let Verification { checks } = call.args()?;
-        let negotiation = call.caller().state::<Negotiation>();
+        let negotiation = &self.negotiation;
         let is_met = |number| {
             checks.iter().any(|check| check.criterion == number && check.met && !check.evidence.trim().is_empty())
         };

@@ -3,23 +3,21 @@
 use std::fmt::Write;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use remit_protocol::text::one_line;
 use remit_protocol::{Code, ToolError, ToolOutcome, ToolSpec};
 use remit_tools::{Call, Caller, Tool};
 
 use crate::catalog::Skill;
-
-pub(crate) const SKILL: &str = "Skill";
+use crate::names::SKILL;
 
 const MAX_DESCRIPTION_CHARS: usize = 1_024;
 const SCHEMA: &str = r#"{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}"#;
 
-/// The skills of the current prompt, in the main agent's [`Caller::state`].
+/// It is registered with no skills. The main agent gets an instance of its own for each prompt.
 #[derive(Default)]
-pub(crate) struct Shelf(pub(crate) Mutex<Vec<Skill>>);
-
-pub(crate) struct SkillTool;
+pub(crate) struct SkillTool {
+    pub(crate) skills: Vec<Skill>,
+}
 
 #[derive(serde::Deserialize)]
 struct Arguments {
@@ -33,9 +31,9 @@ impl Tool for SkillTool {
         SKILL
     }
 
-    fn spec(&self, caller: &Caller) -> ToolSpec {
+    fn spec(&self, _: &Caller) -> ToolSpec {
         let mut description = "Load a skill's instructions before you start a task that it covers. Skills:".to_owned();
-        for skill in caller.state::<Shelf>().0.lock().iter() {
+        for skill in &self.skills {
             let _ = write!(
                 description,
                 "\n{}: {}",
@@ -48,8 +46,7 @@ impl Tool for SkillTool {
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
         let Arguments { name } = call.args()?;
-        let shelf = call.caller().state::<Shelf>();
-        let skills = shelf.0.lock();
+        let skills = &self.skills;
         let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(&name)) else {
             let names: Vec<_> = skills.iter().map(|skill| skill.name.as_str()).collect();
             return Err(ToolError::new(

@@ -1,6 +1,7 @@
 //! Remit's plain data and the traits that a model provider implements. Nothing here does I/O.
 
 mod delegate;
+mod diff;
 mod event;
 mod message;
 mod permission;
@@ -10,6 +11,7 @@ mod tool;
 mod usage;
 
 pub use delegate::{DelegateResult, DelegateStatus, ReportSections};
+pub use diff::{DiffLine, FileChange, FileDiff, Hunk, LineChange, Omission};
 pub use event::{Attribution, Event, EventKind, Mode, ProposalKind, RunResult, RunStatus, SESSION_FORMAT};
 pub use message::{Content, Message, Part, ToolCall};
 pub use permission::{Answer, Decision, Permission, PermissionParseError, PermissionRequest, Verdict};

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, Decision, DelegateResult};
+use crate::{Content, Decision, DelegateResult, FileDiff};
 
 /// A tool as a model sees it.
 #[derive(Clone, Debug, PartialEq)]
@@ -145,8 +145,9 @@ pub struct ToolDetails {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub touched: Vec<String>,
     /// Those changes as a unified diff.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub diff: Option<String>,
+    #[serde(rename = "diff", with = "crate::diff::as_text", default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Option<String>")]
+    pub diffs: Vec<FileDiff>,
     /// A command's exit code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,

@@ -110,7 +110,7 @@ async fn agents(host: &Host, session: &Session, args: &Args) -> anyhow::Result<V
 }
 
 fn agent(tools: &Tools, caller: &Caller, has_servers: bool) -> Holder {
-    let (grant, consent, names) = (&caller.grant, tools.consent(), tools.names(&caller.grant));
+    let (grant, consent, names) = (caller.grant(), tools.consent(), tools.names(caller.grant()));
     let limits: Vec<_> = grant.limits().iter().map(|limit| limit.source()).collect();
     let has_others =
         names.iter().any(|name| !ASSIGNABLE_TOOLS.contains(&&**name) && !["Task", "Skill"].contains(&&**name));
@@ -129,8 +129,8 @@ fn agent(tools: &Tools, caller: &Caller, has_servers: bool) -> Holder {
             continue;
         }
         let (allowed, ceiling) =
-            (grant.clamp(&consent.allowed(&caller.name)), grant.clamp(std::slice::from_ref(&kind)));
-        let unasked = |held: &Permission| consent.rule_for(&caller.name, held);
+            (grant.clamp(&consent.allowed(caller.name())), grant.clamp(std::slice::from_ref(&kind)));
+        let unasked = |held: &Permission| consent.rule_for(caller.name(), held);
         permissions.extend(
             allowed.iter().filter(|held| is_of_kind(held)).filter_map(|held| Some(rule("allow", held, unasked(held)?))),
         );
@@ -138,7 +138,7 @@ fn agent(tools: &Tools, caller: &Caller, has_servers: bool) -> Holder {
         permissions.extend(askable.map(|held| rule("ask", held, "no allow rule")));
         permissions.extend(narrowed_by.map(|limit| rule("deny", &kind, limit)));
     }
-    Holder { name: caller.name.to_string(), about: limits.join(", then "), tools: names, permissions }
+    Holder { name: caller.name().to_string(), about: limits.join(", then "), tools: names, permissions }
 }
 
 fn plugins(host: &Host) -> anyhow::Result<Vec<Holder>> {

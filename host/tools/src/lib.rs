@@ -4,8 +4,10 @@ pub mod bash;
 mod door;
 pub mod files;
 pub mod journal;
+mod state;
 
 pub use door::{
-    Activity, Approver, Ask, Call, Caller, Claim, Consent, DuplicateTool, EventSink, LogError, MAIN_AGENT, PathLock,
-    Question, Tool, Tools,
+    Approver, Ask, Call, Caller, Claim, Consent, DuplicateTool, EventSink, LogError, MAIN_AGENT, PathLock, Question,
+    Readable, Tool, Tools,
 };
+pub use state::Activity;

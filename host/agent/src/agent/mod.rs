@@ -1,5 +1,6 @@
 //! The one loop. The main agent and every delegate run it, with different grants, prompts and limits.
 
+mod compaction;
 mod request;
 
 use std::sync::Arc;
@@ -16,16 +17,17 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::budget::Budget;
-use crate::compaction::Compactor;
-use crate::delegation::TASK;
 use crate::history::History;
+use crate::names::TASK;
 use crate::prompts;
+use compaction::Compactor;
 
 const MAX_EDIT_FAILURES: u32 = 3;
 
 /// All that tells one agent from another.
 pub(crate) struct Setup {
     pub(crate) caller: Caller,
+    pub(crate) inbox: Arc<Inbox>,
     pub(crate) model: Arc<dyn Model>,
     pub(crate) system: String,
     pub(crate) thinking: Option<ThinkingLevel>,
@@ -35,7 +37,7 @@ pub(crate) struct Setup {
     pub(crate) cache_key: String,
 }
 
-/// How others reach into a running agent between rounds. Kept in its [`Caller::state`].
+/// How others reach into a running agent between rounds.
 #[derive(Default)]
 pub(crate) struct Inbox {
     /// The user's messages, to be read before the next request.
@@ -109,17 +111,17 @@ impl<'a> Agent<'a> {
         let span = tracing::info_span!(
             "invoke_agent",
             gen_ai.operation.name = "invoke_agent",
-            gen_ai.agent.name = &*self.setup.caller.name,
-            gen_ai.agent.id = &*self.setup.caller.id,
+            gen_ai.agent.name = self.setup.caller.name(),
+            gen_ai.agent.id = self.setup.caller.id(),
         );
         self.rounds().instrument(span).await
     }
 
     async fn rounds(&mut self) -> Result<Finish, Halt> {
-        let inbox = self.setup.caller.state::<Inbox>();
+        let inbox = self.setup.inbox.clone();
         loop {
             // Before steering is read, so that an interrupt hands it back to the user.
-            if self.setup.caller.cancel.is_cancelled() {
+            if self.setup.caller.is_cancelled() {
                 return Err(Halt::Cancelled);
             }
             let steering = std::mem::take(&mut *inbox.steering.lock());

@@ -107,11 +107,12 @@ async fn exchange(
 ) -> Exchange {
     let (caller, model) = (&setup.caller, setup.model.info());
     let unsent = |halt| Exchange { parts: vec![], usage: Spend::default(), ending: Err(halt) };
-    let mut reservation = match caller.cancel.run_until_cancelled(setup.budget.reserve(model, input_tokens)).await {
-        Some(Ok(reservation)) => reservation,
-        Some(Err(message)) => return unsent(Halt::OverBudget(message)),
-        None => return unsent(Halt::Cancelled),
-    };
+    let mut reservation =
+        match caller.cancellation().run_until_cancelled(setup.budget.reserve(model, input_tokens)).await {
+            Some(Ok(reservation)) => reservation,
+            Some(Err(message)) => return unsent(Halt::OverBudget(message)),
+            None => return unsent(Halt::Cancelled),
+        };
     let request = Request { max_output_tokens: reservation.max_output_tokens, ..request };
 
     let busy_until = Mutex::new(Instant::now());
@@ -131,7 +132,7 @@ async fn exchange(
     let span = request_span(setup);
     let completed = tokio::select! {
         biased;
-        () = caller.cancel.cancelled() => Err(Halt::Cancelled),
+        () = caller.cancellation().cancelled() => Err(Halt::Cancelled),
         reply = channel.complete(&request, &mut on_progress).instrument(span.clone()) => reply.map_err(Halt::from),
         idle = idleness(setup.idle_timeout, &busy_until) => Err(Halt::Idle(idle)),
     };

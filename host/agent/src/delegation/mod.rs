@@ -4,24 +4,24 @@ mod lanes;
 mod report;
 mod roster;
 mod run;
+mod shared;
 
 use std::fmt::Write;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use remit_protocol::text::one_line;
 use remit_protocol::{Code, Model, ToolError, ToolOutcome, ToolSpec};
 use remit_tools::{Call, Caller, Tool};
 use serde::{Deserialize, Deserializer};
 
 pub(crate) use lanes::Lanes;
-pub(crate) use roster::{Roster, delegate_grant, owned_paths};
+pub(crate) use roster::{Roster, delegate_caller, owned_paths};
+pub(crate) use shared::Shared;
 
 use crate::budget::Budget;
 use crate::catalog::Definition;
-
-pub(crate) const TASK: &str = "Task";
+use crate::names::TASK;
 
 /// Descriptions written for other hosts can run to pages of examples, and are paid for in every request.
 const MAX_DESCRIPTION_CHARS: usize = 400;
@@ -37,17 +37,10 @@ pub(crate) struct Parent {
     pub(crate) delegates: Option<Vec<String>>,
 }
 
-#[derive(Default)]
-struct ParentSlot(Mutex<Option<Arc<Parent>>>);
-
 impl Parent {
-    /// Lets `caller` delegate from here on.
-    pub(crate) fn install(self, caller: &Caller) {
-        *caller.state::<ParentSlot>().0.lock() = Some(Arc::new(self));
-    }
-
-    fn of(caller: &Caller) -> Option<Arc<Self>> {
-        caller.state::<ParentSlot>().0.lock().clone()
+    /// `caller`, able to delegate as this parent.
+    pub(crate) fn empower(self, caller: Caller) -> Caller {
+        caller.with_own(Arc::new(Task { parent: Some(self) }))
     }
 
     fn offered(&self) -> impl Iterator<Item = &Definition> {
@@ -111,7 +104,11 @@ fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
     })
 }
 
-pub(crate) struct Task;
+/// It is registered with no parent. An agent that may delegate gets an instance of its own.
+#[derive(Default)]
+pub(crate) struct Task {
+    parent: Option<Parent>,
+}
 
 #[async_trait]
 impl Tool for Task {
@@ -119,10 +116,10 @@ impl Tool for Task {
         TASK
     }
 
-    fn spec(&self, caller: &Caller) -> ToolSpec {
+    fn spec(&self, _: &Caller) -> ToolSpec {
         let mut description =
             "Run a delegate, which sees only `task`, and get its report. Send only Task calls together to run them in parallel. Agents:".to_owned();
-        for definition in Parent::of(caller).iter().flat_map(|parent| parent.offered()) {
+        for definition in self.parent.iter().flat_map(Parent::offered) {
             let summary = one_line(&definition.description.replace('\n', " "), MAX_DESCRIPTION_CHARS);
             let _ = write!(description, "\n{}: {summary}", definition.name);
         }
@@ -131,7 +128,7 @@ impl Tool for Task {
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
         let no_model = || ToolError::new(Code::Unavailable, "Task needs a model, and this session has none.");
-        let parent = Parent::of(call.caller()).ok_or_else(no_model)?;
+        let parent = self.parent.as_ref().ok_or_else(no_model)?;
         let arguments: Arguments = call.args()?;
         if arguments.task.trim().is_empty() {
             return Err(ToolError::new(
@@ -139,7 +136,7 @@ impl Tool for Task {
                 "`task` is empty. The delegate sees nothing else, so brief it fully.",
             ));
         }
-        run::delegate(call, &parent, parent.choose(&arguments.agent)?, arguments).await
+        run::delegate(call, parent, parent.choose(&arguments.agent)?, arguments).await
     }
 
     fn winds_down(&self) -> bool {

@@ -6,16 +6,14 @@ use std::sync::Arc;
 
 use remit_protocol::{Code, Mode, Model, ToolError};
 use remit_sandbox::workspace::Zone;
-use remit_sandbox::{Grant, Limit, Workspace};
-use remit_tools::Tools;
+use remit_sandbox::{Limit, Workspace};
+use remit_tools::{Caller, Tools};
 
-use super::TASK;
+use super::Shared;
 use crate::catalog::{Catalog, Definition};
 use crate::models::{ModelError, Models};
-use crate::modes::MODE_TOOLS;
+use crate::names::{MODE_TOOLS, SKILL, TASK};
 use crate::prompts::Surroundings;
-use crate::session::Shared;
-use crate::skill::SKILL;
 
 const MAX_PINNED_PROVIDERS: usize = 8;
 
@@ -88,19 +86,21 @@ fn resolve_pins(catalog: &Catalog, models: &Models) -> Pins {
     pins
 }
 
-/// The parent's grant, narrowed by the definition and by what the delegate owns.
-pub(crate) fn delegate_grant(
+/// The delegate `id`, with its parent's grant narrowed by the definition and by what the delegate owns.
+pub(crate) fn delegate_caller(
     tools: &Tools,
-    parent: &Grant,
+    parent: &Caller,
+    id: &str,
     definition: &Definition,
     owned: &[PathBuf],
     delegates: bool,
-) -> Grant {
-    let mut inheritable = tools.names(parent);
+) -> Caller {
+    let mut inheritable = tools.names(parent.grant());
     inheritable.retain(|tool| ![TASK, SKILL].iter().chain(&MODE_TOOLS).any(|main_only| main_only == tool));
     let also = if delegates { &[TASK][..] } else { &[] };
-    let grant = parent.narrow(definition.tools.limit(format!("definition {}", definition.name), &inheritable, also));
-    if owned.is_empty() { grant } else { grant.narrow(Limit::new("ownership").editing(owned.to_vec())) }
+    let limit = definition.tools.limit(format!("definition {}", definition.name), &inheritable, also);
+    let caller = parent.delegate(id, &definition.name).narrowed(limit);
+    if owned.is_empty() { caller } else { caller.narrowed(Limit::new("ownership").editing(owned.to_vec())) }
 }
 
 /// `paths` in canonical form, relative to the workspace.

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use remit_protocol::{Attribution, Code, Content, DelegateStatus, Event, EventKind, Stop, ToolError, ToolOutcome};
-use remit_tools::{Call, Caller};
+use remit_tools::Call;
 
 use super::report::{self, Ending, Record};
-use super::{Arguments, Parent, delegate_grant, owned_paths};
+use super::{Arguments, Parent, delegate_caller, owned_paths};
 use crate::agent::{Agent, Finish, Halt, Setup, cancelled_by};
 use crate::budget::Limits;
 use crate::catalog::Definition;
@@ -36,7 +36,7 @@ pub(super) async fn delegate(
         agent_id: id.clone(),
         agent_name: definition.name.clone(),
         parent_tool_call_id: call.id().into(),
-        parent_agent_id: nested.then(|| call.caller().id.to_string()),
+        parent_agent_id: nested.then(|| call.caller().id().to_string()),
     };
     let Past { log, mut history, ownership } = match resume {
         Some(_) => reopen(call, parent, attribution).await?,
@@ -50,15 +50,16 @@ pub(super) async fn delegate(
     let ownership = shown(&owned);
 
     let delegates = !nested && definition.delegates.iter().any(|name| roster.catalog.get(name).is_some());
-    let mut caller = Caller::new(delegate_grant(call.tools(), &call.caller().grant, definition, &owned, delegates));
-    (caller.id, caller.name) = (id.as_str().into(), definition.name.as_str().into());
-    (caller.cancel, caller.events) = (call.caller().cancel.child_token(), log.clone());
+    let mut caller =
+        delegate_caller(call.tools(), call.caller(), &id, definition, &owned, delegates).logging_to(log.clone());
     if delegates {
         let delegates = Some(definition.delegates.clone());
-        Parent { roster: roster.clone(), model: model.clone(), budget: budget.clone(), delegates }.install(&caller);
+        let parent = Parent { roster: roster.clone(), model: model.clone(), budget: budget.clone(), delegates };
+        caller = parent.empower(caller);
     }
     let setup = Setup {
         caller: caller.clone(),
+        inbox: Arc::default(),
         system: roster.surroundings.delegate_prompt(&definition.body, &ownership, definition.project_instructions),
         thinking: definition.thinking.or(shared.thinking),
         budget: budget.clone(),
@@ -77,7 +78,7 @@ pub(super) async fn delegate(
             model: model.info().id(),
             ownership,
         })?;
-        lane = caller.cancel.run_until_cancelled(shared.lanes.acquire(nested)).await.flatten();
+        lane = caller.cancellation().run_until_cancelled(shared.lanes.acquire(nested)).await.flatten();
         if lane.is_some() {
             agent.record(EventKind::DelegateStarted)?;
         }
@@ -88,9 +89,9 @@ pub(super) async fn delegate(
             tokio::time::sleep(definition.max_duration).await;
             out_of_time = true;
         };
-        cancelled_by(deadline, &caller.cancel, agent.run()).await
+        cancelled_by(deadline, caller.cancellation(), agent.run()).await
     };
-    let finish = cancelled_by(enrolment.stop.cancelled(), &caller.cancel, work).await;
+    let finish = cancelled_by(enrolment.stop.cancelled(), caller.cancellation(), work).await;
     call.tools().release(&caller).await;
     log.close();
     drop(lane);

@@ -15,14 +15,16 @@ use remit_tools::{Approver, Caller, Consent, Tool, Tools};
 use tokio::sync::mpsc;
 
 use super::sources::{Deferred, ToolSource};
-use super::{Controls, Inner, Session, SessionError, Shared};
+use super::{Controls, Inner, Session, SessionError};
+use crate::agent::Inbox;
 use crate::budget::{Budget, Limits};
 use crate::catalog::Sources;
-use crate::delegation::{Lanes, Task};
+use crate::delegation::{Lanes, Shared, Task};
 use crate::history::History;
 use crate::log::{self, MemoryStore, Observer, Recorder, Store, StoreError};
 use crate::models::Models;
-use crate::modes::{self, MODE_TOOLS};
+use crate::modes::{self, Negotiation};
+use crate::names::MODE_TOOLS;
 use crate::skill::SkillTool;
 
 const DEFAULT_LANES: usize = 4;
@@ -215,10 +217,12 @@ impl SessionBuilder {
             journal = journal.sharing_baselines(folder);
         }
         let tools = Tools::new(workspace, Consent::new(allowed, self.approver, self.approval_expiry), journal);
-        let agents_own: [Arc<dyn Tool>; 3] = [Arc::new(Bash::new(self.shell)), Arc::new(Task), Arc::new(SkillTool)];
-        for tool in
-            remit_tools::files::all().into_iter().chain(agents_own).chain(self.own_tools).chain(modes::tools(&recorder))
-        {
+        let agents_own: [Arc<dyn Tool>; 3] =
+            [Arc::new(Bash::new(self.shell)), Arc::new(Task::default()), Arc::new(SkillTool::default())];
+        let inbox = Arc::new(Inbox::default());
+        let negotiation = Arc::new(Negotiation::default());
+        let mode_tools = modes::tools(&recorder, &negotiation, &inbox);
+        for tool in remit_tools::files::all().into_iter().chain(agents_own).chain(self.own_tools).chain(mode_tools) {
             tools.register(tool)?;
         }
         let known = tools.names(&Grant::new(ceiling.clone()));
@@ -231,8 +235,7 @@ impl SessionBuilder {
             |name: &String| self.all_tools || self.granted_tools.contains(name) || MODE_TOOLS.contains(&&**name);
         let ceiling = Grant::new(ceiling.without_tools(known.into_iter().filter(|name| !is_granted(name))));
 
-        let mut main = Caller::new(ceiling.clone());
-        main.events = log.clone();
+        let main = Caller::new(ceiling.clone()).logging_to(log.clone());
         let lanes = Lanes::new(self.lanes.unwrap_or(DEFAULT_LANES), &delegates.unwrap_or_default());
         let (models, sources, thinking, date) =
             (self.models, self.sources, self.thinking, now.strftime("%F").to_string());
@@ -241,6 +244,8 @@ impl SessionBuilder {
             shared: Arc::new(Shared { tools, recorder, ceiling, models, sources, lanes, thinking, date }),
             log,
             main,
+            inbox,
+            negotiation,
             budget: Budget::default().within(self.limits),
             instructions: self.instructions,
             explore_while_planning: self.explore_while_planning,

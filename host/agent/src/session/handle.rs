@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Session, SessionError, outlasting};
 use crate::agent::cancelled_by;
-use crate::delegation::{Parent, delegate_grant, owned_paths};
+use crate::delegation::{Parent, delegate_caller, owned_paths};
 
 /// Direct calls through `tools.execute` as one agent. They are checked, asked about, logged and journalled like a
 /// model's. Calls may run concurrently.
@@ -26,9 +26,9 @@ impl Session {
         self.prepare().await;
         let (mode, model) = (self.mode(), self.0.controls.lock().model.clone());
         let roster = self.roster(mode).await?;
-        let caller = self.main_in(mode, &roster, model.is_some());
+        let mut caller = self.main_in(mode, &roster, model.is_some());
         if let Some(model) = model {
-            Parent { roster, model, budget: self.0.budget.clone(), delegates: None }.install(&caller);
+            caller = Parent { roster, model, budget: self.0.budget.clone(), delegates: None }.empower(caller);
         }
         Ok(ToolHandle::new(self, caller))
     }
@@ -45,9 +45,7 @@ impl Session {
         roster.admit(definition)?;
         let owned = owned_paths(self.tools().workspace(), ownership)?;
         let main = self.main_in(mode, &roster, false);
-        let mut caller = Caller::new(delegate_grant(self.tools(), &main.grant, definition, &owned, false));
-        (caller.id, caller.name) = (definition.name.as_str().into(), definition.name.as_str().into());
-        caller.events = main.events;
+        let caller = delegate_caller(self.tools(), &main, &definition.name, definition, &owned, false);
         Ok(ToolHandle::new(self, caller))
     }
 }
@@ -81,11 +79,11 @@ impl ToolHandle {
 
     /// Runs a call, which winds down when `cancel` fires or this future is dropped.
     pub async fn execute(&self, call: &ToolCall, cancel: &CancellationToken) -> ToolOutcome {
-        let mut caller = self.caller.clone();
-        caller.cancel = self.session.0.shared.recorder.alive.child_token();
+        let caller = self.caller.clone().cancelled_by(self.session.0.shared.recorder.alive.child_token());
         let (tools, call, cancel) = (self.session.tools().clone(), call.clone(), cancel.clone());
-        let own = caller.cancel.clone();
-        let work = async move { cancelled_by(cancel.cancelled(), &caller.cancel, tools.execute(&caller, &call)).await };
+        let own = caller.cancellation().clone();
+        let work =
+            async move { cancelled_by(cancel.cancelled(), caller.cancellation(), tools.execute(&caller, &call)).await };
         outlasting(own, work).await
     }
 

@@ -9,8 +9,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remit_protocol::{Content, EventKind, Mode, Model, ModelInfo, Spend, ThinkingLevel, ToolError};
-use remit_sandbox::Grant;
+use remit_protocol::{Content, EventKind, Mode, Model, ModelInfo, Spend, ToolError};
 use remit_sandbox::workspace::WorkspaceError;
 use remit_tools::{Caller, DuplicateTool, Tools};
 use tokio_util::sync::CancellationToken;
@@ -24,13 +23,14 @@ pub use sources::{Found, ToolSource};
 
 use crate::agent::Inbox;
 use crate::budget::Budget;
-use crate::catalog::{Catalog, Sources};
-use crate::delegation::{Lanes, Roster, TASK};
+use crate::catalog::Catalog;
+use crate::delegation::{Roster, Shared};
 use crate::history::History;
-use crate::log::{AgentLog, Recorder, Store, StoreError};
-use crate::models::{ModelError, Models};
+use crate::log::{AgentLog, Store, StoreError};
+use crate::models::ModelError;
 use crate::modes::{self, Negotiation};
-use crate::skill::{SKILL, Shelf};
+use crate::names::{SKILL, TASK};
+use crate::skill::SkillTool;
 
 /// A session that cannot be opened, or cannot do what was asked of it.
 #[derive(Debug, thiserror::Error)]
@@ -66,19 +66,6 @@ pub enum SessionError {
     Halted(String),
 }
 
-/// What all the agents of a session share.
-pub(crate) struct Shared {
-    pub(crate) tools: Arc<Tools>,
-    pub(crate) recorder: Arc<Recorder>,
-    pub(crate) ceiling: Grant,
-    pub(crate) models: Models,
-    pub(crate) sources: Sources,
-    pub(crate) lanes: Lanes,
-    pub(crate) thinking: Option<ThinkingLevel>,
-    /// Fixed when the session opens, so that midnight does not move the request prefix.
-    pub(crate) date: String,
-}
-
 /// An agent at work in one workspace. Clones are handles to the same session.
 #[derive(Clone)]
 pub struct Session(Arc<Inner>);
@@ -88,6 +75,8 @@ struct Inner {
     log: Arc<AgentLog>,
     /// The main agent, with the ceiling for its grant. Each prompt works with a narrowed clone.
     main: Caller,
+    inbox: Arc<Inbox>,
+    negotiation: Arc<Negotiation>,
     budget: Budget,
     instructions: Option<String>,
     explore_while_planning: bool,
@@ -144,11 +133,13 @@ impl Session {
         self.0.controls.lock().mode
     }
 
-    /// Sets the mode of the next prompt. Leaving Agent mode also interrupts a running prompt, so no writer outlasts it.
+    /// Sets the mode of the next prompt. No writer outlasts Agent mode: leaving it interrupts a running prompt, and
+    /// stops the background commands that could change a file.
     pub fn set_mode(&self, mode: Mode) {
         let was = std::mem::replace(&mut self.0.controls.lock().mode, mode);
         if was == Mode::Agent && mode != Mode::Agent {
             self.interrupt();
+            self.tools().stop_writers();
         }
     }
 
@@ -183,12 +174,12 @@ impl Session {
     /// Queues a message that the main agent reads before its next request.
     /// Those that a prompt ended without reading are for [`Self::take_steering`], or else for the next prompt.
     pub fn steer(&self, content: Vec<Content>) {
-        self.0.main.state::<Inbox>().steering.lock().push(content);
+        self.0.inbox.steering.lock().push(content);
     }
 
     /// Takes back the steering messages that have not been read.
     pub fn take_steering(&self) -> Vec<Vec<Content>> {
-        std::mem::take(&mut self.0.main.state::<Inbox>().steering.lock())
+        std::mem::take(&mut self.0.inbox.steering.lock())
     }
 
     /// Interrupts, ends background commands, and lets go of the log so that the session can be resumed elsewhere.
@@ -208,14 +199,11 @@ impl Session {
 
     /// The main agent as it is in `mode`: its grant is derived from the session's anew.
     fn main_in(&self, mode: Mode, roster: &Roster, can_delegate: bool) -> Caller {
-        let mut caller = self.0.main.clone();
         let Catalog { definitions, skills, .. } = &roster.catalog;
-        let limit = modes::limit(mode, self.0.explore_while_planning, &caller.state::<Negotiation>())
+        let limit = modes::limit(mode, self.0.explore_while_planning, &self.0.negotiation)
             .without_tools((definitions.is_empty() || !can_delegate).then_some(TASK))
             .without_tools(skills.is_empty().then_some(SKILL));
-        caller.grant = caller.grant.narrow(limit);
-        caller.state::<Shelf>().0.lock().clone_from(skills);
-        caller
+        self.0.main.narrowed(limit).with_own(Arc::new(SkillTool { skills: skills.clone() }))
     }
 
     /// Closes the journal's record of a prompt, and returns the files that commands changed unseen.

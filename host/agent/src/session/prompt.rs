@@ -10,11 +10,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{Session, SessionError, outlasting};
-use crate::agent::{Agent, Finish, Halt, Inbox, Setup, cancelled_by};
+use crate::agent::{Agent, Finish, Halt, Setup, cancelled_by};
 use crate::budget::{Budget, Limits};
-use crate::delegation::{Parent, TASK};
+use crate::delegation::Parent;
 use crate::history::History;
-use crate::modes::{Negotiation, Stage};
+use crate::modes::Stage;
+use crate::names::TASK;
 
 const MAX_ANSWER_REPAIRS: u32 = 2;
 const MAX_GOAL_REMINDERS: u32 = 5;
@@ -104,7 +105,7 @@ impl Session {
         let conversation = self.converse(history, &prompt, &budget, &cancel, &mut text).instrument(span);
         let ended = cancelled_by(prompt.cancel.cancelled(), &cancel, conversation).await;
         self.0.controls.lock().running = None;
-        self.0.main.state::<Negotiation>().set(Stage::Idle);
+        self.0.negotiation.set(Stage::Idle);
 
         let unseen = self.end_changes().await;
         let mut changed = std::mem::take(&mut self.0.main.activity().touched);
@@ -145,7 +146,7 @@ impl Session {
             agent.repair().and_then(|()| agent.record(EventKind::Reminder { text })).map_err(Halt::from)?;
         }
         agent.begin(prompt.content.clone()).map_err(Halt::from)?;
-        let negotiation = self.0.main.state::<Negotiation>();
+        let negotiation = &self.0.negotiation;
         let (mut repairs, mut goal_reminders) = (0, 0);
         loop {
             let finish = agent.run().await;
@@ -160,7 +161,7 @@ impl Session {
                     agent = self.main_agent(agent.history, budget, cancel).await?;
                     continue;
                 }
-                _ if !self.0.main.state::<Inbox>().steering.lock().is_empty() => continue,
+                _ if !self.0.inbox.steering.lock().is_empty() => continue,
                 _ if let Some(reminder) = negotiation.reminder() => {
                     spend_try(
                         &mut goal_reminders,
@@ -200,9 +201,7 @@ impl Session {
     /// `text` followed by each workspace file that it mentions as `@path`, read as the Read tool would read it.
     pub async fn with_mentions(&self, text: &str) -> Vec<Content> {
         // Nothing that needs approval is inside this grant, so a mention never raises a question.
-        let mut reader = self.0.main.clone();
-        reader.grant = reader.grant.narrow(Limit::new("mention").only([]));
-        reader.events = Arc::new(|_| {});
+        let reader = self.0.main.narrowed(Limit::new("mention").only([])).logging_to(Arc::new(|_| {}));
         let words = text.split_whitespace().filter_map(|word| word.trim_start_matches('(').strip_prefix('@'));
         let paths = words.map(|path| path.trim_end_matches([',', '.', ':', ';', '?', '!', ')']));
         let mut seen = HashSet::new();
@@ -238,15 +237,24 @@ impl Session {
         };
         cancel.run_until_cancelled(self.prepare()).await;
         let roster = self.roster(mode).await?;
-        let mut caller = self.main_in(mode, &roster, true);
-        caller.cancel = cancel.clone();
+        let caller = self.main_in(mode, &roster, true).cancelled_by(cancel.clone());
         let settings =
             EventKind::Settings { model: model.info().id(), context_window: model.info().context_window, mode };
         self.announce(&caller, settings, &roster.warnings);
-        let system = roster.surroundings.main_prompt(mode, caller.grant.has_tool(TASK), self.0.instructions.as_deref());
-        Parent { roster, model: model.clone(), budget: budget.clone(), delegates: None }.install(&caller);
-        let (thinking, budget, cache_key) = (self.0.shared.thinking, budget.clone(), self.id().into());
-        let setup = Setup { caller, model, system, thinking, budget, max_turns: None, idle_timeout: None, cache_key };
+        let system =
+            roster.surroundings.main_prompt(mode, caller.grant().has_tool(TASK), self.0.instructions.as_deref());
+        let caller = Parent { roster, model: model.clone(), budget: budget.clone(), delegates: None }.empower(caller);
+        let setup = Setup {
+            caller,
+            inbox: self.0.inbox.clone(),
+            model,
+            system,
+            thinking: self.0.shared.thinking,
+            budget: budget.clone(),
+            max_turns: None,
+            idle_timeout: None,
+            cache_key: self.id().into(),
+        };
         Ok(Agent::new(self.tools(), setup, history))
     }
 

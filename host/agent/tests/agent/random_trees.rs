@@ -35,7 +35,7 @@ impl Tool for Witness {
     }
 
     fn spec(&self, caller: &Caller) -> ToolSpec {
-        self.0.lock().insert(caller.id.to_string(), caller.grant.clone());
+        self.0.lock().insert(caller.id().to_string(), caller.grant().clone());
         ToolSpec::new("Witness", "", "{}")
     }
 

@@ -105,8 +105,11 @@ impl<'a> Bridge<'a> {
     async fn fetch(&self, request: HttpRequest) -> Result<HttpResponse, ToolError> {
         let arguments = json!({"method": request.method, "url": request.url});
         self.obtain(self.call.tool_name(), arguments, |call| async move {
-            let sent =
-                call.caller().cancel.run_until_cancelled(fetch::send(&call, &self.plugin.proxies, request)).await;
+            let sent = call
+                .caller()
+                .cancellation()
+                .run_until_cancelled(fetch::send(&call, &self.plugin.proxies, request))
+                .await;
             let response = sent.unwrap_or_else(|| Err(super::interrupted()))?;
             Ok((format!("HTTP {}, {} bytes", response.status, response.body.len()), response))
         })

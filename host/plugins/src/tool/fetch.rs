@@ -57,13 +57,13 @@ fn parse(HttpRequest { method, url, headers, body }: HttpRequest) -> Result<(req
 
 /// Returns the permissions by which its addresses are judged.
 async fn authorize(call: &Call, request: &reqwest::Request, to: &Destination) -> Result<Vec<Permission>, ToolError> {
-    let grant = &call.caller().grant;
+    let grant = call.caller().grant();
     // Leave for the host, or for this port alone: whichever needs no asking, or else can be asked for.
     let needs = [to.need(), Permission::Net(Some(to.to_string()))];
     let allowed = needs.iter().find(|need| call.is_allowed(need));
     let need = allowed.or_else(|| needs.iter().find(|need| grant.permits(need))).unwrap_or(&needs[0]).clone();
 
-    let mut held = grant.clamp(&call.tools().consent().allowed(&call.caller().name));
+    let mut held = grant.clamp(&call.tools().consent().allowed(call.caller().name()));
     held.extend((!call.is_allowed(&need)).then(|| need.clone()));
     let body = String::from_utf8_lossy(request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());
     let body = head_and_tail(&body, 2000, |count| format!(" [{count} more characters] "));

@@ -119,7 +119,8 @@ impl Plugin {
     async fn converse(&self, call: &Call, arguments: String) -> Result<Result<String, ToolError>, PluginError> {
         let (caller, mut bridge) = (call.caller(), Bridge::new(self, call));
         let mut notify = |text: &str| _ = caller.emit(EventKind::Notice { text: text.into() });
-        let loading = caller.cancel.run_until_cancelled(self.runtime.loader.load(&self.source, WORLD, &mut notify));
+        let loading =
+            caller.cancellation().run_until_cancelled(self.runtime.loader.load(&self.source, WORLD, &mut notify));
         let Some(loaded) = loading.await.transpose()? else { return Ok(Err(interrupted())) };
 
         let (sender, mut errands) = tokio::sync::mpsc::unbounded_channel();
@@ -134,7 +135,7 @@ impl Plugin {
             let next = async {
                 Ok(tokio::select! {
                     biased;
-                    () = caller.cancel.cancelled() => Step::Cancelled,
+                    () = caller.cancellation().cancelled() => Step::Cancelled,
                     ended = &mut run => Step::Ended(ended.map(|(result,)| result)),
                     Some(errand) = errands.recv() => Step::Asks(errand),
                 })

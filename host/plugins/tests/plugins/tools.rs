@@ -96,7 +96,7 @@ async fn nor_anything_that_it_has_not_asked_for() {
 async fn nor_anything_that_the_calling_agent_lacks() {
     let mut door = Door::new(rogue(), "read,edit", "edit").await;
     door.write("a", "old");
-    door.caller.grant = door.caller.grant.narrow(Limit::new("definition").without_tools(["Read"]).read_only());
+    door.caller = door.caller.narrowed(Limit::new("definition").without_tools(["Read"]).read_only());
     assert_denied(door.call(order("read", "a")).await, "definition");
     assert_denied(door.call(order("write", "b")).await, "definition");
 }
@@ -205,7 +205,7 @@ async fn an_interrupt_stops_it_while_it_spins_or_waits_and_every_call_ends_in_th
         let door = Door::with(rogue(), config, "net=127.0.0.1", None).await;
         let interrupt = async {
             tokio::time::sleep(Duration::from_millis(100)).await;
-            door.caller.cancel.cancel();
+            door.caller.cancellation().cancel();
         };
         assert_eq!(tokio::join!(door.call(arguments), interrupt).0.code, Code::Aborted);
         let events = door.events.lock();

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use askama::Template;
-use remit::protocol::ProposalKind;
 use remit::protocol::text::{head_and_tail, one_line};
+use remit::protocol::{FileDiff, ProposalKind};
 
 use super::markup::Markdown;
 use super::review::{self, Located, Ruling};
@@ -38,7 +38,7 @@ struct Rows<'a> {
 #[derive(Template)]
 #[template(path = "diff.html", config = "host/remit/cli/show/askama.toml")]
 struct Diff<'a> {
-    text: &'a str,
+    diffs: &'a [FileDiff],
 }
 
 pub fn write(view: &View, out: &mut impl Write) -> io::Result<()> {

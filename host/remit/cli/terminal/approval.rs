@@ -170,7 +170,7 @@ impl Approval {
 
     fn draw_detail(&mut self, page: &mut Page, window: usize) {
         if self.detail.0 != page.room() {
-            self.detail = (page.room(), detail(&self.question.request, self.command.as_ref(), page.room()).lines);
+            self.detail = (page.room(), detail(&self.question, self.command.as_ref(), page.room()).lines);
         }
         let lines = &self.detail.1;
         (self.window, self.scroll) = (window, self.scroll.min(lines.len().saturating_sub(window)));
@@ -216,7 +216,7 @@ fn proposal(request: &PermissionRequest) -> Option<&'static str> {
     request.needs.is_empty().then_some(if request.tool == "SubmitGoal" { "goal" } else { "plan" })
 }
 
-fn detail(request: &PermissionRequest, command: Option<&String>, width: usize) -> Page {
+fn detail(Question { request, diffs, .. }: &Question, command: Option<&String>, width: usize) -> Page {
     let mut page = Page::new(width);
     // A plan has been printed whole, just above.
     if proposal(request).is_some() {
@@ -224,8 +224,8 @@ fn detail(request: &PermissionRequest, command: Option<&String>, width: usize) -
     }
     page.prose([span("Needs ", FAINT), span(needs(&request.needs), PLAIN)]);
     let command = command.filter(|_| request.tool == "Bash");
-    if matches!(&*request.tool, "Edit" | "Write") && request.detail.starts_with("--- ") {
-        page.diff(&request.detail, "", usize::MAX);
+    if !diffs.is_empty() {
+        page.diff(diffs, "", usize::MAX);
     } else if command != Some(&request.detail) {
         page.exact([Span::raw(&request.detail)]);
     }

@@ -27,10 +27,10 @@ impl App {
             Err(UndoError::Nothing(_)) => bail!("there are no changes to show for {argument}"),
             plan => plan?,
         };
-        let diff = self.conversation.session.tools().journal().diff(&plan)?;
+        let diffs = self.conversation.session.tools().journal().diffs(&plan)?;
         self.print(|page| {
             page.say(&format!("Changes since {}", plan.subject), STRONG);
-            page.diff(&diff, "", usize::MAX);
+            page.diff(&diffs, "", usize::MAX);
             if plan.misses_commands {
                 page.note(Tone::Warning, "What commands changed is not known: no copy of the workspace was kept.");
             }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use remit::protocol::text::one_line;
-use remit::protocol::{Code, Content, PermissionRequest, ToolOutcome, Verdict};
+use remit::protocol::{Code, Content, FileDiff, PermissionRequest, ToolOutcome, Verdict};
 use serde::Deserialize;
 
 use super::{Tone, diff, words};
@@ -82,8 +82,8 @@ impl Call {
         self.outcome.as_ref().is_some_and(|outcome| !outcome.decision.allowed && outcome.code != Code::Aborted)
     }
 
-    pub fn diff(&self) -> Option<&str> {
-        self.outcome.as_ref()?.details.diff.as_deref().filter(|diff| !diff.is_empty())
+    pub fn diff(&self) -> Option<&[FileDiff]> {
+        Some(&self.outcome.as_ref()?.details.diffs[..]).filter(|diff| !diff.is_empty())
     }
 
     /// The whole command, if this call runs one.

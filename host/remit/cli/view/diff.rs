@@ -1,4 +1,6 @@
-//! Reading a unified diff for display.
+//! Diffs as the numbered lines that the terminal and the review page show.
+
+use remit::protocol::{DiffLine, FileDiff, Hunk, LineChange};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -13,61 +15,56 @@ pub enum Kind {
     Remark,
 }
 
-pub struct Line<'a> {
+pub struct Line {
     pub kind: Kind,
     /// In the old file for a removed line, else in the new.
-    pub number: Option<u64>,
+    pub number: Option<usize>,
     /// With its sign.
-    pub text: &'a str,
+    pub text: String,
 }
 
-/// The lines still to come on one side of a hunk.
-type Side = std::ops::Range<u64>;
+impl Line {
+    fn unnumbered(kind: Kind, text: impl ToString) -> Self {
+        Self { kind, number: None, text: text.to_string() }
+    }
+}
 
-pub fn lines(diff: &str) -> impl Iterator<Item = Line<'_>> {
-    let (mut old, mut new, mut old_path, mut has_hunk) = (0..0, 0..0, "", false);
-    diff.lines().filter_map(move |text| {
-        // Inside a hunk, `--- x` is a removed line and not a header.
-        let (kind, number, text) = match text.as_bytes().first() {
-            Some(b'+') if !new.is_empty() => (Kind::Added, new.next(), text),
-            Some(b'-') if !old.is_empty() => (Kind::Removed, old.next(), text),
-            Some(b' ') if !old.is_empty() => (Kind::Same, old.next().and(new.next()), text),
-            _ if let Some(path) = text.strip_prefix("--- ") => {
-                old_path = path.strip_prefix("a/").unwrap_or(path);
-                return None;
+pub fn lines(diffs: &[FileDiff]) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for diff in diffs {
+        lines.push(Line::unnumbered(Kind::File, &diff.path));
+        for (index, hunk) in diff.hunks.iter().enumerate() {
+            if index > 0 {
+                lines.push(Line::unnumbered(Kind::Gap, "⋮"));
             }
-            _ if let Some(path) = text.strip_prefix("+++ ") => {
-                has_hunk = false;
-                (Kind::File, None, if path == "/dev/null" { old_path } else { path.strip_prefix("b/").unwrap_or(path) })
-            }
-            _ if let Some(sides) = hunk(text) => {
-                (old, new) = sides;
-                std::mem::replace(&mut has_hunk, true).then_some((Kind::Gap, None, "⋮"))?
-            }
-            _ => {
-                // A diff that was cut may be followed by another file's.
-                if !text.starts_with('\\') {
-                    (old, new) = (0..0, 0..0);
-                }
-                (Kind::Remark, None, text)
-            }
+            push_hunk(&mut lines, hunk);
+        }
+        lines.extend(diff.omission.map(|omission| Line::unnumbered(Kind::Remark, omission)));
+    }
+    lines
+}
+
+fn push_hunk(lines: &mut Vec<Line>, hunk: &Hunk) {
+    let (mut old, mut new) = (hunk.old_offset, hunk.new_offset);
+    for DiffLine { change, text } in &hunk.lines {
+        old = old.saturating_add(usize::from(*change != LineChange::Added));
+        new = new.saturating_add(usize::from(*change != LineChange::Removed));
+        let (kind, number) = match change {
+            LineChange::Same => (Kind::Same, new),
+            LineChange::Removed => (Kind::Removed, old),
+            LineChange::Added => (Kind::Added, new),
         };
-        Some(Line { kind, number, text })
-    })
-}
-
-fn hunk(header: &str) -> Option<(Side, Side)> {
-    let side = |text: &str| {
-        let (start, count) = text.split_once(',').unwrap_or((text, "1"));
-        let start: u64 = start.parse().ok()?;
-        Some(start..start.checked_add(count.parse().ok()?)?)
-    };
-    let (old, new) = header.strip_prefix("@@ -")?.split_once(" @@")?.0.split_once(" +")?;
-    side(old).zip(side(new))
+        let unended = text.lines().next().unwrap_or_default();
+        lines.push(Line { kind, number: Some(number), text: format!("{}{unended}", change.sign()) });
+        if !text.ends_with('\n') {
+            lines.push(Line::unnumbered(Kind::Remark, "\\ No newline at end of file"));
+        }
+    }
 }
 
 /// Such as `+3 -1`.
-pub fn size(diff: &str) -> String {
-    let count = |kind| lines(diff).filter(|line| line.kind == kind).count();
-    format!("+{} -{}", count(Kind::Added), count(Kind::Removed))
+pub fn size(diffs: &[FileDiff]) -> String {
+    let lines = || diffs.iter().flat_map(|diff| &diff.hunks).flat_map(|hunk| &hunk.lines);
+    let count = |change| lines().filter(|line| line.change == change).count();
+    format!("+{} -{}", count(LineChange::Added), count(LineChange::Removed))
 }

@@ -6,7 +6,7 @@ use agent_client_protocol::v1::schema::*;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use remit_protocol::text::visible;
-use remit_protocol::{Answer, Permission, PermissionRequest};
+use remit_protocol::{Answer, FileDiff, Permission, PermissionRequest};
 use remit_tools::{Approver, Question};
 
 use super::updates::Updates;
@@ -21,8 +21,8 @@ pub(super) struct EditorApprover(pub Arc<Mutex<Updates>>);
 #[async_trait]
 impl Approver for EditorApprover {
     /// If this is dropped, the request is withdrawn from the editor.
-    async fn approve(&self, Question { request, .. }: Question) -> Answer {
-        let Some(asked) = self.ask(&request) else { return Answer::Deny(String::new()) };
+    async fn approve(&self, Question { request, diffs, .. }: Question) -> Answer {
+        let Some(asked) = self.ask(&request, &diffs) else { return Answer::Deny(String::new()) };
         match asked.block_task().await.map(|response| response.outcome) {
             Ok(RequestPermissionOutcome::Selected(chosen)) => match &*chosen.option_id.to_string() {
                 ONCE => Answer::Once,
@@ -38,14 +38,17 @@ impl EditorApprover {
     fn ask(
         &self,
         request: &PermissionRequest,
+        diffs: &[FileDiff],
     ) -> Option<agent_client_protocol::v1::SentRequest<RequestPermissionResponse>> {
         let updates = self.0.lock();
         let (id, title) = updates.asker(request.id)?;
         let is_proposal = request.needs.is_empty();
-        let content = match request.tool.as_str() {
-            _ if is_proposal => vec![visible(&request.detail).into_owned().into()],
-            "Edit" | "Write" => diff::content(&visible(&request.detail), &updates.workspace),
-            _ => vec![cards::fenced(&request.detail).into()],
+        let content = if is_proposal {
+            vec![visible(&request.detail).into_owned().into()]
+        } else if diffs.is_empty() {
+            vec![cards::fenced(&request.detail).into()]
+        } else {
+            diffs.iter().flat_map(|diff| diff::content_to_approve(diff, &updates.workspace)).collect()
         };
         let needs = (!is_proposal).then(|| {
             let asks = format!("{} asks for {}", request.agent, listed(&request.needs));

@@ -48,13 +48,13 @@ pub(super) fn started(id: String, delegate: Option<&str>, tool: &str, arguments:
 
 /// What changes on the card when its call ends.
 pub(super) fn ended(tool: &str, outcome: &ToolOutcome, workspace: &Path) -> ToolCallUpdateFields {
-    let diff = outcome.details.diff.as_deref();
-    let said = outcome.content.iter().filter(|_| diff.is_none() || kind(tool) != ToolKind::Edit);
+    let diffs = &outcome.details.diffs;
+    let said = outcome.content.iter().filter(|_| diffs.is_empty() || kind(tool) != ToolKind::Edit);
     let said = said.map(|piece| match piece {
         Content::Text { text } => ToolCallContent::from(fenced(text)),
         Content::Image { media_type, data } => ContentBlock::Image(ImageContent::new(data, media_type)).into(),
     });
-    let changes = diff.into_iter().flat_map(|diff| diff::content(diff, workspace));
+    let changes = diffs.iter().flat_map(|diff| diff::content(diff, workspace));
     let touched: Vec<_> =
         outcome.details.touched.iter().map(|path| ToolCallLocation::new(workspace.join(path))).collect();
     ToolCallUpdateFields::new()

@@ -119,7 +119,7 @@ fn about_path(word: &str, was_refused: bool, call: &Call, scene: &Scene) -> Opti
         let what = if guard.kind == Kind::Other { "leads outside the sandbox" } else { "is secret or Remit's own" };
         return Some(format!("{word} {what}, so no tool can read or change it. Work without it."));
     }
-    let remedy = |need: Permission| match call.caller().grant.permits(&need) {
+    let remedy = |need: Permission| match call.caller().grant().permits(&need) {
         true => format!("Run it again with needs [\"{need}\"]."),
         false => "This agent's grant does not allow more; report what is needed.".into(),
     };
@@ -153,7 +153,7 @@ fn about_path(word: &str, was_refused: bool, call: &Call, scene: &Scene) -> Opti
         None if scene.sandbox.tier() == Tier::Reduced && path.parent() == Some("/tmp".as_ref()) => {
             Some("a private /tmp needs user namespaces, which this machine refuses. Use $TMPDIR.".into())
         }
-        None if !call.caller().grant.permits(&write) => {
+        None if !call.caller().grant().permits(&write) => {
             Some(format!("{shown} is outside the workspace. To read it: {}", remedy(read)))
         }
         None => Some(format!(

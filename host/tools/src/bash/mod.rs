@@ -7,6 +7,7 @@ mod publish;
 mod shell;
 mod view;
 mod words;
+mod writers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +22,9 @@ use serde::Deserialize;
 use crate::files::args::{loose, strings};
 use crate::{Ask, Call, Caller, Tool, journal};
 use output::{Output, Report};
-use shell::{Shell, Shells, Started};
+pub(crate) use shell::Shells;
+use shell::{Shell, Started};
+use writers::Writers;
 
 const DEFAULT_SECONDS: u64 = 120;
 const MAX_SECONDS: u64 = 6 * 60 * 60;
@@ -31,12 +34,13 @@ const MAX_COMMAND_BYTES: usize = 100_000;
 /// The shell tool.
 pub struct Bash {
     config: ShellConfig,
+    writers: Writers,
 }
 
 impl Bash {
     /// Nothing is started until an agent's first command.
     pub fn new(config: ShellConfig) -> Self {
-        Self { config }
+        Self { config, writers: Writers::default() }
     }
 }
 
@@ -91,7 +95,7 @@ impl Tool for Bash {
         let args: Args = call.args()?;
         args.check()?;
         let caller = call.caller();
-        let shell = caller.state::<Shells>().of(&caller.grant);
+        let shell = caller.state().shells.of(caller.grant());
         let _turn = shell.turn.lock().await;
         let held = self.authorize(call, &shell, &args).await?;
 
@@ -101,7 +105,7 @@ impl Tool for Bash {
         if scene.is_direct() {
             journal::before_command(call).await?;
         }
-        if caller.cancel.is_cancelled() {
+        if caller.is_cancelled() {
             return Err(ToolError::new(Code::Aborted, "Interrupted before it began."));
         }
         caller.activity().commands.push(args.command.clone());
@@ -109,6 +113,7 @@ impl Tool for Bash {
             if is_background { Arc::new(Unasked) } else { Arc::new(Asker(call.clone())) };
         let (launcher, command) = (shell.clone(), args.command.clone());
         let started = call.blocking(move |call| launcher.launch(call, scene, &command, gatekeeper)).await?;
+        self.writers.note(caller, &started.process);
         let seconds = args.timeout.unwrap_or(if is_background { MAX_SECONDS } else { DEFAULT_SECONDS });
         match is_background {
             true => background::keep(call, &shell, started, seconds).await,
@@ -120,8 +125,12 @@ impl Tool for Bash {
         true
     }
 
+    fn stop_writers(&self) {
+        self.writers.stop();
+    }
+
     async fn release(&self, caller: &Caller) {
-        caller.state::<Shells>().end().await;
+        caller.state().shells.end().await;
     }
 }
 
@@ -132,7 +141,7 @@ impl Bash {
             true => Ask { needs: vec![Permission::Bash(None)], ..Ask::default() },
             false => words::ask(&args.command),
         };
-        if let Some(error) = ask.needs.iter().find_map(|need| call.caller().grant.check(need).err()) {
+        if let Some(error) = ask.needs.iter().find_map(|need| call.caller().grant().check(need).err()) {
             return Err(words::explain(error, &ask));
         }
         // Nobody is asked about a command that could not run anyway.
@@ -150,8 +159,8 @@ impl Bash {
         ask.needs.extend(needs.iter().cloned());
         ask.detail = args.command.clone();
         call.authorize(ask).await?;
-        let allowed = call.tools().consent().allowed(&call.caller().name);
-        Ok(call.caller().grant.clamp(&[allowed, needs].concat()))
+        let allowed = call.tools().consent().allowed(call.caller().name());
+        Ok(call.caller().grant().clamp(&[allowed, needs].concat()))
     }
 }
 
@@ -208,7 +217,7 @@ async fn await_end(call: &Call, shell: &Arc<Shell>, started: Started, seconds: u
         Ok((output.into_text(call, &scene), end, scene))
     });
     let stop_if_cancelled = async {
-        call.caller().cancel.cancelled().await;
+        call.caller().cancellation().cancelled().await;
         leash.0.stop();
         std::future::pending().await
     };

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use remit_protocol::{Code, Decision, ToolError, ToolOutcome};
+use remit_protocol::{Code, Decision, FileDiff, ToolError, ToolOutcome};
 use remit_sandbox::shell::{Cause, End};
 
 use super::view::Scene;
@@ -60,7 +60,7 @@ pub(super) fn file_name(kind: &str) -> std::io::Result<String> {
 /// A call's result in the making: the command's output, then the host's notes in brackets.
 pub(super) struct Report {
     pub output: String,
-    pub diff: Option<String>,
+    pub diffs: Vec<FileDiff>,
     notes: Vec<String>,
     code: Code,
     rule: Option<String>,
@@ -69,7 +69,7 @@ pub(super) struct Report {
 
 impl Report {
     pub fn new(output: String) -> Self {
-        Self { output, diff: None, notes: vec![], code: Code::Ok, rule: None, exit_code: None }
+        Self { output, diffs: vec![], notes: vec![], code: Code::Ok, rule: None, exit_code: None }
     }
 
     pub fn is_ok(&self) -> bool {
@@ -141,7 +141,7 @@ impl From<Report> for ToolOutcome {
             text += &format!("{}[{note}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
         }
         let mut outcome = Self::new(report.code, if text.is_empty() { "[No output]".into() } else { text });
-        (outcome.details.exit_code, outcome.details.diff) = (report.exit_code, report.diff);
+        (outcome.details.exit_code, outcome.details.diffs) = (report.exit_code, report.diffs);
         outcome.decision = report.rule.map_or_else(Decision::default, |rule| Decision { allowed: false, rule });
         outcome
     }

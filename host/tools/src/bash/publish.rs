@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use remit_protocol::{Code, ToolError};
+use remit_protocol::{Code, FileDiff, ToolError};
 use remit_sandbox::workspace::Target;
 
 use super::output::Report;
@@ -75,7 +75,7 @@ async fn files_of(call: &Call, shell: &Arc<Shell>, scene: &Scene, report: &mut R
     let results = files::apply(call, changes, Leave::Given).await?;
     let deleted: Vec<_> = deletions.into_iter().filter(|(at, _)| results[*at].is_ok()).map(|(_, path)| path).collect();
     let verdicts;
-    (report.diff, verdicts) = call
+    (report.diffs, verdicts) = call
         .blocking(move |call| Ok((diff(before, &results), settled.views().settle(call, kind, found, results))))
         .await?;
 
@@ -122,19 +122,16 @@ fn content(target: &Target) -> Option<Option<Vec<u8>>> {
 }
 
 /// What front ends show of the changes that were made.
-fn diff(before: Contents, results: &[Result<(), ToolError>]) -> Option<String> {
-    let mut diff = String::new();
+fn diff(before: Contents, results: &[Result<(), ToolError>]) -> Vec<FileDiff> {
+    let (mut diffs, mut room) = (Vec::new(), MAX_DIFF_BYTES);
     for (_, target, old) in before.into_iter().filter(|(index, ..)| results[*index].is_ok()) {
-        if let Some(new) = content(&target).filter(|new| *new != old && diff.len() < MAX_DIFF_BYTES) {
-            diff += &files::diff::unified(
-                &shown(target.relative()),
-                old.as_deref(),
-                new.as_deref(),
-                MAX_DIFF_BYTES - diff.len(),
-            );
+        if let Some(new) = content(&target).filter(|new| *new != old && room > 0) {
+            let diff = files::diff::between(&shown(target.relative()), old.as_deref(), new.as_deref(), room);
+            room = room.saturating_sub(diff.size());
+            diffs.push(diff);
         }
     }
-    (!diff.is_empty()).then_some(diff)
+    diffs
 }
 
 fn paths<'a>(verdicts: &[&'a Verdict]) -> Vec<(&'a PathBuf, bool)> {

@@ -20,10 +20,10 @@ const MAX_BACKGROUND: usize = 16;
 /// An agent's shells, one for each grant that it has had. What stayed private in Plan mode must not be published once
 /// the agent may write.
 #[derive(Default)]
-pub(super) struct Shells(Mutex<Vec<(Vec<Permission>, Arc<Shell>)>>);
+pub(crate) struct Shells(Mutex<Vec<(Vec<Permission>, Arc<Shell>)>>);
 
 impl Shells {
-    pub fn of(&self, grant: &Grant) -> Arc<Shell> {
+    pub(super) fn of(&self, grant: &Grant) -> Arc<Shell> {
         let (permissions, mut shells) = (grant.clamp(&Permission::everything()), self.0.lock());
         let known = shells.iter().find(|(held, _)| *held == permissions).map(|(_, shell)| shell.clone());
         known.unwrap_or_else(|| {

@@ -30,7 +30,7 @@ pub(super) fn ask(command: &str) -> Ask {
         }
         found
     };
-    Ask { needs: permissions(|words| words.len()), remember: permissions(prefix_length), detail: String::new() }
+    Ask { needs: permissions(|words| words.len()), remember: permissions(prefix_length), ..Ask::default() }
 }
 
 /// Adds to a grant's refusal why a command that looks allowed is not.

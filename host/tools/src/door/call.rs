@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remit_protocol::{Code, Decision, Permission, ToolCall, ToolError, ToolOutcome};
+use remit_protocol::{Code, Decision, FileDiff, Permission, ToolCall, ToolError, ToolOutcome};
 use remit_sandbox::workspace::{Target, Zone};
 use remit_sandbox::{Limit, Workspace};
 use serde::de::DeserializeOwned;
@@ -19,12 +19,20 @@ pub struct Ask {
     pub remember: Vec<Permission>,
     /// The exact command or diff, for the user.
     pub detail: String,
+    /// The changes that `detail` spells out, if it is a diff.
+    pub diffs: Vec<FileDiff>,
 }
 
 impl Ask {
     /// One need, which "allow for this session" remembers as it is.
     pub fn one(need: Permission, detail: impl Into<String>) -> Self {
-        Self { needs: vec![need.clone()], remember: vec![need], detail: detail.into() }
+        Self { needs: vec![need.clone()], remember: vec![need], detail: detail.into(), diffs: vec![] }
+    }
+
+    /// Shows the user these changes.
+    #[must_use]
+    pub fn showing(self, diffs: Vec<FileDiff>) -> Self {
+        Self { detail: FileDiff::unified(&diffs), diffs, ..self }
     }
 }
 
@@ -98,11 +106,7 @@ impl Call {
     /// The caller, narrowed by `limit`, for the calls that a plugin makes on its behalf during this one. It has state of
     /// its own, so what a plugin has read does not count as seen by the model.
     pub fn nested(&self, limit: Limit) -> Caller {
-        let mut nested = self.caller().clone();
-        nested.grant = nested.grant.narrow(limit);
-        nested.within = Some(self.id().into());
-        nested.slots = Arc::default();
-        nested
+        self.caller().for_plugin(self.id()).narrowed(limit)
     }
 
     /// Runs blocking work off the async threads.
@@ -117,13 +121,13 @@ impl Call {
 
     /// Whether `need` is inside the grant and needs no asking.
     pub fn is_allowed(&self, need: &Permission) -> bool {
-        self.caller().grant.permits(need) && self.0.tools.consent().rule_for(&self.caller().name, need).is_some()
+        self.caller().grant().permits(need) && self.0.tools.consent().rule_for(self.caller().name(), need).is_some()
     }
 
     /// Checks the needs against the grant, then asks the user for those that are not yet allowed.
     pub async fn authorize(&self, ask: Ask) -> Result<(), ToolError> {
         for need in &ask.needs {
-            self.caller().grant.check(need)?;
+            self.caller().grant().check(need)?;
         }
         if let Some(rule) = self.0.tools.consent().obtain(self, ask).await? {
             self.0.decision.lock().rule = rule;
@@ -131,28 +135,13 @@ impl Call {
         Ok(())
     }
 
-    /// What `path` names, once the caller is cleared to read it.
-    pub async fn readable(&self, path: &str) -> Result<Target, ToolError> {
-        let path = path.to_owned();
-        let (target, need) = self
-            .blocking(move |call| {
-                let target = call.workspace().locate(path)?;
-                call.workspace().to_read(&target).map(|need| (target, need))
-            })
-            .await?;
-        if let Some(need) = need {
-            self.authorize(Ask::one(need, format!("read {target}"))).await?;
-        }
-        Ok(target)
-    }
-
     /// Applies the hard denies, the grant and ownership to changing `target`. Returns what is left to
     /// [`authorize`](Self::authorize), if anything.
     pub fn check_write(&self, target: &Target) -> Result<Option<Permission>, ToolError> {
         let Some(need) = self.workspace().to_write(target)? else { return Ok(None) };
-        self.caller().grant.check(&need)?;
+        self.caller().grant().check(&need)?;
         if target.zone() == Zone::Workspace {
-            self.0.tools.claims.check(&self.caller().id, target.relative())?;
+            self.0.tools.claims.check(self.caller().id(), target.relative())?;
         }
         Ok(Some(need))
     }

@@ -1,13 +1,14 @@
 //! Who makes a call.
 
-use std::any::Any;
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 use remit_protocol::EventKind;
-use remit_sandbox::Grant;
+use remit_sandbox::{Grant, Limit};
 use tokio_util::sync::CancellationToken;
+
+use super::Tool;
+use crate::state::{Activity, AgentState};
 
 /// The id and the name of the agent that the user talks to.
 pub const MAIN_AGENT: &str = "main";
@@ -31,21 +32,20 @@ impl<F: Fn(EventKind) + Send + Sync> EventSink for F {
 pub struct LogError(pub String);
 
 /// An agent, as the tools know it. Clones share the agent's state.
+///
+/// No method replaces the grant, so every caller that is made from this one can do at most what this one can.
 #[derive(Clone)]
 pub struct Caller {
-    /// Unique in the session: a delegate's id, or [`MAIN_AGENT`].
-    pub id: Arc<str>,
-    /// Its definition's name, or [`MAIN_AGENT`].
-    pub name: Arc<str>,
-    /// Its ceiling. The main agent's changes with the mode.
-    pub grant: Grant,
-    /// Fires when it must stop.
-    pub cancel: CancellationToken,
-    /// Where its events go.
-    pub events: Arc<dyn EventSink>,
-    pub(super) within: Option<String>,
-    pub(super) slots: Arc<Mutex<Vec<Arc<dyn Any + Send + Sync>>>>,
-    activity: Arc<Mutex<Activity>>,
+    id: Arc<str>,
+    name: Arc<str>,
+    grant: Grant,
+    cancel: CancellationToken,
+    events: Arc<dyn EventSink>,
+    /// The call of a plugin on whose behalf this caller acts.
+    within: Option<String>,
+    /// See [`Self::with_own`].
+    own_tools: Vec<Arc<dyn Tool>>,
+    state: Arc<AgentState>,
 }
 
 impl Caller {
@@ -58,9 +58,84 @@ impl Caller {
             cancel: CancellationToken::new(),
             events: Arc::new(|_| {}),
             within: None,
-            slots: Arc::default(),
-            activity: Arc::default(),
+            own_tools: vec![],
+            state: Arc::default(),
         }
+    }
+
+    /// Another agent, under this one: it has this one's grant, stops when this one does, and has done nothing yet.
+    #[must_use]
+    pub fn delegate(&self, id: &str, name: &str) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            cancel: self.cancel.child_token(),
+            events: self.events.clone(),
+            ..Self::new(self.grant.clone())
+        }
+    }
+
+    /// This agent, for the calls that a plugin makes during the call `within`.
+    pub(super) fn for_plugin(&self, within: &str) -> Self {
+        let state = Arc::new(self.state.for_plugin());
+        Self { within: Some(within.into()), own_tools: vec![], state, ..self.clone() }
+    }
+
+    /// The same agent, less what `limit` forbids.
+    #[must_use]
+    pub fn narrowed(&self, limit: Limit) -> Self {
+        Self { grant: self.grant.narrow(limit), ..self.clone() }
+    }
+
+    /// The same agent, which stops when `cancel` fires.
+    #[must_use]
+    pub fn cancelled_by(self, cancel: CancellationToken) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// The same agent, whose events go to `events`.
+    #[must_use]
+    pub fn logging_to(self, events: Arc<dyn EventSink>) -> Self {
+        Self { events, ..self }
+    }
+
+    /// The same agent, for which `tool` stands in for the registered tool of its name. This is for a tool whose offer
+    /// differs from one agent or prompt to the next, as `Task`'s does. The grant must still hold the name.
+    #[must_use]
+    pub fn with_own(mut self, tool: Arc<dyn Tool>) -> Self {
+        self.own_tools.retain(|earlier| earlier.name() != tool.name());
+        self.own_tools.push(tool);
+        self
+    }
+
+    /// `registered`, or what stands in for it.
+    pub(super) fn instance_of(&self, registered: &Arc<dyn Tool>) -> Arc<dyn Tool> {
+        self.own_tools.iter().find(|own| own.name() == registered.name()).unwrap_or(registered).clone()
+    }
+
+    /// Unique in the session: a delegate's id, or [`MAIN_AGENT`].
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Its definition's name, or [`MAIN_AGENT`].
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its ceiling.
+    pub fn grant(&self) -> &Grant {
+        &self.grant
+    }
+
+    /// Fires when it must stop.
+    pub fn cancellation(&self) -> &CancellationToken {
+        &self.cancel
+    }
+
+    /// Whether it must stop.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.is_cancelled()
     }
 
     /// Records an event of this agent.
@@ -70,30 +145,14 @@ impl Caller {
 
     /// What it has done.
     pub fn activity(&self) -> MutexGuard<'_, Activity> {
-        self.activity.lock()
+        self.state.activity.lock()
     }
 
-    /// This agent's one value of type `T`, in which a tool keeps state between calls.
-    pub fn state<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
-        let mut slots = self.slots.lock();
-        slots.iter().find_map(|slot| slot.clone().downcast().ok()).unwrap_or_else(|| {
-            let fresh = Arc::new(T::default());
-            slots.push(fresh.clone());
-            fresh
-        })
+    pub(super) fn within(&self) -> Option<&str> {
+        self.within.as_deref()
     }
-}
 
-/// The host's record of what an agent did in one prompt. Paths are as [`Target`](remit_sandbox::workspace::Target)
-/// displays them.
-#[derive(Clone, Debug, Default)]
-pub struct Activity {
-    /// Files that it read.
-    pub inspected: BTreeSet<String>,
-    /// Files that it changed.
-    pub touched: BTreeSet<String>,
-    /// Commands that it ran.
-    pub commands: Vec<String>,
-    /// How many edits of each file have found no single match since the last one that worked.
-    pub edit_failures: HashMap<String, u32>,
+    pub(crate) fn state(&self) -> &AgentState {
+        &self.state
+    }
 }

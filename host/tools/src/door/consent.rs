@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use remit_protocol::{Answer, Code, EventKind, Permission, PermissionRequest, ToolError, Verdict};
+use remit_protocol::{Answer, Code, EventKind, FileDiff, Permission, PermissionRequest, ToolError, Verdict};
 use tokio::sync::watch;
 
 use super::{Ask, Call};
@@ -21,9 +21,12 @@ pub trait Approver: Send + Sync {
 
 /// The head of the permission queue.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Question {
     /// What is asked, and by whom.
     pub request: PermissionRequest,
+    /// The changes that the request's `detail` spells out, if it is a diff.
+    pub diffs: Vec<FileDiff>,
     /// The live length of the queue, this request included.
     pub queue_length: watch::Receiver<usize>,
 }
@@ -86,7 +89,7 @@ impl Consent {
     /// Returns the deciding rule, unless there was nothing to decide.
     pub(super) async fn obtain(&self, call: &Call, mut ask: Ask) -> Result<Option<String>, ToolError> {
         let mut rule = None;
-        ask.needs.retain(|need| self.rule_for(&call.caller().name, need).map(|found| rule = Some(found)).is_none());
+        ask.needs.retain(|need| self.rule_for(call.caller().name(), need).map(|found| rule = Some(found)).is_none());
         if ask.needs.is_empty() {
             return Ok(rule);
         }
@@ -112,7 +115,7 @@ impl Consent {
         let caller = call.caller();
         let request = PermissionRequest {
             id: self.last_id.fetch_add(1, Ordering::Relaxed) + 1,
-            agent: caller.name.to_string(),
+            agent: caller.name().to_string(),
             call_id: call.id().into(),
             tool: call.tool_name().into(),
             needs: ask.needs,
@@ -134,11 +137,11 @@ impl Consent {
         let mut head = None;
         let (verdict, reason) = tokio::select! {
             biased;
-            () = caller.cancel.cancelled() => (Verdict::Aborted, String::new()),
+            () = caller.cancellation().cancelled() => (Verdict::Aborted, String::new()),
             () = expiry => (Verdict::Expired, String::new()),
             answered = async {
                 head = Some(self.head.lock().await);
-                self.put_to(&**approver, &caller.name, request).await
+                self.put_to(&**approver, caller.name(), request, ask.diffs).await
             } => answered,
         };
         place.verdict = verdict;
@@ -147,15 +150,21 @@ impl Consent {
         (verdict, reason)
     }
 
-    async fn put_to(&self, approver: &dyn Approver, agent: &Arc<str>, request: PermissionRequest) -> (Verdict, String) {
+    async fn put_to(
+        &self,
+        approver: &dyn Approver,
+        agent: &str,
+        request: PermissionRequest,
+        diffs: Vec<FileDiff>,
+    ) -> (Verdict, String) {
         // An earlier answer may have covered this request while it waited.
         if !request.needs.is_empty() && request.needs.iter().all(|need| self.rule_for(agent, need).is_some()) {
             return (Verdict::Session, String::new());
         }
         let remember = request.remember.clone();
-        match approver.approve(Question { request, queue_length: self.queue_length.subscribe() }).await {
+        match approver.approve(Question { request, diffs, queue_length: self.queue_length.subscribe() }).await {
             Answer::Session if !remember.is_empty() => {
-                self.remembered.lock().extend(remember.into_iter().map(|permission| (agent.clone(), permission)));
+                self.remembered.lock().extend(remember.into_iter().map(|permission| (agent.into(), permission)));
                 (Verdict::Session, String::new())
             }
             Answer::Once | Answer::Session => (Verdict::Once, String::new()),

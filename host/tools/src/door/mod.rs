@@ -5,6 +5,7 @@ mod caller;
 mod claims;
 mod consent;
 mod locks;
+mod readable;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,10 +17,11 @@ use remit_sandbox::{Grant, Workspace};
 use tracing::Instrument;
 
 pub use call::{Ask, Call};
-pub use caller::{Activity, Caller, EventSink, LogError, MAIN_AGENT};
+pub use caller::{Caller, EventSink, LogError, MAIN_AGENT};
 pub use claims::Claim;
 pub use consent::{Approver, Consent, Question};
 pub use locks::PathLock;
+pub use readable::Readable;
 
 use crate::journal::Journal;
 
@@ -42,6 +44,9 @@ pub trait Tool: Send + Sync {
 
     /// Frees what the tool holds for an agent that has ended, and returns only when that is gone.
     async fn release(&self, _caller: &Caller) {}
+
+    /// Begins to end all that it has running, for any agent, that could change a file. It must not block.
+    fn stop_writers(&self) {}
 
     /// Where it keeps compiled code or keys. A session closes these to every tool.
     fn private_paths(&self) -> Vec<PathBuf> {
@@ -103,7 +108,7 @@ impl Tools {
 
     /// What the model of `caller` is offered.
     pub fn specs(&self, caller: &Caller) -> Vec<ToolSpec> {
-        self.within(&caller.grant).iter().map(|tool| tool.spec(caller)).collect()
+        self.within(caller.grant()).iter().map(|tool| caller.instance_of(tool).spec(caller)).collect()
     }
 
     fn within(&self, grant: &Grant) -> Vec<Arc<dyn Tool>> {
@@ -124,9 +129,15 @@ impl Tools {
         work: impl FnOnce(Call) -> F,
     ) -> ToolOutcome {
         let tool = self.registry.read().iter().find(|tool| tool.name().eq_ignore_ascii_case(&request.name)).cloned();
+        let tool = tool.map(|registered| caller.instance_of(&registered));
         let name = tool.as_ref().map_or(&*request.name, |tool| tool.name());
-        let (call_id, arguments, within) = (request.id.clone(), request.arguments.clone(), caller.within.clone());
-        if let Err(error) = caller.emit(EventKind::ToolStart { call_id, tool: name.into(), arguments, within }) {
+        let start = EventKind::ToolStart {
+            call_id: request.id.clone(),
+            tool: name.into(),
+            arguments: request.arguments.clone(),
+            within: caller.within().map(Into::into),
+        };
+        if let Err(error) = caller.emit(start) {
             return ToolOutcome::new(Code::Failed, format!("Not run: {error}"));
         }
         let span = tracing::info_span!(
@@ -159,24 +170,29 @@ impl Tools {
 
     async fn admit<T>(&self, call: &Call, work: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
         let (caller, tool) = (call.caller(), call.tool());
-        caller.grant.check_tool(tool.name()).map_err(|error| self.offering(caller, error))?;
-        if caller.cancel.is_cancelled() {
+        caller.grant().check_tool(tool.name()).map_err(|error| self.offering(caller, error))?;
+        if caller.is_cancelled() {
             return Err(ToolError::new(Code::Aborted, "Interrupted before it began."));
         }
         if tool.winds_down() {
             return work.await;
         }
-        let finished = caller.cancel.run_until_cancelled(work).await;
+        let finished = caller.cancellation().run_until_cancelled(work).await;
         finished.unwrap_or_else(|| Err(ToolError::new(Code::Aborted, "Interrupted while it ran.")))
     }
 
     fn offering(&self, caller: &Caller, mut error: ToolError) -> ToolError {
-        let names = self.names(&caller.grant);
+        let names = self.names(caller.grant());
         error.message += &match names.is_empty() {
             true => " You have no tools; answer in text.".to_owned(),
             false => format!(" Your tools are: {}.", names.join(", ")),
         };
         error
+    }
+
+    /// Begins to end every running command that could change a file, as when the session leaves Agent mode.
+    pub fn stop_writers(&self) {
+        self.registry.read().iter().for_each(|tool| tool.stop_writers());
     }
 
     /// Ends all that the tools keep for `caller`, such as its shell and background commands.

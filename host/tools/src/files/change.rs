@@ -111,7 +111,7 @@ fn check(call: &Call, changes: Vec<Change>) -> Vec<Result<Checked, ToolError>> {
 
 /// Asks for `needs`. "Allow for this session" covers those paths.
 pub(super) fn request(needs: Vec<Permission>, detail: String) -> Ask {
-    Ask { remember: needs.clone(), needs, detail }
+    Ask { remember: needs.clone(), needs, detail, diffs: vec![] }
 }
 
 /// Makes a change that is approved, and whose lock is held.
@@ -119,7 +119,7 @@ pub(super) fn commit(call: &Call, journal: &Journal, change: Change, known: Know
     let Change { target, expect, new, .. } = change;
     // A delegate may have claimed the path while the approval was awaited.
     call.check_write(&target)?;
-    match journal.write(call.workspace(), &call.caller().id, &target, new, known, |found| expect.is_met_by(found)) {
+    match journal.write(call.workspace(), call.caller().id(), &target, new, known, |found| expect.is_met_by(found)) {
         Ok(()) => Ok(()),
         Err(WriteError::Conflict) => {
             let message = format!("{target} was changed by someone else meanwhile, and is left alone. Read it again.");

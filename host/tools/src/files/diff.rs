@@ -1,7 +1,8 @@
-//! Unified diffs whose cost follows the change and not the file.
+//! Diffs whose cost follows the change and not the file.
 
 use std::time::{Duration, Instant};
 
+use remit_protocol::{DiffLine, FileChange, FileDiff, Hunk, LineChange, Omission};
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::text::{self, count_newlines, excerpt};
@@ -14,13 +15,18 @@ const WINDOW_BYTES: usize = 256 << 10;
 const PATIENCE: Duration = Duration::from_millis(100);
 
 /// The diff of a file that is missing where its side is `None`, cut at about `limit` bytes.
-pub(crate) fn unified(path: &str, old: Option<&[u8]>, new: Option<&[u8]>, limit: usize) -> String {
-    let name = |side: Option<&[u8]>, prefix: &str| side.map_or("/dev/null".into(), |_| format!("{prefix}/{path}"));
-    let mut out = format!("--- {}\n+++ {}\n", name(old, "a"), name(new, "b"));
+pub(crate) fn between(path: &str, old: Option<&[u8]>, new: Option<&[u8]>, limit: usize) -> FileDiff {
+    let change = match (old, new) {
+        (None, _) => FileChange::Created,
+        (_, None) => FileChange::Deleted,
+        _ => FileChange::Modified,
+    };
+    let mut diff = FileDiff { path: path.into(), change, hunks: vec![], omission: None };
     let (old, new) = (text::decoded(old.unwrap_or_default()).0, text::decoded(new.unwrap_or_default()).0);
     if text::is_binary(&old) || text::is_binary(&new) {
-        return out + "Binary files differ\n";
+        return FileDiff { omission: Some(Omission::Binary), ..diff };
     }
+    let mut size = diff.size();
     let (mut old, mut new) = (Side { rest: &old, line: 0 }, Side { rest: &new, line: 0 });
     while old.rest != new.rest {
         let same = start_of_context(&old.rest[..common_prefix(old.rest, new.rest)]);
@@ -33,25 +39,19 @@ pub(crate) fn unified(path: &str, old: Option<&[u8]>, new: Option<&[u8]>, limit:
             end_between_hunks(&mut ops);
         }
         let (old_end, new_end) = ops.last().map_or((0, 0), |op| (op.old_range().end, op.new_range().end));
-        for hunk in similar::group_diff_ops(ops, CONTEXT) {
-            write_hunk(&mut out, &hunk, (&old_lines, old.line), (&new_lines, new.line));
-            if out.len() > limit {
-                return cut(&out, limit);
+        for group in similar::group_diff_ops(ops, CONTEXT) {
+            let Some(hunk) = hunk(&group, (&old_lines, old.line), (&new_lines, new.line)) else { continue };
+            size += hunk.size();
+            diff.hunks.push(hunk);
+            if size > limit {
+                diff.cut(limit);
+                return diff;
             }
         }
         old.skip(bytes_in(&old_lines[..old_end]));
         new.skip(bytes_in(&new_lines[..new_end]));
     }
-    out
-}
-
-/// The whole lines of `diff` that fit in `limit` bytes, and a word if that is not all.
-pub(crate) fn cut(diff: &str, limit: usize) -> String {
-    if diff.len() <= limit {
-        return diff.into();
-    }
-    let end = memchr::memrchr(b'\n', &diff.as_bytes()[..limit]).map_or(0, |newline| newline + 1);
-    format!("{}[The diff is cut here; the change goes on.]\n", &diff[..end])
+    diff
 }
 
 /// What is left of one file, and how many lines came before it.
@@ -105,30 +105,28 @@ fn end_between_hunks(ops: &mut Vec<DiffOp>) {
 
 type Lines<'a> = (&'a [&'a [u8]], usize);
 
-fn write_hunk(out: &mut String, hunk: &[DiffOp], (old, old_line): Lines, (new, new_line): Lines) {
-    let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { return };
-    let span = |start: usize, end: usize| format!("{},{}", start + usize::from(end > start), end - start);
-    let old_span = span(old_line + first.old_range().start, old_line + last.old_range().end);
-    let new_span = span(new_line + first.new_range().start, new_line + last.new_range().end);
-    *out += &format!("@@ -{old_span} +{new_span} @@\n");
-    for op in hunk {
+fn hunk(group: &[DiffOp], (old, old_line): Lines, (new, new_line): Lines) -> Option<Hunk> {
+    let first = group.first()?;
+    let mut lines = Vec::new();
+    for op in group {
         let (old, new) = (&old[op.old_range()], &new[op.new_range()]);
         if op.tag() == DiffTag::Equal {
-            write_lines(out, ' ', old, &[]);
+            push_lines(&mut lines, LineChange::Same, old, &[]);
         } else {
-            write_lines(out, '-', old, new);
-            write_lines(out, '+', new, old);
+            push_lines(&mut lines, LineChange::Removed, old, new);
+            push_lines(&mut lines, LineChange::Added, new, old);
         }
     }
+    let old_offset = old_line + first.old_range().start;
+    let new_offset = new_line + first.new_range().start;
+    Some(Hunk { old_offset, new_offset, lines })
 }
 
 /// A long line is shown from where it first differs from its counterpart.
-fn write_lines(out: &mut String, sign: char, lines: &[&[u8]], counterparts: &[&[u8]]) {
+fn push_lines(out: &mut Vec<DiffLine>, change: LineChange, lines: &[&[u8]], counterparts: &[&[u8]]) {
     for (index, line) in lines.iter().enumerate() {
         let focus = counterparts.get(index).map_or(0, |counterpart| common_prefix(line, counterpart));
-        let ended = line.strip_suffix(b"\n");
-        out.push(sign);
-        out.push_str(&excerpt(ended.unwrap_or(line), focus, MAX_LINE_BYTES));
-        out.push_str(if ended.is_some() { "\n" } else { "\n\\ No newline at end of file\n" });
+        let (line, ending) = line.strip_suffix(b"\n").map_or((*line, ""), |line| (line, "\n"));
+        out.push(DiffLine { change, text: format!("{}{ending}", excerpt(line, focus, MAX_LINE_BYTES)) });
     }
 }

@@ -6,12 +6,11 @@ use std::path::Path;
 use async_trait::async_trait;
 use ignore::overrides::{Override, OverrideBuilder};
 use remit_protocol::{Code, ToolError, ToolOutcome, ToolSpec};
-use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Entry, Kind};
 use serde::Deserialize;
 
 use super::look;
-use crate::{Call, Caller, Tool};
+use crate::{Call, Caller, Readable, Tool};
 
 const MAX_PATHS: usize = 1000;
 const MAX_BYTES: usize = 64_000;
@@ -48,9 +47,9 @@ impl Tool for Glob {
         let (folders, rest) = split(&pattern);
         let start = Path::new(&path.unwrap_or_default()).join(folders).to_string_lossy().into_owned();
         let is_part_of_pattern = !folders.is_empty();
-        look::at(call, start, move |call, start| match list(call, start, &rest, &matcher([&rest])?) {
+        call.reading(start, move |call, start| match list(call, start, &rest, &matcher([&rest])?) {
             Err(error) if !is_part_of_pattern || error.kind() != io::ErrorKind::NotFound => {
-                Err(look::failure(call.workspace(), start, &error))
+                Err(look::failure(call.workspace(), start.target(), &error))
             }
             Err(_) => Ok(ToolOutcome::ok(format!("No files match: {start} does not exist."))),
             Ok(paths) => Ok(ToolOutcome::ok(paths)),
@@ -89,20 +88,18 @@ pub(super) fn matcher(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Resul
     builder.build().map_err(invalid)
 }
 
-fn list(call: &Call, start: &Target, pattern: &str, matcher: &Override) -> io::Result<String> {
+fn list(call: &Call, start: &Readable, pattern: &str, matcher: &Override) -> io::Result<String> {
     let is_bounded = pattern.starts_with('/') && !pattern.contains("**");
     let depth = if is_bounded { pattern.matches('/').count() } else { usize::MAX };
     let enters = |folder: &Path| {
-        let folder = look::below(start, folder);
-        folder.iter().count() < depth
-            && !matcher.matched(folder, true).is_ignore()
-            && !call.caller().cancel.is_cancelled()
+        let folder = look::below(start.target(), folder);
+        folder.iter().count() < depth && !matcher.matched(folder, true).is_ignore() && !call.caller().is_cancelled()
     };
     let matches = |entry: &Entry| {
-        (entry.kind() == Kind::File && !matcher.matched(look::below(start, entry.path()), false).is_ignore())
+        (entry.kind() == Kind::File && !matcher.matched(look::below(start.target(), entry.path()), false).is_ignore())
             .then_some(())
     };
-    let found = call.workspace().walk(start).descending(enters).collect(matches)?;
+    let found = start.walk().descending(enters).collect(matches)?;
     if found.is_empty() {
         // Web frameworks name folders like `[id]`.
         let brackets = if pattern.contains('[') { " A [ in a name is written \\[." } else { "" };
@@ -110,7 +107,8 @@ fn list(call: &Call, start: &Target, pattern: &str, matcher: &Override) -> io::R
             "No files match.{brackets} Ignored files are searched only if the path names their folder."
         ));
     }
-    let mut lines = look::fitting(found.iter().take(MAX_PATHS).map(|(path, ())| look::shown(start, path)), MAX_BYTES);
+    let mut lines =
+        look::fitting(found.iter().take(MAX_PATHS).map(|(path, ())| look::shown(start.target(), path)), MAX_BYTES);
     if lines.len() < found.len() {
         lines.push(format!(
             "[Cut: the first {} of {} files. Narrow the pattern or the path.]",

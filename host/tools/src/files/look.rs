@@ -11,27 +11,6 @@ use remit_sandbox::workspace::{Target, Zone};
 use tokio_util::sync::CancellationToken;
 
 use super::text;
-use crate::Call;
-
-/// Runs the blocking `work` on what `path` names, once the caller is cleared to read it. Inside the workspace that
-/// takes a single trip to another thread.
-pub(super) async fn at<T, W>(call: &Call, path: String, work: W) -> Result<T, ToolError>
-where
-    T: Send + 'static,
-    W: FnOnce(&Call, &Target) -> Result<T, ToolError> + Send + 'static,
-{
-    let unasked = call.blocking(move |call| {
-        let target = call.workspace().locate(&path)?;
-        Ok(if call.workspace().to_read(&target)?.is_none() { Ok(work(call, &target)?) } else { Err((path, work)) })
-    });
-    match unasked.await? {
-        Ok(done) => Ok(done),
-        Err((path, work)) => {
-            let target = call.readable(&path).await?;
-            call.blocking(move |call| work(call, &target)).await
-        }
-    }
-}
 
 /// A path that a walk from `start` found, as models see it.
 pub(super) fn shown(start: &Target, found: &Path) -> String {

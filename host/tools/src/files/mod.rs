@@ -9,9 +9,10 @@ mod grep;
 mod look;
 mod preview;
 mod read;
+mod read_files;
 mod replace;
 mod rewrite;
-mod seen;
+
 pub(crate) mod text;
 mod write;
 
@@ -19,7 +20,9 @@ use std::sync::Arc;
 
 use crate::Tool;
 pub use change::{Change, Expect, Leave, apply};
+pub(crate) use read::LineCounts;
 pub use read::{image, read_bytes};
+pub(crate) use read_files::ReadFiles;
 pub(crate) use replace::replace_if;
 pub use replace::{New, replace};
 

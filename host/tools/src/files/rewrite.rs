@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use blake3::Hash;
-use remit_protocol::{Code, ToolError, ToolOutcome};
+use remit_protocol::{Code, FileDiff, ToolError, ToolOutcome};
 use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::Stamp;
 
 use super::change::{commit, request};
-use super::seen::{Knowledge, Seen};
+use super::read_files::Knowledge;
 use super::{Change, Expect, New, diff, look, text};
 use crate::Call;
 use crate::journal::{Known, MAX_FILE_BYTES};
@@ -47,7 +47,7 @@ enum Approved {
 
 enum Attempt {
     Done(Box<ToolOutcome>),
-    Ask(String, Approved),
+    Ask(FileDiff, Approved),
 }
 
 /// No lock is held while the user is asked. If the file changes meanwhile, the user is asked again about the new diff.
@@ -59,13 +59,13 @@ pub(super) async fn run(call: &Call, path: String, rewriter: impl Rewriter) -> R
     let (target, needs) = located.await?;
     let mut approved = Approved::Nothing;
     let rewriter = Arc::new(rewriter);
-    let mut detail = String::new();
+    let mut shown = vec![];
     if needs.iter().all(|need| call.is_allowed(need)) {
         approved = Approved::Anything;
     }
     loop {
         if approved != Approved::Nothing {
-            call.authorize(request(needs.clone(), detail)).await?;
+            call.authorize(request(needs.clone(), String::new()).showing(shown)).await?;
         }
         let (lock, target, rewriter) = (call.lock(&target).await, target.clone(), rewriter.clone());
         let attempted = call.blocking(move |call| {
@@ -74,7 +74,7 @@ pub(super) async fn run(call: &Call, path: String, rewriter: impl Rewriter) -> R
         });
         match attempted.await? {
             Attempt::Done(outcome) => return Ok(*outcome),
-            Attempt::Ask(diff, leave) => (detail, approved) = (diff, leave),
+            Attempt::Ask(diff, leave) => (shown, approved) = (vec![diff], leave),
         }
     }
 }
@@ -86,7 +86,7 @@ fn attempt(call: &Call, target: &Target, rewriter: &impl Rewriter, approved: App
     if old_bytes == Some(&bytes) {
         return Ok(Attempt::Done(ToolOutcome::ok(format!("{target} already has this content.")).into()));
     }
-    let diff = diff::unified(&look::shown(target, target.relative()), old_bytes, Some(&bytes), MAX_DIFF_BYTES);
+    let diff = diff::between(&look::shown(target, target.relative()), old_bytes, Some(&bytes), MAX_DIFF_BYTES);
     if ![Approved::Anything, Approved::ChangeOf(old_hash)].contains(&approved) {
         return Ok(Attempt::Ask(diff, Approved::ChangeOf(old_hash)));
     }
@@ -97,16 +97,20 @@ fn attempt(call: &Call, target: &Target, rewriter: &impl Rewriter, approved: App
     call.touched(target);
 
     call.caller().activity().edit_failures.remove(&target.to_string());
-    let seen = call.caller().state::<Seen>();
+    let seen = &call.caller().state().read_files;
     if old.as_ref().is_none_or(|old| old.bytes.is_empty() || matches!(seen.of(target, old.hash), Knowledge::All)) {
         seen.note_all(target, hash);
     }
     // The model has just written all of a new file, and needs no echo of it.
-    let hunks = diff.splitn(3, '\n').nth(2).filter(|_| old.is_some()).unwrap_or_default();
-    let mut outcome =
-        ToolOutcome::ok(format!("{summary}\n{}", diff::cut(hunks, MAX_ECHO_BYTES)).trim_end_matches('\n'));
-    outcome.details.diff = Some(diff);
+    let echo = if old.is_some() { echo(diff.clone()) } else { String::new() };
+    let mut outcome = ToolOutcome::ok(format!("{summary}\n{echo}").trim_end_matches('\n'));
+    outcome.details.diffs = vec![diff];
     Ok(Attempt::Done(outcome.into()))
+}
+
+fn echo(mut diff: FileDiff) -> String {
+    diff.cut(MAX_ECHO_BYTES);
+    diff.body()
 }
 
 fn load(call: &Call, target: &Target) -> Result<Option<Old>, ToolError> {

@@ -6,8 +6,8 @@ use remit_sandbox::workspace::Target;
 use serde::Deserialize;
 
 use super::read::MAX_LOADED_BYTES;
+use super::read_files::Knowledge;
 use super::rewrite::{self, Draft, Old, Rewriter};
-use super::seen::{Knowledge, Seen};
 use super::text::{self, BOM, counted};
 use crate::journal::MAX_FILE_BYTES;
 use crate::{Call, Caller, Tool};
@@ -59,7 +59,7 @@ impl Rewriter for Args {
         }
         let lines = counted(text::count_lines(&bytes), "line");
         let Some(old) = old else { return Ok(Draft { bytes, summary: format!("Created {target} ({lines}).") }) };
-        let objection = match call.caller().state::<Seen>().of(target, old.hash) {
+        let objection = match call.caller().state().read_files.of(target, old.hash) {
             _ if old.bytes.is_empty() || old.bytes == bytes => None,
             Knowledge::Nothing
                 if text::is_binary(&text::decoded(&old.bytes).0) || old.bytes.len() as u64 > MAX_LOADED_BYTES =>

@@ -70,7 +70,7 @@ pub async fn before_command(call: &Call) -> Result<(), ToolError> {
         return Ok(());
     }
     call.blocking(|call| {
-        let taken = call.tools().journal().take_baseline(call.workspace(), &call.caller().id);
+        let taken = call.tools().journal().take_baseline(call.workspace(), call.caller().id());
         taken.map_err(|error| ToolError::io("Not run", &error))
     })
     .await

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 use remit_protocol::text::head_and_tail;
+use remit_protocol::{FileDiff, Omission};
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Kind, Stamp, open_in};
@@ -128,23 +129,31 @@ impl Journal {
     /// The changes that `plan` would roll back, as a unified diff from the old content to the present. It is cut at
     /// 1 MiB, and holds the files' own text, so pass it through [`visible`](remit_protocol::text::visible).
     pub fn diff(&self, plan: &Plan) -> Result<String, UndoError> {
+        Ok(FileDiff::unified(&self.diffs(plan)?))
+    }
+
+    /// Like [`Self::diff`], file by file.
+    pub fn diffs(&self, plan: &Plan) -> Result<Vec<FileDiff>, UndoError> {
         let store = self.store()?;
-        let mut out = String::new();
+        let (mut diffs, mut room) = (Vec::new(), MAX_DIFF_BYTES);
         for item in &plan.items {
             let seen = Seen::at(&item.target)?;
             let sides = (text_of(&item.goal, || kept(&store, item)), text_of(&seen.state, || seen.bytes));
-            out += &match sides {
+            let diff = match sides {
                 _ if matches!(item.status, Status::Failed(_)) => continue,
                 (Some(None), Some(None)) => continue,
-                (Some(old), Some(new)) if old == new => format!("Mode of {} changed\n", item.path),
-                (Some(old), Some(new)) => diff::unified(&item.path, old.as_deref(), new.as_deref(), MAX_DIFF_BYTES),
-                _ => format!("{} changed, and is too large to compare\n", item.path),
+                (Some(old), Some(new)) if old == new => FileDiff::omitted(&item.path, Omission::OnlyMode),
+                (Some(old), Some(new)) => diff::between(&item.path, old.as_deref(), new.as_deref(), room),
+                _ => FileDiff::omitted(&item.path, Omission::TooLarge),
             };
-            if out.len() > MAX_DIFF_BYTES {
+            room = room.saturating_sub(diff.size());
+            let is_last = diff.omission == Some(Omission::Cut);
+            diffs.push(diff);
+            if is_last {
                 break;
             }
         }
-        Ok(diff::cut(&out, MAX_DIFF_BYTES))
+        Ok(diffs)
     }
 
     /// Carries out `plan`, and returns it with what became of each path. A path that has changed since it was made

@@ -69,7 +69,7 @@ fn an_interrupt_returns_once_the_processes_are_gone(bench: Bench) {
     let main = bench.main();
     let finish = main.begin("Bash", json!({"command": format!("setsid {0} & {0}", bench.sleep())}));
     wait_until("both sleep", || bench.sleepers() == 2);
-    main.caller.cancel.cancel();
+    main.caller.cancellation().cancel();
     expect(Code::Aborted, finish());
     assert_eq!(bench.sleepers(), 0);
 }

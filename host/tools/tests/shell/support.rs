@@ -109,12 +109,10 @@ impl Bench {
 
     pub fn agent(&self, id: &str, limit: Limit) -> Agent<'_> {
         let mut callers = self.callers.borrow_mut();
-        if !callers.iter().any(|caller| &*caller.id == id) {
-            let mut caller = Caller::new(Grant::new(Limit::new("session")).narrow(limit));
-            (caller.id, caller.name) = (id.into(), id.into());
-            callers.push(caller);
+        if !callers.iter().any(|caller| caller.id() == id) {
+            callers.push(Caller::new(Grant::new(Limit::new("session"))).delegate(id, id).narrowed(limit));
         }
-        Agent { bench: self, caller: callers.iter().find(|caller| &*caller.id == id).unwrap().clone() }
+        Agent { bench: self, caller: callers.iter().find(|caller| caller.id() == id).unwrap().clone() }
     }
 
     pub fn main(&self) -> Agent<'_> {

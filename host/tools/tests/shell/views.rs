@@ -49,7 +49,7 @@ fn a_worker_changes_only_what_it_owns(bench: Bench) {
     let outcome =
         worker.run("sed -i s/one/1/ a.txt; rm src/c.txt; mkdir -p docs/new; echo d > docs/new/d; chmod +x a.txt");
     assert_eq!(outcome.details.touched, ["src/c.txt", "a.txt", "docs/new/d"]);
-    assert_has(outcome.details.diff.as_ref().unwrap(), "+++ b/a.txt\n@@ -1,1 +1,1 @@\n-one\n+1\n");
+    assert_has(&remit_protocol::FileDiff::unified(&outcome.details.diffs), "+++ b/a.txt\n@@ -1,1 +1,1 @@\n-one\n+1\n");
     assert_eq!(expect(Code::Ok, outcome), "[No output]");
     assert_eq!(bench.plain("./a.txt 2>/dev/null; [ -x a.txt ] && cat a.txt docs/new/d src/*"), "1\nd\ntwo\n");
     assert_has(
@@ -121,10 +121,10 @@ fn dates_survive_publishing(bench: Bench) {
 
 fn what_plan_mode_wrote_is_never_published(bench: Bench) {
     let mut main = bench.repository(FILES).main();
-    let whole = main.caller.grant.clone();
-    main.caller.grant = whole.narrow(Limit::new("mode plan").read_only());
+    let whole = main.caller.clone();
+    main.caller = whole.narrowed(Limit::new("mode plan").read_only());
     main.ok("echo planned >> a.txt; touch draft");
-    main.caller.grant = whole;
+    main.caller = whole;
     main.ok("echo real >> a.txt");
     assert_eq!((bench.text("a.txt"), bench.has("draft")), ("one\nreal\n".into(), false));
 }

@@ -90,7 +90,10 @@ fn the_mode_stays_and_a_link_is_edited_through() {
     assert_eq!((session.text("bin/run"), session.mode("bin/run")), ("echo b\n".into(), 0o755));
     assert!(session.path("run").is_symlink());
     assert_eq!(outcome.details.touched, ["bin/run"]);
-    assert_eq!(outcome.details.diff.unwrap(), "--- a/bin/run\n+++ b/bin/run\n@@ -1,1 +1,1 @@\n-echo a\n+echo b\n");
+    assert_eq!(
+        remit_protocol::FileDiff::unified(&outcome.details.diffs),
+        "--- a/bin/run\n+++ b/bin/run\n@@ -1,1 +1,1 @@\n-echo a\n+echo b\n"
+    );
     assert_eq!(session.tree().len(), 3, "no temporary file is left");
 }
 
@@ -121,7 +124,7 @@ fn what_cannot_be_edited_is_refused_with_the_reason() {
     let swelling = json!({"path": "big", "old_string": "a", "new_string": "b".repeat(1 << 20), "replace_all": true});
     session.ends(Code::TooLarge, "Edit", swelling);
     let mut explorer = agent("explorer-1");
-    explorer.grant = explorer.grant.narrow(Limit::new("definition").read_only());
+    explorer = explorer.narrowed(Limit::new("definition").read_only());
     assert_eq!(session.call_as(&explorer, "Edit", edit("f", "a", "b")).code, Code::Denied);
     let _claim = session.tools.claim("worker-1", &["f".into()]).unwrap();
     assert_holds(&session.ends(Code::Denied, "Edit", edit("f", "a", "b")), "worker-1 owns f");
@@ -171,7 +174,7 @@ fn a_diff_is_bounded_and_still_shows_far_apart_changes_and_long_lines() {
         let outcome =
             session.call("Edit", json!({"path": path, "old_string": old, "new_string": new, "replace_all": true}));
         assert!(outcome.text().len() < 4000);
-        outcome.details.diff.unwrap()
+        remit_protocol::FileDiff::unified(&outcome.details.diffs)
     };
     let far = "@@ -1,4 +1,5 @@\n-OLD\n+A\n+B\n line 0\n line 1\n line 2\n\
                @@ -59999,4 +60000,5 @@\n line 59997\n line 59998\n line 59999\n-OLD\n+A\n+B\n";
@@ -230,11 +233,13 @@ proptest! {
     }
 
     #[test]
-    fn the_diff_turns_the_old_bytes_into_the_new(before in "([abc]{0,2}\r?\n){0,40}x([abc]{0,2}\n){0,20}x?", new in "[ab\n]{0,6}") {
+    fn the_diff_turns_the_old_bytes_into_the_new(before in "((-- |\\+\\+ )?[abc]{0,2}\r?\n){0,40}x([abc]{0,2}\n){0,20}x?", new in "[ab\n]{0,6}") {
         let session = Session::new(&[("f", &before)]);
         let old = if before.contains("a\n") && new.len() % 2 == 1 { "a" } else { "x" };
         prop_assume!(old != new);
         let outcome = session.call("Edit", json!({"path": "f", "old_string": old, "new_string": new, "replace_all": true}));
-        prop_assert_eq!(patched(&before, &outcome.details.diff.unwrap()), session.text("f"));
+        let logged = json!(outcome);
+        prop_assert_eq!(patched(&before, logged["diff"].as_str().unwrap()), session.text("f"));
+        prop_assert_eq!(serde_json::from_value::<remit_protocol::ToolOutcome>(logged).unwrap(), outcome);
     }
 }

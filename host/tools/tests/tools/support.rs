@@ -147,9 +147,7 @@ impl Session {
 }
 
 pub fn agent(id: &str) -> Caller {
-    let mut caller = Caller::new(Grant::new(Limit::new("session")));
-    caller.id = id.into();
-    caller
+    Caller::new(Grant::new(Limit::new("session"))).delegate(id, id)
 }
 
 pub fn request(tool: &str, arguments: &Value) -> ToolCall {

@@ -103,7 +103,7 @@ fn one_delegates_work_is_undone_without_anybody_elses() {
     let (one, two) = (agent("worker-1"), agent("worker-2"));
     let steps = [(&one, "own"), (&two, "other"), (&two, "after"), (&one, "after"), (&one, "under"), (&two, "under")];
     for (caller, path) in steps.into_iter().chain([(&one, "woven"), (&two, "woven"), (&one, "woven")]) {
-        assert!(session.call_as(caller, "Edit", edit(path, "a", &format!("a{}", &caller.id[7..]))).is_ok());
+        assert!(session.call_as(caller, "Edit", edit(path, "a", &format!("a{}", &caller.id()[7..]))).is_ok());
     }
     session.next_prompt();
     session.call_as(&one, "Edit", edit("own", "a", "a1"));

@@ -13,7 +13,7 @@ fn a_new_file_gets_its_folders_and_exactly_its_bytes() {
     let outcome = session.call("Write", write("a/b/c.txt", "one\r\ntwo"));
     assert_eq!(outcome.text(), "Created a/b/c.txt (2 lines).");
     let diff = "--- /dev/null\n+++ b/a/b/c.txt\n@@ -0,0 +1,2 @@\n+one\r\n+two\n\\ No newline at end of file\n";
-    assert_eq!(outcome.details.diff.unwrap(), diff);
+    assert_eq!(remit_protocol::FileDiff::unified(&outcome.details.diffs), diff);
     assert_eq!(session.text("a/b/c.txt"), "one\r\ntwo");
     session.ends(Code::InvalidArguments, "Write", write("a/b", "x"));
     session.ends(Code::InvalidArguments, "Write", write("d/", "x"));

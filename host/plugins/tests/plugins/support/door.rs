@@ -41,9 +41,10 @@ impl Door {
         for tool in files::all().into_iter().chain([plugin.clone() as Arc<dyn Tool>]) {
             tools.register(tool).unwrap();
         }
-        let (mut caller, events) = (Caller::new(Grant::new(Limit::new("session"))), Arc::<Mutex<Vec<_>>>::default());
+        let events = Arc::<Mutex<Vec<_>>>::default();
         let log = events.clone();
-        caller.events = Arc::new(move |event| log.lock().push(event));
+        let caller =
+            Caller::new(Grant::new(Limit::new("session"))).logging_to(Arc::new(move |event| log.lock().push(event)));
         Self { tools, caller, plugin, events, root }
     }
 

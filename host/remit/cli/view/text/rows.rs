@@ -2,6 +2,7 @@
 
 use ratatui::style::{Modifier, Style};
 use ratatui::text::Span;
+use remit::protocol::FileDiff;
 use remit::protocol::ProposalKind;
 use remit::protocol::text::{head_and_tail, one_line};
 
@@ -136,13 +137,13 @@ impl Page {
         output.lines().skip(hidden.unwrap_or(0)).for_each(|line| self.clip([Span::styled(line, FAINT)]));
     }
 
-    /// At most `limit` lines of `diff`. The file `named` is named already, and needs no heading.
-    pub fn diff(&mut self, diff: &str, named: &str, limit: usize) {
-        let mut lines = diff::lines(diff).filter(|line| (line.kind, line.text) != (Kind::File, named));
+    /// At most `limit` lines of `diffs`. The file `named` is named already, and needs no heading.
+    pub fn diff(&mut self, diffs: &[FileDiff], named: &str, limit: usize) {
+        let mut lines = diff::lines(diffs).into_iter().filter(|line| (line.kind, &*line.text) != (Kind::File, named));
         for diff::Line { kind, number, text } in lines.by_ref().take(limit) {
             let style = match kind {
                 Kind::File => {
-                    self.exact([Span::styled(text, STRONG)]);
+                    self.exact([Span::styled(&text, STRONG)]);
                     continue;
                 }
                 Kind::Added => GOOD,
@@ -151,7 +152,7 @@ impl Page {
                 Kind::Gap | Kind::Remark => FAINT,
             };
             let gutter = format!("{:>4} ", number.map(|number| number.to_string()).unwrap_or_default());
-            self.hanging(span(gutter, FAINT), |page| page.exact([Span::styled(text, style)]));
+            self.hanging(span(gutter, FAINT), |page| page.exact([Span::styled(&text, style)]));
         }
         if let hidden @ 1.. = lines.count() {
             self.clip([span(format!("     … {}", words::counted(hidden, "more line")), FAINT)]);

@@ -84,7 +84,7 @@ impl Tool for Remote {
         let arguments: JsonObject = call.args()?;
         // Otherwise a server that can write would be a way out of Plan mode, or out of a delegate's bounds.
         for held in &self.link.held {
-            call.caller().grant.check(held).map_err(|mut error| {
+            call.caller().grant().check(held).map_err(|mut error| {
                 error.message = format!("The MCP server {} holds more than you do. {error}", self.link.server.name);
                 error
             })?;
@@ -101,7 +101,7 @@ impl Tool for Remote {
 
     /// The connection belongs to the session, so a delegate's end leaves it open.
     async fn release(&self, caller: &Caller) {
-        if &*caller.id == MAIN_AGENT {
+        if caller.id() == MAIN_AGENT {
             self.link.close().await;
         }
     }

@@ -159,7 +159,7 @@ impl Views {
 
     fn arrange(&mut self, call: &Call, scene: &mut Scene, is_busy: bool) -> io::Result<()> {
         let (workspace, sandbox) = (call.workspace(), scene.sandbox.clone());
-        let may_edit_all = &*call.caller().id == MAIN_AGENT && call.caller().grant.permits(&Permission::Edit(None));
+        let may_edit_all = call.caller().id() == MAIN_AGENT && call.caller().grant().permits(&Permission::Edit(None));
         if may_edit_all {
             workspace.reserve_protected(workspace.root())?;
         }
@@ -257,7 +257,7 @@ impl Views {
 
 /// The parts of the workspace that the caller's grant lets it change.
 fn editable(call: &Call) -> Vec<PathBuf> {
-    let edits = call.caller().grant.clamp(&[Permission::Edit(None)]);
+    let edits = call.caller().grant().clamp(&[Permission::Edit(None)]);
     edits
         .into_iter()
         .filter_map(|held| if let Permission::Edit(path) = held { Some(path.unwrap_or_default()) } else { None })

@@ -38,9 +38,9 @@ impl Tool for Grep {
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
         let args: Args = call.args()?;
         let index = self.index.clone();
-        look::at(call, args.path.clone().unwrap_or_default(), move |call, start| {
+        call.reading(args.path.clone().unwrap_or_default(), move |call, start| {
             let found = search::run(call, start, &Query::new(&args)?, &index);
-            found.map(ToolOutcome::ok).map_err(|error| look::failure(call.workspace(), start, &error))
+            found.map(ToolOutcome::ok).map_err(|error| look::failure(call.workspace(), start.target(), &error))
         })
         .await
     }

@@ -8,32 +8,31 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, Searcher};
 use parking_lot::Mutex;
-use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Entry, Kind};
 use tokio_util::sync::CancellationToken;
 
 use super::index::Index;
 use super::query::Query;
 use super::results::{Hits, Results};
-use crate::Call;
 use crate::files::look::Stoppable;
+use crate::{Call, Readable};
 
 /// A file smaller than this is read whole. The searcher looks this far for the NUL that marks a binary.
 const HEAD_BYTES: usize = 64 << 10;
 
 /// What the model is shown.
-pub(super) fn run(call: &Call, start: &Target, query: &Query, index: &Index) -> io::Result<String> {
-    let results = Results::new(query, start);
-    let search = Search { query, results: &results, cancel: &call.caller().cancel };
+pub(super) fn run(call: &Call, start: &Readable, query: &Query, index: &Index) -> io::Result<String> {
+    let results = Results::new(query, start.target());
+    let search = Search { query, results: &results, cancel: call.caller().cancellation() };
     match start.open_file() {
         Ok((file, _)) => {
             let mut worker = Worker::new(query);
             // As in ripgrep, a file that is named is searched even if it is binary.
             worker.searcher.set_binary_detection(BinaryDetection::convert(0));
-            search.file(&mut worker, start.relative(), file.into_std(), None)?;
+            search.file(&mut worker, start.target().relative(), file.into_std(), None)?;
         }
         Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
-            if !search.tree(call, start, index)? && query.has_filter {
+            if !search.tree(start, index)? && query.has_filter {
                 return Ok("No matches: no file passes the filter. A glob looks like *.rs or src/**/*.{ts,js}.".into());
             }
         }
@@ -65,11 +64,11 @@ impl Worker {
 
 impl Search<'_> {
     /// Returns whether there was any file to search.
-    fn tree(&self, call: &Call, start: &Target, index: &Index) -> io::Result<bool> {
+    fn tree(&self, start: &Readable, index: &Index) -> io::Result<bool> {
         let workers: Vec<Mutex<Option<Worker>>> = (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
         let (uses_index, admitted) = (index.serves(&self.query.needs), AtomicUsize::new(0));
         let visit = |entry: &Entry| {
-            if entry.kind() != Kind::File || !self.query.admits(start, entry.path(), false) {
+            if entry.kind() != Kind::File || !self.query.admits(start.target(), entry.path(), false) {
                 return None;
             }
             admitted.fetch_add(1, Ordering::Relaxed);
@@ -83,8 +82,8 @@ impl Search<'_> {
             let failure = entry.open().and_then(|file| self.file(worker, entry.path(), file, unsummarised)).err();
             failure.filter(|error| error.kind() != io::ErrorKind::NotFound)
         };
-        let enters = |folder: &Path| self.query.admits(start, folder, true) && !self.cancel.is_cancelled();
-        let failures = call.workspace().walk(start).descending(enters).collect(visit)?;
+        let enters = |folder: &Path| self.query.admits(start.target(), folder, true) && !self.cancel.is_cancelled();
+        let failures = start.walk().descending(enters).collect(visit)?;
         self.results.note_failures(failures);
         let admitted = admitted.into_inner();
         index.finish(admitted);

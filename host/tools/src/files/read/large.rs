@@ -20,17 +20,17 @@ const MAX_COUNTED_BYTES: u64 = 2 << 30;
 
 /// The newlines in each of the first blocks of the large file that an agent read last, so that paging is cheap.
 #[derive(Default)]
-struct Counted(Mutex<Option<(Stamp, Vec<usize>)>>);
+pub(crate) struct LineCounts(Mutex<Option<(Stamp, Vec<usize>)>>);
 
 pub(super) fn window(call: &Call, mut file: &File, span: Span) -> io::Result<Window> {
     let (now, stamp) = (SystemTime::now(), Stamp::of(file)?);
-    let counted = call.caller().state::<Counted>();
+    let counted = &call.caller().state().line_counts;
     let mut blocks =
         counted.0.lock().take().filter(|(known, _)| *known == stamp).map(|(_, blocks)| blocks).unwrap_or_default();
     let is_countable = stamp.size <= MAX_COUNTED_BYTES;
     let wanted = if is_countable { usize::MAX } else { span.first(None).ok_or_else(out_of_reach)? };
     let end = stamp.size.min(MAX_COUNTED_BYTES).div_ceil(BLOCK_BYTES);
-    while (blocks.len() as u64) < end && blocks.iter().sum::<usize>() < wanted && !call.caller().cancel.is_cancelled() {
+    while (blocks.len() as u64) < end && blocks.iter().sum::<usize>() < wanted && !call.caller().is_cancelled() {
         let next = (blocks.len() as u64..end.min(blocks.len() as u64 + 256)).into_par_iter();
         let count = |buffer: &mut Vec<u8>, block: u64| {
             buffer.resize(BLOCK_BYTES.min(stamp.size - block * BLOCK_BYTES) as usize, 0);
@@ -56,7 +56,8 @@ pub(super) fn window(call: &Call, mut file: &File, span: Span) -> io::Result<Win
     }
     *counted.0.lock() = stamp.is_settled(now).then_some((stamp, blocks));
     file.seek(SeekFrom::Start(start))?;
-    let mut source = BufReader::with_capacity(64 << 10, Stoppable(file.take(MAX_COUNTED_BYTES), &call.caller().cancel));
+    let mut source =
+        BufReader::with_capacity(64 << 10, Stoppable(file.take(MAX_COUNTED_BYTES), call.caller().cancellation()));
     while line < first && source.skip_until(b'\n')? > 0 {
         line += 1;
     }

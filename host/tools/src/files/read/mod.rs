@@ -8,15 +8,14 @@ use std::io::{self, Read as _};
 
 use async_trait::async_trait;
 use remit_protocol::{ToolError, ToolOutcome, ToolSpec};
-use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Entry, Kind};
 use serde::Deserialize;
 
-use super::seen::Seen;
 use super::{args, look, text};
 use crate::journal::MAX_FILE_BYTES;
-use crate::{Call, Caller, Tool};
+use crate::{Call, Caller, Readable, Tool};
 pub use image::image;
+pub(crate) use large::LineCounts;
 use window::{Span, Window};
 
 /// A larger file is not loaded: only the window is read.
@@ -56,12 +55,12 @@ impl Tool for Read {
         let Args { path, offset, limit, end_line } = call.args()?;
         let up_to = |last: i64| usize::try_from(last.checked_sub(offset.unwrap_or(1).max(1))?).ok()?.checked_add(1);
         let span = Span::new(offset, limit.or_else(|| up_to(end_line?)));
-        look::at(call, path, move |call, target| {
-            let read = match file(call, target, span) {
-                Err(error) if error.kind() == io::ErrorKind::IsADirectory => folder(call, target, span).map(Ok),
+        call.reading(path, move |call, readable| {
+            let read = match file(call, readable, span) {
+                Err(error) if error.kind() == io::ErrorKind::IsADirectory => folder(readable, span).map(Ok),
                 read => read,
             };
-            read.map_err(|error| look::failure(call.workspace(), target, &error))?
+            read.map_err(|error| look::failure(call.workspace(), readable.target(), &error))?
         })
         .await
     }
@@ -69,48 +68,48 @@ impl Tool for Read {
 
 /// The whole of a file of at most `limit` bytes, under Read's rules.
 pub async fn read_bytes(call: &Call, path: String, limit: u64) -> Result<Vec<u8>, ToolError> {
-    look::at(call, path, move |call, target| {
-        let bytes = target.read(limit).map_err(|error| look::failure(call.workspace(), target, &error))?;
-        call.caller().state::<Seen>().note_all(target, blake3::hash(&bytes));
-        call.caller().activity().inspected.insert(target.to_string());
+    call.reading(path, move |call, readable| {
+        let bytes = readable.read(limit).map_err(|error| look::failure(call.workspace(), readable.target(), &error))?;
+        call.caller().state().read_files.note_all(readable.target(), blake3::hash(&bytes));
+        call.caller().activity().inspected.insert(readable.to_string());
         Ok(bytes)
     })
     .await
 }
 
-fn file(call: &Call, target: &Target, span: Span) -> io::Result<Result<ToolOutcome, ToolError>> {
-    let (file, metadata) = target.open_file()?;
+fn file(call: &Call, readable: &Readable, span: Span) -> io::Result<Result<ToolOutcome, ToolError>> {
+    let (file, metadata) = readable.open_file()?;
     let (file, size) = (file.into_std(), metadata.len());
     let wanted = if size > MAX_LOADED_BYTES { 8 << 10 } else { MAX_LOADED_BYTES };
     let mut bytes = Vec::with_capacity(size.min(wanted) as usize + 1);
     (&file).take(wanted).read_to_end(&mut bytes)?;
     let is_utf16 = text::utf16_of(&bytes).is_some();
     if size > MAX_LOADED_BYTES && (is_utf16 || image(&bytes).is_some()) {
-        bytes = target.read(MAX_FILE_BYTES)?;
+        bytes = readable.read(MAX_FILE_BYTES)?;
     }
-    let (seen, decoded) = (call.caller().state::<Seen>(), text::decoded(&bytes).0);
+    let (seen, decoded) = (&call.caller().state().read_files, text::decoded(&bytes).0);
     let outcome = if let Some(image) = image(&bytes) {
-        let mut outcome = ToolOutcome::ok(format!("{target}: an image of {size} bytes"));
+        let mut outcome = ToolOutcome::ok(format!("{readable}: an image of {size} bytes"));
         match image {
             Ok(image) => outcome.content.push(image),
             Err(error) => return Ok(Err(error)),
         }
-        seen.note_all(target, blake3::hash(&bytes));
+        seen.note_all(readable.target(), blake3::hash(&bytes));
         outcome
     } else if text::is_binary(&decoded) {
-        ToolOutcome::ok(format!("{target} is a binary file of {size} bytes, and is not shown. Inspect it with Bash."))
+        ToolOutcome::ok(format!("{readable} is a binary file of {size} bytes, and is not shown. Inspect it with Bash."))
     } else if size > MAX_LOADED_BYTES && !is_utf16 {
         ToolOutcome::ok(large::window(call, &file, span)?.into_text())
     } else {
         let window = Window::of(&decoded, span)?;
-        seen.note(target, blake3::hash(&bytes), window.whole_lines(), window.total.unwrap_or_default());
+        seen.note(readable.target(), blake3::hash(&bytes), window.whole_lines(), window.total.unwrap_or_default());
         ToolOutcome::ok(window.into_text())
     };
-    call.caller().activity().inspected.insert(target.to_string());
+    call.caller().activity().inspected.insert(readable.to_string());
     Ok(Ok(outcome))
 }
 
-fn folder(call: &Call, target: &Target, span: Span) -> io::Result<ToolOutcome> {
+fn folder(readable: &Readable, span: Span) -> io::Result<ToolOutcome> {
     let mark = |entry: &Entry| {
         Some(match entry.kind() {
             Kind::Folder => "/".into(),
@@ -118,8 +117,9 @@ fn folder(call: &Call, target: &Target, span: Span) -> io::Result<ToolOutcome> {
             Kind::File | Kind::Other => String::new(),
         })
     };
-    let entries = call.workspace().walk(target).with_ignored().descending(|_| false).collect(mark)?;
-    let lines = entries.iter().map(|(path, mark)| format!("{}{mark}\n", text::shown(look::below(target, path))));
+    let entries = readable.walk().with_ignored().descending(|_| false).collect(mark)?;
+    let lines =
+        entries.iter().map(|(path, mark)| format!("{}{mark}\n", text::shown(look::below(readable.target(), path))));
     let window = Window::of(lines.collect::<String>().as_bytes(), span)?;
-    Ok(ToolOutcome::ok(format!("{target} is a folder:\n{}", window.into_text())))
+    Ok(ToolOutcome::ok(format!("{readable} is a folder:\n{}", window.into_text())))
 }

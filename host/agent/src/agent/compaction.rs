@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use remit_protocol::{Content, ErrorKind, EventKind, Message, Part, Spend};
 
-use crate::agent::{Agent, Halt};
+use super::{Agent, Halt};
 use crate::history::{BYTES_PER_TOKEN, History, clipped, size};
 use crate::prompts;
 

@@ -10,7 +10,7 @@ use remit_sandbox::workspace::Target;
 
 /// For each file, the content that the agent last saw and the lines of it, counted from 0, that it has yet to see.
 #[derive(Default)]
-pub(super) struct Seen(Mutex<HashMap<PathBuf, (Hash, Unseen)>>);
+pub(crate) struct ReadFiles(Mutex<HashMap<PathBuf, (Hash, Unseen)>>);
 
 type Unseen = Vec<Range<usize>>;
 
@@ -24,7 +24,7 @@ pub(super) enum Knowledge {
     Nothing,
 }
 
-impl Seen {
+impl ReadFiles {
     /// Notes that the agent saw `shown` of the `total` lines of the content with this hash.
     pub(super) fn note(&self, target: &Target, hash: Hash, shown: Range<usize>, total: usize) {
         let mut files = self.0.lock();

@@ -1,0 +1,25 @@
+//! What a delegate needs of its session.
+
+use std::sync::Arc;
+
+use remit_protocol::ThinkingLevel;
+use remit_sandbox::Grant;
+use remit_tools::Tools;
+
+use super::Lanes;
+use crate::catalog::Sources;
+use crate::log::Recorder;
+use crate::models::Models;
+
+/// What all the agents of a session share.
+pub(crate) struct Shared {
+    pub(crate) tools: Arc<Tools>,
+    pub(crate) recorder: Arc<Recorder>,
+    pub(crate) ceiling: Grant,
+    pub(crate) models: Models,
+    pub(crate) sources: Sources,
+    pub(crate) lanes: Lanes,
+    pub(crate) thinking: Option<ThinkingLevel>,
+    /// Fixed when the session opens, so that midnight does not move the request prefix.
+    pub(crate) date: String,
+}

@@ -1,0 +1,12 @@
+//! The names of the tools that this crate adds, for the modules that treat their calls specially.
+
+pub(crate) const TASK: &str = "Task";
+pub(crate) const SKILL: &str = "Skill";
+pub(crate) const SUBMIT_PLAN: &str = "SubmitPlan";
+pub(crate) const SUBMIT_GOAL: &str = "SubmitGoal";
+pub(crate) const VERIFY_GOAL: &str = "VerifyGoal";
+pub(crate) const MODE_TOOLS: [&str; 3] = [SUBMIT_PLAN, SUBMIT_GOAL, VERIFY_GOAL];
+
+pub(crate) fn is_submission(tool: &str) -> bool {
+    matches!(tool, SUBMIT_PLAN | SUBMIT_GOAL)
+}
