@@ -17,6 +17,8 @@ use crate::workspace::disk_usage;
 
 /// How often limits are checked.
 const TICK: Duration = Duration::from_millis(200);
+/// How long an interrupted program has to put things back before it is killed.
+const TIME_TO_TIDY: Duration = Duration::from_secs(2);
 /// How long a keeper may take to kill a program before its whole sandbox is ended.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 
@@ -91,12 +93,25 @@ impl Process {
         self.proxy.refusals()
     }
 
-    /// Begins to kill it and its descendants. [`Self::watch`] returns when they are gone.
+    /// Interrupts it as Ctrl-C would. [`Self::watch`] kills what is left after two seconds, and returns when all is gone.
     pub fn stop(&self) {
-        self.stop_for(Cause::Asked);
+        self.interrupt_for(Cause::Asked);
     }
 
-    fn stop_for(&self, cause: Cause) {
+    /// Begins to kill it and its descendants at once.
+    pub fn kill(&self) {
+        self.kill_for(Cause::Asked);
+    }
+
+    fn interrupt_for(&self, cause: Cause) {
+        if let Some(cell) = &*self.cell.lock()
+            && self.cause.set((cause, Instant::now())).is_ok()
+        {
+            cell.keeper.interrupt();
+        }
+    }
+
+    fn kill_for(&self, cause: Cause) {
         if let Some(cell) = &*self.cell.lock() {
             let _ = self.cause.set((cause, Instant::now()));
             cell.keeper.stop();
@@ -134,7 +149,7 @@ impl Process {
             }
             // What was printed after a secret became readable may hold it.
             if !buffer.is_empty() && self.is_guarded(&cell) && !sink(&buffer) {
-                self.stop_for(Cause::Output);
+                self.kill_for(Cause::Output);
             }
             !buffer.is_empty()
         };
@@ -152,7 +167,7 @@ impl Process {
                 let spent = std::mem::replace(&mut ticked, Instant::now()).elapsed();
                 limit = limit.saturating_sub(if self.proxy.is_asking() { Duration::ZERO } else { spent });
                 if limit.is_zero() {
-                    self.stop_for(Cause::Time);
+                    self.interrupt_for(Cause::Time);
                     limit = Duration::MAX;
                 }
                 self.enforce_limits(&cell);
@@ -167,17 +182,17 @@ impl Process {
         // Landlock's rules name what is allowed, so only a mount can be slipped.
         let mut guards = cell.reach.guards.iter().filter(|_| self.sandbox.tier() == Tier::Full);
         let displaced = guards.find(|guard| guard.is_displaced());
-        displaced.inspect(|guard| self.stop_for(Cause::Unguarded(guard.path.clone()))).is_none()
+        displaced.inspect(|guard| self.kill_for(Cause::Unguarded(guard.path.clone()))).is_none()
     }
 
     fn enforce_limits(&self, cell: &Cell) {
         let most = self.sandbox.config().settings().max_processes as usize;
         match self.cause.get() {
-            Some((_, asked)) if asked.elapsed() > STOP_LIMIT => self.sandbox.end(),
-            Some(_) => {}
-            None if self.sandbox.supervisor.count_tasks(most) > most => self.stop_for(Cause::Processes),
-            None if self.is_overflowing() => self.stop_for(Cause::Space),
-            None => _ = self.is_guarded(cell),
+            Some((_, asked)) if asked.elapsed() > TIME_TO_TIDY + STOP_LIMIT => self.sandbox.end(),
+            Some((_, asked)) if asked.elapsed() > TIME_TO_TIDY => cell.keeper.stop(),
+            _ if self.sandbox.supervisor.count_tasks(most) > most => self.kill_for(Cause::Processes),
+            _ if self.is_overflowing() => self.kill_for(Cause::Space),
+            _ => _ = self.is_guarded(cell),
         }
     }
 
@@ -194,7 +209,7 @@ impl Process {
         let was_alive = self.sandbox.supervisor.is_wanted();
         let exit = cell.keeper.exit().inspect_err(|_| self.sandbox.end());
         if self.is_guarded(&cell) && self.is_overflowing() {
-            self.stop_for(Cause::Space);
+            self.kill_for(Cause::Space);
         }
         self.cell.lock().take();
         match (self.cause.get(), exit) {

@@ -102,7 +102,7 @@ impl ServiceHandle {
 
     /// Kills it, and returns when it and its descendants are gone.
     pub async fn stop(&mut self) {
-        self.process.stop();
+        self.process.kill();
         if let Some(ended) = self.ended.take() {
             let _ = ended.await;
         }
@@ -111,7 +111,7 @@ impl ServiceHandle {
 
 impl Drop for ServiceHandle {
     fn drop(&mut self) {
-        self.process.stop();
+        self.process.kill();
     }
 }
 

@@ -5,6 +5,7 @@
 mod commands;
 mod git;
 mod guards;
+mod interrupts;
 mod network;
 mod permissions;
 mod property;
@@ -54,6 +55,7 @@ fn main() -> std::process::ExitCode {
         commands::all,
         git::all,
         guards::all,
+        interrupts::all,
         network::all,
         permissions::all,
         property::all,

@@ -60,6 +60,10 @@ impl Keeper {
         match *self {}
     }
 
+    pub fn interrupt(&self) {
+        match *self {}
+    }
+
     pub fn stop(&self) {
         match *self {}
     }

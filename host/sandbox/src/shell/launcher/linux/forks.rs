@@ -112,9 +112,10 @@ fn keeper(channel: BorrowedFd, plan: &[u8], filters: &Filters) -> Result<()> {
     if !steps::perform(plan, filters, channel) {
         return Ok(());
     }
-    let (reaper, buffer) = (Reaper::new()?, request_buffer()?);
+    let (reaper, buffer) = (Reaper::new()?.interruptible(), request_buffer()?);
     while let Ok((request, streams)) = wire::receive(channel, buffer) {
-        let launch: Launch<&[u8]> = postcard::from_bytes(request).map_err(|_| Errno::PROTO)?;
+        // What is no launch is an interruption, which has done its work or came too late.
+        let Ok(launch) = postcard::from_bytes::<Launch<&[u8]>>(request) else { continue };
         let program = spawn(&launch, streams)?;
         Report::Started { pid: program.as_raw_pid() }.send(channel, None);
         Report::Ended(reaper.watch(program, channel, launch.linger)).send(channel, None);

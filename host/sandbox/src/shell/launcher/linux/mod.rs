@@ -137,6 +137,12 @@ impl Keeper {
         }
     }
 
+    /// Sends SIGINT to the program's process group. [`Self::exit`] follows when all its descendants have ended, or
+    /// after [`Self::stop`], and then the keeper is spent.
+    pub fn interrupt(&self) {
+        let _ = wire::request(&self.0, &[()], &[]);
+    }
+
     /// Kills the program and its descendants. [`Self::exit`] still follows, and then the keeper is spent.
     pub fn stop(&self) {
         let _ = self.0.shutdown(Shutdown::Write);

@@ -18,6 +18,16 @@ const GRACE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 pub(super) struct Reaper {
     deaths: OwnedFd,
     children: OwnedFd,
+    /// How an interruption shows on the channel, if one can.
+    interruptions: PollFlags,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Event {
+    Death,
+    Interruption,
+    /// Time ran out, or the host hung up.
+    End,
 }
 
 impl Reaper {
@@ -31,17 +41,34 @@ impl Reaper {
             OwnedFd::from_raw_fd(checked(libc::signalfd(-1, &signals, libc::SFD_CLOEXEC))? as i32)
         };
         let children = rustix::fs::open(c"/proc/thread-self/children", OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { deaths, children })
+        Ok(Self { deaths, children, interruptions: PollFlags::empty() })
+    }
+
+    /// Takes any message that arrives while it watches as an order to interrupt the child.
+    pub fn interruptible(self) -> Self {
+        Self { interruptions: PollFlags::IN, ..self }
     }
 
     /// Returns once `child` has ended or the host has hung up `channel`, and every descendant is gone.
     pub fn watch(&self, child: Pid, channel: BorrowedFd, linger: bool) -> Exit {
-        let mut status = None;
-        while reap(child, &mut status) && status.is_none() && self.await_death(channel, None) {}
+        let (mut status, mut event) = (None, Event::Death);
+        while event == Event::Death && reap(child, &mut status) && status.is_none() {
+            event = self.next_event(channel, self.interruptions, None);
+        }
+        if event == Event::Interruption {
+            // As a terminal does. The child is not reaped yet, so its id still names its group.
+            let _ = rustix::process::kill_process_group(child, Signal::INT);
+            // The shell dies at once, while what it started may still be tidying up. The host says for how long.
+            while reap(child, &mut status) && self.next_event(channel, PollFlags::empty(), None) == Event::Death {}
+        }
         let lingers = linger && status.is_some_and(|status| status.exited());
+        let limit = (!lingers).then_some(&GRACE);
         // Without `linger` only the first few deaths are waited for, or a stream of them could put off the end.
         let mut waits = if status.is_some() { 4 } else { 0 };
-        while waits > 0 && reap(child, &mut status) && self.await_death(channel, (!lingers).then_some(&GRACE)) {
+        while waits > 0
+            && reap(child, &mut status)
+            && self.next_event(channel, self.interruptions, limit) == Event::Death
+        {
             waits -= u8::from(!lingers);
         }
         let had_leftovers = reap(child, &mut status) && status.is_some();
@@ -56,14 +83,18 @@ impl Reaper {
         Exit { code: status.and_then(|status| status.exit_status()).unwrap_or(128 + signal), had_leftovers }
     }
 
-    /// False if time ran out or the host hung up.
-    fn await_death(&self, channel: BorrowedFd, limit: Option<&Timespec>) -> bool {
-        let mut events = [PollFd::new(&self.deaths, PollFlags::IN), PollFd::new(&channel, PollFlags::RDHUP)];
-        let died = rustix::io::retry_on_intr(|| poll(&mut events, limit)) == Ok(1) && events[1].revents().is_empty();
-        if died {
-            self.forget_death();
+    fn next_event(&self, channel: BorrowedFd, interruptions: PollFlags, limit: Option<&Timespec>) -> Event {
+        let mut events =
+            [PollFd::new(&self.deaths, PollFlags::IN), PollFd::new(&channel, PollFlags::RDHUP | interruptions)];
+        let ready = rustix::io::retry_on_intr(|| poll(&mut events, limit));
+        match events[1].revents() {
+            PollFlags::IN => Event::Interruption,
+            from_host if from_host.is_empty() && ready == Ok(1) => {
+                self.forget_death();
+                Event::Death
+            }
+            _ => Event::End,
         }
-        died
     }
 
     fn forget_death(&self) {
