@@ -74,7 +74,10 @@ async fn a_cache_a_key_file_and_a_store_inside_the_workspace_are_closed_to_tools
     let session = builder.store(Arc::new(DiskStore::new(world.workspace.join("log")))).build().unwrap();
     let tools = session.tool_handle().await.unwrap();
     for path in ["cache/planted.cwasm", "log/planted", "token"] {
-        assert_eq!(tools.call("Write", json!({"path": path, "content": "x"})).await.decision.rule, "host data");
+        assert_eq!(
+            tools.call("Write", json!({"path": path, "content": "x"})).await.decision.rule,
+            remit::protocol::Rule::HostData
+        );
     }
     assert!(!tools.call("Grep", json!({"pattern": "hid+en"})).await.text().contains("hidden"));
 }

@@ -106,3 +106,13 @@ fn deeply_nested_markdown_is_indented_only_so_far() {
     let text = world.remit(&["show"]).exits(0).stdout;
     assert!(text.contains("bottom") && text.contains("item") && text.len() < 2_000, "{text}");
 }
+
+#[test]
+fn calls_made_directly_as_a_delegate_are_shown_under_it() {
+    let world = World::new();
+    world.remit(&["tool", "--as", "explorer", "Write", r#"{"path": "a", "content": ""}"#]).exits(1);
+    let session = std::fs::read_dir(world.sessions()).unwrap().next().unwrap().unwrap().file_name();
+    let shown = world.remit(&["show", "--full", session.to_str().unwrap()]).exits(0).stdout;
+    assert_has(&shown, "explorer-1 direct tool calls");
+    assert_has(&shown, "Write a · denied");
+}

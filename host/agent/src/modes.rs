@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use remit_protocol::{Code, EventKind, Mode, ProposalKind, ToolError, ToolOutcome, ToolSpec, Verdict};
+use remit_protocol::{Code, EventKind, Mode, ProposalKind, Rule, ToolError, ToolOutcome, ToolSpec, Verdict};
 use remit_sandbox::Limit;
 use remit_tools::{Ask, Call, Caller, Tool};
 use serde::Deserialize;
@@ -57,7 +57,7 @@ impl Negotiation {
 
 /// What `mode` takes away from the main agent.
 pub(crate) fn limit(mode: Mode, explore_while_planning: bool, negotiation: &Negotiation) -> Limit {
-    let limit = Limit::new(format!("mode {}", mode.as_str()));
+    let limit = Limit::new(Rule::Mode(mode));
     let (limit, own_tool) = match mode {
         Mode::Agent => (limit, (!negotiation.unverified().is_empty()).then_some(VERIFY_GOAL)),
         Mode::Plan | Mode::Goal => {
@@ -168,7 +168,7 @@ impl Tool for Submit {
                     return Err(ToolError {
                         code: Code::Rejected,
                         message: message.trim().into(),
-                        rule: Some("user".into()),
+                        rule: Some(Rule::User),
                     });
                 }
                 _ => {

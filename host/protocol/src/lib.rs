@@ -6,6 +6,7 @@ mod event;
 mod message;
 mod permission;
 mod provider;
+mod rule;
 pub mod text;
 mod tool;
 mod usage;
@@ -19,5 +20,6 @@ pub use provider::{
     Channel, ErrorKind, Model, ModelInfo, Progress, Provider, ProviderError, ProviderInfo, Reply, Request, Stop,
     ThinkingLevel,
 };
+pub use rule::Rule;
 pub use tool::{Code, ToolDetails, ToolError, ToolOutcome, ToolSpec};
 pub use usage::{Price, Spend, Usage};

@@ -7,6 +7,8 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Rule;
+
 /// Something that an agent may be let do. `None` stands for every path, command, host or tool.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
@@ -31,6 +33,11 @@ pub enum Permission {
 }
 
 impl Permission {
+    /// Whether its holder can change a file outside scratch.
+    pub fn changes_files(&self) -> bool {
+        matches!(self, Self::Edit(_) | Self::Git | Self::Write(_) | Self::Workspace)
+    }
+
     /// The widest permission of each kind.
     pub fn everything() -> Vec<Self> {
         use Permission::*;
@@ -180,12 +187,13 @@ pub struct Decision {
     /// Whether it was let through.
     pub allowed: bool,
     /// The deciding rule, such as `allow edit`, `mode plan` or `secret file`.
-    pub rule: String,
+    #[schemars(with = "String")]
+    pub rule: Rule,
 }
 
 impl Default for Decision {
     /// A call that the grant covers and that needs no approval.
     fn default() -> Self {
-        Self { allowed: true, rule: "grant".into() }
+        Self { allowed: true, rule: Rule::Grant }
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, Decision, DelegateResult, FileDiff};
+use crate::{Content, Decision, DelegateResult, FileDiff, Rule};
 
 /// A tool as a model sees it.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,7 @@ impl ToolSpec {
 /// How a tool call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Code {
     /// It worked.
     Ok,
@@ -70,7 +71,7 @@ pub struct ToolError {
     /// The cause and the remedy.
     pub message: String,
     /// For a denial, the rule that decided it.
-    pub rule: Option<String>,
+    pub rule: Option<Rule>,
 }
 
 impl ToolError {
@@ -80,7 +81,7 @@ impl ToolError {
     }
 
     /// A refusal by `rule`.
-    pub fn denied(rule: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn denied(rule: impl Into<Rule>, message: impl Into<String>) -> Self {
         Self { code: Code::Denied, message: message.into(), rule: Some(rule.into()) }
     }
 
@@ -140,6 +141,7 @@ impl From<ToolError> for ToolOutcome {
 
 /// The host's own record of a call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ToolDetails {
     /// The workspace files that it changed, created or deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

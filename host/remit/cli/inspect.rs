@@ -7,6 +7,7 @@ use std::sync::Arc;
 use remit::catalog::ASSIGNABLE_TOOLS;
 use remit::log::MemoryStore;
 use remit::plugins::Shelf;
+use remit::protocol::Rule;
 use remit::protocol::text::visible;
 use remit::sandbox::shell::Tier;
 use remit::tools::{Caller, Tools};
@@ -38,7 +39,7 @@ struct Inspection {
     unconfined: bool,
     agents: Vec<Holder>,
     plugins: Vec<Holder>,
-    hard_denies: Vec<Rule>,
+    hard_denies: Vec<Row>,
     /// What every command may read.
     toolchains: Vec<String>,
 }
@@ -49,18 +50,18 @@ struct Holder {
     name: String,
     about: String,
     tools: Vec<String>,
-    permissions: Vec<Rule>,
+    permissions: Vec<Row>,
 }
 
 #[derive(Serialize)]
-struct Rule {
+struct Row {
     decision: &'static str,
     permission: String,
     rule: String,
 }
 
-fn rule(decision: &'static str, permission: impl ToString, rule: impl Into<String>) -> Rule {
-    Rule { decision, permission: permission.to_string(), rule: rule.into() }
+fn rule(decision: &'static str, permission: impl ToString, rule: impl ToString) -> Row {
+    Row { decision, permission: permission.to_string(), rule: rule.to_string() }
 }
 
 pub async fn run(options: &Options, args: Args) -> Outcome {
@@ -111,7 +112,7 @@ async fn agents(host: &Host, session: &Session, args: &Args) -> anyhow::Result<V
 
 fn agent(tools: &Tools, caller: &Caller, has_servers: bool) -> Holder {
     let (grant, consent, names) = (caller.grant(), tools.consent(), tools.names(caller.grant()));
-    let limits: Vec<_> = grant.limits().iter().map(|limit| limit.source()).collect();
+    let limits: Vec<_> = grant.limits().iter().map(|limit| limit.source().to_string()).collect();
     let has_others =
         names.iter().any(|name| !ASSIGNABLE_TOOLS.contains(&&**name) && !["Task", "Skill"].contains(&&**name));
     let mut permissions = Vec::new();
@@ -174,15 +175,15 @@ fn plugins(host: &Host) -> anyhow::Result<Vec<Holder>> {
     Ok(holders)
 }
 
-fn hard_denies(tools: &Tools) -> Vec<Rule> {
+fn hard_denies(tools: &Tools) -> Vec<Row> {
     let (workspace, policy) = (tools.workspace(), tools.workspace().policy());
-    let each = |paths: &[PathBuf], decision, name: &str| {
-        paths.iter().map(|path| rule(decision, path.display(), name)).collect::<Vec<_>>()
+    let each = |paths: &[PathBuf], decision, why: Rule| {
+        paths.iter().map(|path| rule(decision, path.display(), &why)).collect::<Vec<_>>()
     };
-    let mut rules = each(&policy.private, "hidden", "host data");
-    rules.extend(each(&policy.read_only, "read-only", "user definitions"));
-    rules.extend(workspace.home_within().map(|home| rule("hidden", home.join(".*").display(), "home dot-entry")));
-    rules.push(rule("read-only", ".git (its hooks and config even with git)", "git data"));
+    let mut rules = each(&policy.private, "hidden", Rule::HostData);
+    rules.extend(each(&policy.read_only, "read-only", Rule::UserDefinitions));
+    rules.extend(workspace.home_within().map(|home| rule("hidden", home.join(".*").display(), Rule::HomeDotEntry)));
+    rules.push(rule("read-only", ".git (its hooks and config even with git)", Rule::GitData));
     let guards = workspace.guards(&workspace.top(), &[]).unwrap_or_default();
     let targets = guards.iter().filter_map(|guard| workspace.locate(&guard.path).ok());
     let secret = |target| {
@@ -190,7 +191,7 @@ fn hard_denies(tools: &Tools) -> Vec<Rule> {
             .to_read(&target)
             .err()?
             .rule
-            .filter(|name| name == "secret file")
+            .filter(|rule| *rule == Rule::SecretFile)
             .map(|name| rule("hidden", target, name))
     };
     rules.extend(targets.filter_map(secret));
@@ -198,9 +199,8 @@ fn hard_denies(tools: &Tools) -> Vec<Rule> {
 }
 
 fn describe(inspection: &Inspection) -> String {
-    let table = |rules: &[Rule]| {
-        let width =
-            |column: fn(&Rule) -> &str| rules.iter().map(|rule| column(rule).chars().count()).max().unwrap_or(0);
+    let table = |rules: &[Row]| {
+        let width = |column: fn(&Row) -> &str| rules.iter().map(|rule| column(rule).chars().count()).max().unwrap_or(0);
         let (first, second) = (width(|rule| rule.decision), width(|rule| &rule.permission).min(48));
         rules
             .iter()

@@ -4,12 +4,13 @@ use std::mem::discriminant;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use remit_protocol::{Permission, ToolError};
+use remit_protocol::{Permission, Rule, ToolError};
 
 /// One source's say in a [`Grant`]: the session, the mode, a definition, ownership or a plugin's settings.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limit {
-    source: String,
+    source: Rule,
+    explanation: Option<String>,
     only_tools: Option<Vec<String>>,
     denied_tools: Vec<String>,
     permissions: Vec<Permission>,
@@ -17,8 +18,19 @@ pub struct Limit {
 
 impl Limit {
     /// A limit that forbids nothing yet. `source` names it in denials, in the log and in `remit inspect`.
-    pub fn new(source: impl Into<String>) -> Self {
-        Self { source: source.into(), only_tools: None, denied_tools: vec![], permissions: Permission::everything() }
+    pub fn new(source: impl Into<Rule>) -> Self {
+        Self {
+            source: source.into(),
+            explanation: None,
+            only_tools: None,
+            denied_tools: vec![],
+            permissions: Permission::everything(),
+        }
+    }
+
+    /// Words its refusals as "NEED is outside `explanation`", for a limit that is not the calling agent's own.
+    pub fn explained_as(self, explanation: String) -> Self {
+        Self { explanation: Some(explanation), ..self }
     }
 
     /// Forbids every tool but these.
@@ -63,7 +75,7 @@ impl Limit {
     }
 
     /// The name of this limit.
-    pub fn source(&self) -> &str {
+    pub fn source(&self) -> &Rule {
         &self.source
     }
 
@@ -72,7 +84,16 @@ impl Limit {
         self.only_tools.as_deref().is_none_or(listed) && !listed(&self.denied_tools)
     }
 
+    fn tool_refusal(&self, name: &str) -> ToolError {
+        let usual = || format!("this agent's grant ({}).", self.source);
+        let outside = self.explanation.clone().unwrap_or_else(usual);
+        ToolError::denied(self.source.clone(), format!("{name} is outside {outside}"))
+    }
+
     fn refusal(&self, need: &Permission) -> ToolError {
+        if let Some(explanation) = &self.explanation {
+            return ToolError::denied(self.source.clone(), format!("`{need}` is outside {explanation}"));
+        }
         let same_kind = self.permissions.iter().filter(|held| discriminant(*held) == discriminant(need));
         let held: Vec<_> = same_kind.map(ToString::to_string).collect();
         let instead = if held.is_empty() { String::new() } else { format!(" It permits only: {}.", held.join(", ")) };
@@ -81,7 +102,7 @@ impl Limit {
              Work within the grant, or report what is needed.",
             self.source
         );
-        ToolError::denied(&self.source, message)
+        ToolError::denied(self.source.clone(), message)
     }
 }
 
@@ -113,8 +134,8 @@ impl Grant {
 
     /// Refuses a tool, naming the limit that forbids it.
     pub fn check_tool(&self, name: &str) -> Result<(), ToolError> {
-        let Some(limit) = self.limits.iter().find(|limit| !limit.has_tool(name)) else { return Ok(()) };
-        Err(ToolError::denied(&limit.source, format!("{name} is outside this agent's grant ({}).", limit.source)))
+        let refusing = self.limits.iter().find(|limit| !limit.has_tool(name));
+        refusing.map_or(Ok(()), |limit| Err(limit.tool_refusal(name)))
     }
 
     /// Refuses a need, naming the limit that forbids it.

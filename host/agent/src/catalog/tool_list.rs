@@ -1,6 +1,6 @@
 //! What a definition lets its delegate call.
 
-use remit_protocol::Permission;
+use remit_protocol::{Permission, Rule};
 use remit_sandbox::Limit;
 
 use super::frontmatter::loose;
@@ -61,7 +61,7 @@ impl ToolList {
     }
 
     /// The limit that this list sets on a parent holding `parents_tools`. `also` are granted whatever the list says.
-    pub(crate) fn limit(&self, source: String, parents_tools: &[String], also: &[&str]) -> Limit {
+    pub(crate) fn limit(&self, source: Rule, parents_tools: &[String], also: &[&str]) -> Limit {
         let is_inherited = |tool: &str| self.inherit && !ASSIGNABLE_TOOLS.contains(&tool) && !self.denies(tool);
         let tools: Vec<_> = parents_tools
             .iter()

@@ -36,7 +36,7 @@ impl Lanes {
         }
     }
 
-    pub(super) fn new_id(&self, agent: &str) -> String {
+    pub(crate) fn new_id(&self, agent: &str) -> String {
         format!("{agent}-{}", self.last_number.fetch_add(1, Ordering::Relaxed) + 1)
     }
 

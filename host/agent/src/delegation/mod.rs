@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use remit_protocol::text::one_line;
-use remit_protocol::{Code, Model, ToolError, ToolOutcome, ToolSpec};
+use remit_protocol::{Code, Model, Rule, ToolError, ToolOutcome, ToolSpec};
 use remit_tools::{Call, Caller, Tool};
 use serde::{Deserialize, Deserializer};
 
@@ -65,11 +65,11 @@ impl Parent {
         self.roster.admit(definition)?;
         match &self.delegates {
             Some(listed) if !listed.iter().any(|listed| definition.is_named(listed)) => Err(ToolError::denied(
-                "delegates",
+                Rule::Delegates,
                 format!("Your definition does not list {name} among its delegates."),
             )),
             Some(_) if definition.tools.writes() => Err(ToolError::denied(
-                "delegates",
+                Rule::Delegates,
                 format!("{name} can write, and a delegate's delegates must be read-only."),
             )),
             _ => Ok(()),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use remit_protocol::{Code, Mode, Model, ToolError};
+use remit_protocol::{Code, Mode, Model, Rule, ToolError};
 use remit_sandbox::workspace::Zone;
 use remit_sandbox::{Limit, Workspace};
 use remit_tools::{Caller, Tools};
@@ -43,12 +43,12 @@ impl Roster {
     /// Refuses a definition that no agent may run now.
     pub(crate) fn admit(&self, definition: &Definition) -> Result<(), ToolError> {
         if let Some(refusal) = definition.refusal() {
-            return Err(ToolError::denied(format!("definition {}", definition.name), refusal + "."));
+            return Err(ToolError::denied(Rule::Definition(definition.name.clone()), refusal + "."));
         }
         if self.mode != Mode::Agent && definition.tools.writes() {
             let (name, mode) = (&definition.name, self.mode.as_str());
             return Err(ToolError::denied(
-                format!("mode {mode}"),
+                Rule::Mode(self.mode),
                 format!("{name} can write, and {mode} mode is read-only."),
             ));
         }
@@ -98,9 +98,9 @@ pub(crate) fn delegate_caller(
     let mut inheritable = tools.names(parent.grant());
     inheritable.retain(|tool| ![TASK, SKILL].iter().chain(&MODE_TOOLS).any(|main_only| main_only == tool));
     let also = if delegates { &[TASK][..] } else { &[] };
-    let limit = definition.tools.limit(format!("definition {}", definition.name), &inheritable, also);
+    let limit = definition.tools.limit(Rule::Definition(definition.name.clone()), &inheritable, also);
     let caller = parent.delegate(id, &definition.name).narrowed(limit);
-    if owned.is_empty() { caller } else { caller.narrowed(Limit::new("ownership").editing(owned.to_vec())) }
+    if owned.is_empty() { caller } else { caller.narrowed(Limit::new(Rule::Ownership).editing(owned.to_vec())) }
 }
 
 /// `paths` in canonical form, relative to the workspace.

@@ -54,6 +54,7 @@ pub trait Appender: Send {
 
 /// A stored session that cannot be opened.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum StoreError {
     /// There is no such session or delegate.
     #[error("there is no session or delegate `{0}`; `remit sessions` lists the sessions")]

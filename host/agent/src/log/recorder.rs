@@ -107,6 +107,33 @@ impl AgentLog {
         *self.file.lock() = File { closed: true, ..File::default() };
     }
 
+    /// Makes the file now, if no event has yet.
+    pub(crate) fn begin(&self) -> Result<(), LogError> {
+        self.append(None)
+    }
+
+    /// Writes the header if it is missing, and then `kind`.
+    fn append(&self, kind: Option<EventKind>) -> Result<(), LogError> {
+        let mut file = self.file.lock();
+        let header = (!std::mem::replace(&mut file.has_header, true)).then(|| EventKind::Session {
+            format: SESSION_FORMAT,
+            session_id: self.recorder.session.clone(),
+            workspace: self.recorder.workspace.clone(),
+        });
+        let events: Vec<_> = header.into_iter().chain(kind).map(|kind| self.event(kind)).collect();
+        if events.is_empty() {
+            return Ok(());
+        }
+        let written = self.write(&mut file, &events);
+        drop(file);
+        events.iter().for_each(|event| self.show(event));
+        written
+    }
+
+    fn show(&self, event: &Event) {
+        self.recorder.observers.iter().for_each(|observer| observer(event));
+    }
+
     fn event(&self, kind: EventKind) -> Event {
         Event { kind, at: self.recorder.stamp(), delegate: self.delegate.clone() }
     }
@@ -142,22 +169,10 @@ impl AgentLog {
 
 impl EventSink for AgentLog {
     fn emit(&self, kind: EventKind) -> Result<(), LogError> {
-        let Recorder { session, workspace, observers, .. } = &*self.recorder;
-        let show = |event: &Event| observers.iter().for_each(|observer| observer(event));
         if kind.is_transient() {
-            show(&self.event(kind));
+            self.show(&self.event(kind));
             return Ok(());
         }
-        let mut file = self.file.lock();
-        let header = (!std::mem::replace(&mut file.has_header, true)).then(|| EventKind::Session {
-            format: SESSION_FORMAT,
-            session_id: session.clone(),
-            workspace: workspace.clone(),
-        });
-        let events: Vec<_> = header.into_iter().chain([kind]).map(|kind| self.event(kind)).collect();
-        let written = self.write(&mut file, &events);
-        drop(file);
-        events.iter().for_each(show);
-        written
+        self.append(Some(kind))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use remit_protocol::{Code, Event, EventKind, Mode, Permission, Provider, ThinkingLevel, ToolError};
+use remit_protocol::{Code, Event, EventKind, Mode, Permission, Provider, Rule, ThinkingLevel, ToolError};
 use remit_sandbox::shell::ShellConfig;
 use remit_sandbox::workspace::Policy;
 use remit_sandbox::{Grant, Limit, Workspace};
@@ -34,7 +34,9 @@ const DEFAULT_LANES: usize = 4;
 #[must_use]
 pub struct SessionBuilder {
     workspace: PathBuf,
-    policy: Policy,
+    policy: Option<Policy>,
+    /// Every folder of definitions that was ever named, which no tool may change.
+    definition_folders: Vec<PathBuf>,
     shell: ShellConfig,
     all_tools: bool,
     granted_tools: Vec<String>,
@@ -77,8 +79,6 @@ impl SessionBuilder {
     }
 
     setters! {
-        /// The hard denies and the list of secret files.
-        policy: Policy => policy;
         /// What commands find in their sandbox: `PATH`, toolchains and limits.
         shell: ShellConfig => shell;
         /// Who answers for what is askable and not allowed. With nobody, that is denied at once.
@@ -95,8 +95,6 @@ impl SessionBuilder {
         mode: Mode => Some(mode);
         /// Text to add to the main agent's system prompt.
         instructions: impl Into<String> => Some(instructions.into());
-        /// Where definitions and skills are read from, beyond the builtins.
-        sources: Sources => sources;
         /// How many delegates run at once. By default four.
         lanes: usize => Some(lanes);
         /// Whether Plan and Goal mode offer read-only delegates.
@@ -109,6 +107,28 @@ impl SessionBuilder {
         undo_baselines: PathBuf => Some(undo_baselines);
         /// Continues the stored session with this id.
         resume: impl Into<String> => Some(resume.into());
+    }
+
+    /// The hard denies and the list of secret files. A later call adds to an earlier one, such as the host's.
+    pub fn policy(mut self, policy: Policy) -> Self {
+        self.policy = Some(match self.policy {
+            Some(earlier) => earlier.and(policy),
+            None => policy,
+        });
+        self
+    }
+
+    /// Where definitions and skills are read from, beyond the builtins. This adds to earlier calls, and to
+    /// [`Self::definition`]. The folders `user` and `trust` replace earlier ones only if they are set.
+    pub fn sources(mut self, sources: Sources) -> Self {
+        let Sources { user, folders, inline, trust, disabled } = sources;
+        self.definition_folders.extend(user.iter().chain(&folders).cloned());
+        self.sources.user = user.or(self.sources.user);
+        self.sources.trust = trust.or(self.sources.trust);
+        self.sources.folders.extend(folders);
+        self.sources.inline.extend(inline);
+        self.sources.disabled.extend(disabled);
+        self
     }
 
     /// Grants built-in tools by name: `Read`, `Glob`, `Grep`, `Edit`, `Write`, `BrowserPreview`, `Bash`, `Task`, `Skill`.
@@ -187,9 +207,10 @@ impl SessionBuilder {
 
     /// Opens the session. A new one writes nothing until something happens in it; a resumed one is read now.
     pub fn build(mut self) -> Result<Session, SessionError> {
-        self.policy.read_only.extend(self.sources.user.iter().chain(&self.sources.folders).cloned());
-        self.close_own_files();
-        let workspace = Arc::new(Workspace::open(&self.workspace, self.policy)?);
+        let mut policy = self.policy.take().unwrap_or_default();
+        policy.read_only.append(&mut self.definition_folders);
+        self.close_own_files(&mut policy);
+        let workspace = Arc::new(Workspace::open(&self.workspace, policy)?);
         let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::default()));
         let now = jiff::Timestamp::now();
         let fresh_id = || format!("{}-{:08x}", now.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..));
@@ -211,7 +232,7 @@ impl SessionBuilder {
         }
 
         let allowed = workspace.resolve(self.allowed)?;
-        let ceiling = Limit::new("session").only(allowed.iter().cloned().chain(workspace.resolve(self.askable)?));
+        let ceiling = Limit::new(Rule::Session).only(allowed.iter().cloned().chain(workspace.resolve(self.askable)?));
         let mut journal = store.undo_folder(&id).map(Journal::open).unwrap_or_default();
         if let Some(folder) = self.undo_baselines {
             journal = journal.sharing_baselines(folder);
@@ -240,6 +261,7 @@ impl SessionBuilder {
         let (models, sources, thinking, date) =
             (self.models, self.sources, self.thinking, now.strftime("%F").to_string());
         let mode = self.mode.or(past.mode).unwrap_or_default();
+        let agent_mode = recorder.alive.child_token();
         let session = Session(Arc::new(Inner {
             shared: Arc::new(Shared { tools, recorder, ceiling, models, sources, lanes, thinking, date }),
             log,
@@ -254,6 +276,7 @@ impl SessionBuilder {
             controls: Mutex::new(Controls {
                 mode,
                 model: None,
+                agent_mode,
                 running: None,
                 announced: None,
                 warned: Default::default(),
@@ -266,14 +289,14 @@ impl SessionBuilder {
     }
 
     /// An embedder may well keep these in the workspace, where a tool could otherwise plant code or read a key.
-    fn close_own_files(&mut self) {
+    fn close_own_files(&self, policy: &mut Policy) {
         let of_providers = self.models.providers.iter().flat_map(|provider| provider.private_paths());
         let of_store = self.store.iter().flat_map(|store| store.private_paths());
         let of_tools = self.own_tools.iter().flat_map(|tool| tool.private_paths());
         let paths = of_providers.chain(of_store).chain(of_tools).chain(self.undo_baselines.clone());
         for path in paths.flat_map(std::path::absolute) {
-            if !self.policy.private.contains(&path) {
-                self.policy.private.push(path);
+            if !policy.private.contains(&path) {
+                policy.private.push(path);
             }
         }
     }

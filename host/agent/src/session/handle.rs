@@ -2,21 +2,24 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use remit_protocol::{Code, ToolCall, ToolError, ToolOutcome, ToolSpec};
-use remit_tools::Caller;
+use remit_protocol::{Attribution, Code, Mode, ToolCall, ToolError, ToolOutcome, ToolSpec};
+use remit_tools::{Caller, MAIN_AGENT};
 use tokio_util::sync::CancellationToken;
 
 use super::{Session, SessionError, outlasting};
 use crate::agent::cancelled_by;
 use crate::delegation::{Parent, delegate_caller, owned_paths};
+use crate::modes;
 
 /// Direct calls through `tools.execute` as one agent. They are checked, asked about, logged and journalled like a
-/// model's. Calls may run concurrently.
+/// model's. Calls may run concurrently. Those made during a prompt are part of that prompt's step for undo.
+///
+/// Once the session leaves Agent mode, running calls are interrupted and later ones can change nothing.
 pub struct ToolHandle {
     session: Session,
     caller: Caller,
     /// Keeps ids apart from those of earlier handles on the same log.
-    tag: u32,
+    tag: String,
     calls: AtomicU64,
 }
 
@@ -30,10 +33,11 @@ impl Session {
         if let Some(model) = model {
             caller = Parent { roster, model, budget: self.0.budget.clone(), delegates: None }.empower(caller);
         }
-        Ok(ToolHandle::new(self, caller))
+        Ok(ToolHandle::new(self, caller, new_tag()))
     }
 
-    /// The tools of the delegate `agent` as the main agent would start it, owning `ownership`.
+    /// The tools of the delegate `agent` as the main agent would start it, owning `ownership`. It gets an id
+    /// and a log of its own, like any delegate.
     pub async fn tool_handle_as(&self, agent: &str, ownership: &[String]) -> Result<ToolHandle, SessionError> {
         self.prepare().await;
         let mode = self.mode();
@@ -45,15 +49,39 @@ impl Session {
         roster.admit(definition)?;
         let owned = owned_paths(self.tools().workspace(), ownership)?;
         let main = self.main_in(mode, &roster, false);
-        let caller = delegate_caller(self.tools(), &main, &definition.name, definition, &owned, false);
-        Ok(ToolHandle::new(self, caller))
+        let (id, tag) = (self.0.shared.lanes.new_id(&definition.slug()), new_tag());
+        let log = self.0.shared.recorder.create(Some(Attribution {
+            agent_id: id.clone(),
+            agent_name: definition.name.clone(),
+            parent_tool_call_id: tag.clone(),
+            parent_agent_id: None,
+        }));
+        let caller = delegate_caller(self.tools(), &main, &id, definition, &owned, false).logging_to(log);
+        Ok(ToolHandle::new(self, caller, tag))
     }
 }
 
+fn new_tag() -> String {
+    format!("direct_{:08x}", fastrand::u32(..))
+}
+
 impl ToolHandle {
-    fn new(session: &Session, caller: Caller) -> Self {
-        session.tools().journal().begin_prompt("direct tool calls");
-        Self { session: session.clone(), caller, tag: fastrand::u32(..), calls: AtomicU64::new(0) }
+    fn new(session: &Session, caller: Caller, tag: String) -> Self {
+        if let Ok(_no_prompt_runs) = session.0.conversation.try_lock() {
+            session.tools().journal().begin_prompt("direct tool calls");
+        }
+        Self { session: session.clone(), caller, tag, calls: AtomicU64::new(0) }
+    }
+
+    /// The caller for one call, held to the session's present mode.
+    fn caller_now(&self) -> Caller {
+        let session = &self.session.0;
+        let controls = session.controls.lock();
+        if controls.mode == Mode::Agent {
+            return self.caller.clone().cancelled_by(controls.agent_mode.child_token());
+        }
+        let limit = modes::limit(controls.mode, session.explore_while_planning, &session.negotiation);
+        self.caller.narrowed(limit).cancelled_by(session.shared.recorder.alive.child_token())
     }
 
     /// Who calls, with the grant that is enforced.
@@ -74,12 +102,14 @@ impl ToolHandle {
     /// A call with a fresh id, by which its events can be recognised, for [`Self::execute`].
     pub fn request(&self, tool: &str, arguments: impl ToString) -> ToolCall {
         let number = self.calls.fetch_add(1, Ordering::Relaxed) + 1;
-        ToolCall::new(format!("direct_{:08x}_{number}", self.tag), tool, arguments)
+        ToolCall::new(format!("{}_{number}", self.tag), tool, arguments)
     }
 
     /// Runs a call, which winds down when `cancel` fires or this future is dropped.
     pub async fn execute(&self, call: &ToolCall, cancel: &CancellationToken) -> ToolOutcome {
-        let caller = self.caller.clone().cancelled_by(self.session.0.shared.recorder.alive.child_token());
+        // A session is found by its main file, even if only a delegate acts. If the log fails, so does the call.
+        let _ = self.session.0.log.begin();
+        let caller = self.caller_now();
         let (tools, call, cancel) = (self.session.tools().clone(), call.clone(), cancel.clone());
         let own = caller.cancellation().clone();
         let work =
@@ -87,9 +117,15 @@ impl ToolHandle {
         outlasting(own, work).await
     }
 
-    /// Ends this agent's background commands, and closes its changes as one step for undo.
+    /// Ends this agent's background commands, and closes its changes as one step for undo. While a prompt runs, the
+    /// step and the main agent's commands are that prompt's, and are left to it.
     pub async fn finish(&self) {
-        self.session.tools().release(&self.caller).await;
-        self.session.end_changes().await;
+        let idle = self.session.0.conversation.try_lock();
+        if idle.is_ok() || self.caller.id() != MAIN_AGENT {
+            self.session.tools().release(&self.caller).await;
+        }
+        if idle.is_ok() {
+            self.session.end_changes().await;
+        }
     }
 }

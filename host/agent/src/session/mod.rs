@@ -34,6 +34,7 @@ use crate::skill::SkillTool;
 
 /// A session that cannot be opened, or cannot do what was asked of it.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum SessionError {
     /// The workspace could not be opened.
     #[error(transparent)]
@@ -90,6 +91,8 @@ struct Inner {
 struct Controls {
     mode: Mode,
     model: Option<Arc<dyn Model>>,
+    /// Fires when the session leaves Agent mode, and is then replaced. It is above the calls of tool handles.
+    agent_mode: CancellationToken,
     /// The running prompt's token.
     running: Option<CancellationToken>,
     /// The last `settings` event, and the warnings given, so that neither is repeated.
@@ -136,8 +139,12 @@ impl Session {
     /// Sets the mode of the next prompt. No writer outlasts Agent mode: leaving it interrupts a running prompt, and
     /// stops the background commands that could change a file.
     pub fn set_mode(&self, mode: Mode) {
-        let was = std::mem::replace(&mut self.0.controls.lock().mode, mode);
+        let mut controls = self.0.controls.lock();
+        let was = std::mem::replace(&mut controls.mode, mode);
         if was == Mode::Agent && mode != Mode::Agent {
+            let ended = std::mem::replace(&mut controls.agent_mode, self.0.shared.recorder.alive.child_token());
+            drop(controls);
+            ended.cancel();
             self.interrupt();
             self.tools().stop_writers();
         }

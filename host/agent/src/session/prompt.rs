@@ -1,9 +1,8 @@
 //! One prompt, from the user's words to its result.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use remit_protocol::{Content, EventKind, Mode, RunResult, RunStatus, Stop, ToolCall};
+use remit_protocol::{Content, EventKind, Mode, Rule, RunResult, RunStatus, Stop, ToolCall};
 use remit_sandbox::Limit;
 use remit_tools::{Activity, Caller};
 use tokio_util::sync::CancellationToken;
@@ -198,10 +197,10 @@ impl Session {
         agent.compact_now().await.map_err(|halt| SessionError::Halted(halt.to_string()))
     }
 
-    /// `text` followed by each workspace file that it mentions as `@path`, read as the Read tool would read it.
+    /// `text` followed by each workspace file that it mentions as `@path`, each read by a logged call of Read.
     pub async fn with_mentions(&self, text: &str) -> Vec<Content> {
         // Nothing that needs approval is inside this grant, so a mention never raises a question.
-        let reader = self.0.main.narrowed(Limit::new("mention").only([])).logging_to(Arc::new(|_| {}));
+        let reader = self.0.main.narrowed(Limit::new(Rule::Mention).only([]));
         let words = text.split_whitespace().filter_map(|word| word.trim_start_matches('(').strip_prefix('@'));
         let paths = words.map(|path| path.trim_end_matches([',', '.', ':', ';', '?', '!', ')']));
         let mut seen = HashSet::new();
@@ -210,7 +209,14 @@ impl Session {
         for path in mentions {
             let outcome = self
                 .tools()
-                .execute(&reader, &ToolCall::new("mention", "Read", serde_json::json!({"path": path})))
+                .execute(
+                    &reader,
+                    &ToolCall::new(
+                        format!("mention_{:08x}", fastrand::u32(..)),
+                        "Read",
+                        serde_json::json!({"path": path}),
+                    ),
+                )
                 .await;
             if outcome.is_ok() {
                 content.push(Content::text(format!("[@{path}]")));

@@ -102,7 +102,7 @@ async fn allowing_for_the_session_covers_that_agent_and_that_need_alone() {
     let asked: Vec<_> =
         user.asked.lock().iter().map(|request| format!("{} {}", request.agent, request.needs[0])).collect();
     assert_eq!(asked, ["custom net=a.example", "custom net=b.example", "main net=a.example"]);
-    assert_eq!(bench.outcomes("Probe")[1].decision.rule, "approved net=a.example for the session");
+    assert_eq!(bench.outcomes("Probe")[1].decision.rule.to_string(), "approved net=a.example for the session");
 }
 
 #[tokio::test]

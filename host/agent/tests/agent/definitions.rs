@@ -1,7 +1,8 @@
 //! Definition files as people write them, for Remit and for other hosts.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 use remit_agent::catalog::{Definition, Diagnostic, Document};
 
 use crate::support::{assert_has, definition};
@@ -264,13 +265,20 @@ fn a_malformed_file_names_its_line() {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn no_other_line_undoes_readonly(lines in prop::collection::vec(r#"(tools|deny|description|permission|é|  edit|- )?:? ?(\*|inherit|Edit|write: true|allow|\[Bash\(|\PC{0,8})"#, 0..6)) {
-        if let (Ok(parsed), _) = parse_text(&definition(&format!("readonly: true\n{}", lines.join("\n")))) {
-            prop_assert!(!parsed.tools.writes());
+#[test]
+fn no_other_line_undoes_readonly() {
+    let line =
+        r#"(tools|deny|description|permission|é|  edit|- )?:? ?(\*|inherit|Edit|write: true|allow|\[Bash\(|\PC{0,8})"#;
+    let lines = prop::collection::vec(line, 0..4);
+    let mut runner = TestRunner::deterministic();
+    let mut writers_overruled = 0;
+    for _ in 0..2000 {
+        let lines = lines.new_tree(&mut runner).unwrap().current().join("\n");
+        let writes = |first: &str| parse_text(&definition(&format!("{first}\n{lines}"))).0.map(|it| it.tools.writes());
+        if let Ok(writes_all_the_same) = writes("readonly: true") {
+            assert!(!writes_all_the_same, "{lines}");
+            writers_overruled += usize::from(writes("name: plain") == Ok(true));
         }
     }
+    assert!(writers_overruled >= 5, "only {writers_overruled} cases put `readonly` to the test");
 }

@@ -163,7 +163,7 @@ async fn a_delegate_never_inherits_the_right_to_write() {
     let bench = Bench::new();
     bench.on("go", [task("explorer", "job")]).on("job", [write("a")]).run().await;
     let outcome = &bench.outcomes("Write")[0];
-    assert_eq!((outcome.code, &*outcome.decision.rule), (Code::Denied, "definition explorer"));
+    assert_eq!((outcome.code, &*outcome.decision.rule.to_string()), (Code::Denied, "definition explorer"));
     assert!(!bench.exists("a"));
 }
 

@@ -8,6 +8,7 @@ mod compaction;
 mod definitions;
 mod delegation;
 mod dropping;
+mod invariants;
 mod limits;
 mod log;
 mod model;

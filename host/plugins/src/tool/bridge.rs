@@ -27,7 +27,12 @@ pub struct Bridge<'a> {
 
 impl<'a> Bridge<'a> {
     pub fn new(plugin: &'a Plugin, call: &'a Call) -> Self {
-        let caller = call.nested(plugin.limit());
+        // The usual words are meant for an agent, and would make the model doubt its own grant.
+        let (name, granted) = (call.tool_name(), plugin.granted().join(", "));
+        let caller = call.nested(plugin.limit().explained_as(format!(
+            "the grant of the plugin {name}: [{granted}]. Only the user can widen that, at plugins.{name}.grant in \
+             config.yaml."
+        )));
         Self { plugin, call, caller, requests: 0, fetches: 0, sent_bytes: 0, last_error: None }
     }
 
@@ -94,12 +99,14 @@ impl<'a> Bridge<'a> {
     }
 
     async fn glob(&self, pattern: String) -> Result<Vec<String>, ToolError> {
-        let listing = self.execute("Glob", json!({"pattern": pattern})).await?;
-        match listing.lines().last() {
-            Some(note) if note.starts_with("[Cut: ") => Err(ToolError::new(Code::TooLarge, note)),
-            Some(note) if note.starts_with("No files match") => Ok(Vec::new()),
-            _ => Ok(listing.lines().map(Into::into).collect()),
-        }
+        self.obtain("Glob", json!({"pattern": pattern}), |call| async move {
+            let matches = files::glob(&call, &pattern, "").await?;
+            match matches.cut_note() {
+                Some(note) => Err(ToolError::new(Code::TooLarge, note)),
+                None => Ok((matches.to_string(), matches.paths)),
+            }
+        })
+        .await
     }
 
     async fn fetch(&self, request: HttpRequest) -> Result<HttpResponse, ToolError> {
@@ -117,7 +124,7 @@ impl<'a> Bridge<'a> {
     }
 
     async fn execute(&self, tool: &str, arguments: Value) -> Result<String, ToolError> {
-        self.settle(self.call.tools().execute(&self.caller, &self.request(tool, arguments)).await)
+        into_result(self.call.tools().execute(&self.caller, &self.request(tool, arguments)).await)
     }
 
     /// Passes the door as `tool`, and there does `work`, which gives a line for the log and a value for the guest.
@@ -132,29 +139,20 @@ impl<'a> Bridge<'a> {
             *slot = Some(value);
             Ok(ToolOutcome::ok(summary))
         });
-        let summary = self.settle(outcome.await)?;
+        let summary = into_result(outcome.await)?;
         obtained.ok_or_else(|| ToolError::new(Code::Failed, summary))
     }
 
     fn request(&self, tool: &str, arguments: Value) -> ToolCall {
         ToolCall::new(format!("{}.{}", self.call.id(), self.requests), tool, arguments)
     }
+}
 
-    fn settle(&self, outcome: ToolOutcome) -> Result<String, ToolError> {
-        let mut message = outcome.text();
-        if outcome.is_ok() {
-            return Ok(message);
-        }
-        let rule = Some(outcome.decision.rule).filter(|_| !outcome.decision.allowed);
-        // The door's words are meant for an agent, and would make the model doubt its own grant.
-        if rule.as_deref() == Some(self.plugin.limit().source()) {
-            let (name, granted) = (self.call.tool_name(), self.plugin.granted().join(", "));
-            let need = message.split_once(" is outside").map_or("That", |(need, _)| need);
-            message = format!(
-                "{need} is outside the grant of the plugin {name}: [{granted}]. Only the user can widen that, at \
-                 plugins.{name}.grant in config.yaml."
-            );
-        }
-        Err(ToolError { code: outcome.code, message, rule })
+fn into_result(outcome: ToolOutcome) -> Result<String, ToolError> {
+    let message = outcome.text();
+    if outcome.is_ok() {
+        return Ok(message);
     }
+    let rule = (!outcome.decision.allowed).then_some(outcome.decision.rule);
+    Err(ToolError { code: outcome.code, message, rule })
 }

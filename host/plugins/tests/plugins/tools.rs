@@ -24,7 +24,7 @@ fn order(order: &str, target: &str) -> Value {
 #[track_caller]
 fn assert_denied(outcome: ToolOutcome, rule: &str) {
     assert_eq!(outcome.code, Code::Denied, "{outcome:?}");
-    assert_has(outcome.decision.rule, rule);
+    assert_has(outcome.decision.rule.to_string(), rule);
 }
 
 /// Gives one answer to everything, after a while.

@@ -75,7 +75,7 @@ pub fn rulings<'a>(calls: &'a [Located<'a>]) -> Vec<Ruling<'a>> {
         };
         if let Some(decision) = at.call.outcome.iter().map(|outcome| &outcome.decision).find(|it| !is_explained(it)) {
             let (tone, verdict) = if decision.allowed { (Tone::Good, "allowed") } else { (Tone::Bad, "denied") };
-            rulings.push(Ruling { at, tone, verdict, reason: decision.rule.clone(), detail: "" });
+            rulings.push(Ruling { at, tone, verdict, reason: decision.rule.to_string(), detail: "" });
         }
     }
     rulings

@@ -12,7 +12,7 @@ const MAX_DEPTH: usize = 8;
 
 impl View {
     pub fn apply(&mut self, Event { kind, at, delegate }: Event) {
-        let Some(who) = self.author(delegate) else { return };
+        let Some(who) = self.author(delegate, at) else { return };
         let agent = &mut self.agents[who];
         agent.last_active = at;
         match kind {
@@ -92,11 +92,12 @@ impl View {
                 agent.rows.push(Row::End(Box::new(End { result, elapsed })));
                 self.end_prompt();
             }
+            _ => {}
         }
     }
 
-    /// The agent that an event belongs to; `None` if the `Task` call that started it is not in the log.
-    fn author(&mut self, delegate: Option<Attribution>) -> Option<AgentIndex> {
+    /// The agent that an event belongs to; `None` if the log has no place for it.
+    fn author(&mut self, delegate: Option<Attribution>, at: u64) -> Option<AgentIndex> {
         let Some(Attribution { agent_id, parent_tool_call_id, parent_agent_id, .. }) = delegate else {
             return Some(ROOT);
         };
@@ -108,9 +109,23 @@ impl View {
             return Some(ROOT);
         }
         let parent = parent_agent_id.map_or(Some(ROOT), |id| self.runs.get(&id).copied())?;
-        let Place::Task(index) = *self.open_calls.get(&(parent, parent_tool_call_id))? else { return None };
+        let index = match self.open_calls.get(&(parent, parent_tool_call_id)) {
+            Some(Place::Task(index)) => *index,
+            Some(Place::Row(..)) => return None,
+            None => self.runs.get(&agent_id).copied().or_else(|| self.start_without_task(parent, at))?,
+        };
         self.agents[index].id.clone_from(&agent_id);
         self.runs.insert(agent_id, index);
+        Some(index)
+    }
+
+    /// Gives a card to a delegate whose tools are called directly, as by `remit tool --as`.
+    fn start_without_task(&mut self, parent: AgentIndex, at: u64) -> Option<AgentIndex> {
+        let arguments = serde_json::json!({"description": "direct tool calls"}).to_string();
+        let Place::Task(index) = self.start(parent, Call::new(TASK.into(), arguments, false, at)) else { return None };
+        let agent = &mut self.agents[index];
+        agent.state = State::Settled(DelegateStatus::Completed);
+        agent.started = Some(at);
         Some(index)
     }
 
@@ -175,6 +190,10 @@ impl View {
             if let Place::Task(index) = place {
                 self.agents[*index].state = State::Unfinished;
             }
+        }
+        // So does a delegate whose `Task` call is missing from the log.
+        for agent in self.agents.iter_mut().skip(1).filter(|agent| agent.state == State::Running) {
+            agent.state = State::Unfinished;
         }
     }
 

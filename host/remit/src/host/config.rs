@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 /// Configuration that cannot be used.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ConfigError {
     /// There is nowhere to keep Remit's files.
     #[error(
@@ -38,6 +39,7 @@ pub enum ConfigError {
 /// The user's settings. `docs/configuration.md` describes each.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Config {
     /// The default model.
     pub model: Option<String>,

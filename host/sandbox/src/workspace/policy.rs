@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use remit_protocol::{Code, Permission, ToolError};
+use remit_protocol::{Code, Permission, Rule, ToolError};
 
 use super::{DEFAULT_SECRETS, Target, Workspace, Zone};
 
@@ -29,6 +29,23 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// These denies, and those of `more`. An earlier `home` stays, since another would open its dot-entries. What
+    /// `more` has only by default changes nothing.
+    #[must_use]
+    pub fn and(mut self, more: Self) -> Self {
+        self.private.extend(more.private);
+        self.read_only.extend(more.read_only);
+        self.home = self.home.or(more.home);
+        // The last pattern that matches decides, so repeating the defaults would cancel an earlier `!PATTERN`.
+        let has_already = |pattern: &String| DEFAULT_SECRETS.contains(&&**pattern) && self.secrets.contains(pattern);
+        let patterns: Vec<_> = more.secrets.into_iter().filter(|pattern| !has_already(pattern)).collect();
+        self.secrets.extend(patterns);
+        if more.temp != Self::default().temp {
+            self.temp = more.temp;
+        }
+        self
+    }
+
     pub(super) fn map_paths(self, map: impl Fn(PathBuf) -> PathBuf) -> Self {
         Self {
             private: self.private.into_iter().map(&map).collect(),
@@ -59,11 +76,11 @@ impl Workspace {
                 false => "Only the user can make or change a repository there; a command can clone into $TMPDIR.",
             };
             let message = format!("{target} is git's own data. {remedy}");
-            return Err(ToolError::denied("git data", message));
+            return Err(ToolError::denied(Rule::GitData, message));
         }
         if is_under(target, &self.policy.read_only) {
             let message = format!("{target} defines what agents or git may do, so only the user can change it.");
-            return Err(ToolError::denied("user definitions", message));
+            return Err(ToolError::denied(Rule::UserDefinitions, message));
         }
         Ok(Some(match target.zone() {
             Zone::Workspace => Permission::Edit(Some(target.relative().into())),
@@ -95,11 +112,11 @@ impl Workspace {
             return Ok(());
         }
         let (rule, what) = if is_under(target, &self.policy.private) {
-            ("host data", "Remit's own data")
+            (Rule::HostData, "Remit's own data")
         } else if self.is_home_dot_entry(target.absolute()) {
-            ("home dot-entry", "a dot-entry of the home folder")
+            (Rule::HomeDotEntry, "a dot-entry of the home folder")
         } else if self.is_secret(target) {
-            ("secret file", "a secret file")
+            (Rule::SecretFile, "a secret file")
         } else {
             return Ok(());
         };

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use remit_protocol::{Code, Decision, FileDiff, ToolError, ToolOutcome};
+use remit_protocol::{Code, Decision, FileDiff, Rule, ToolError, ToolOutcome};
 use remit_sandbox::shell::{Cause, End};
 
 use super::view::Scene;
@@ -63,7 +63,7 @@ pub(super) struct Report {
     pub diffs: Vec<FileDiff>,
     notes: Vec<String>,
     code: Code,
-    rule: Option<String>,
+    rule: Option<Rule>,
     exit_code: Option<i32>,
 }
 

@@ -14,7 +14,7 @@ pub(super) struct Writers(Mutex<Vec<Weak<Process>>>);
 impl Writers {
     /// Notes a command that has just begun, unless the grant of its caller is read-only.
     pub(super) fn note(&self, caller: &Caller, process: &Arc<Process>) {
-        if !caller.grant().clamp(&Permission::everything()).iter().any(changes_files) {
+        if !caller.grant().clamp(&Permission::everything()).iter().any(Permission::changes_files) {
             return;
         }
         let mut running = self.0.lock();
@@ -31,8 +31,4 @@ impl Writers {
         let running = std::mem::take(&mut *self.0.lock());
         running.iter().filter_map(Weak::upgrade).for_each(|process| process.stop());
     }
-}
-
-fn changes_files(permission: &Permission) -> bool {
-    matches!(permission, Permission::Edit(_) | Permission::Git | Permission::Write(_) | Permission::Workspace)
 }

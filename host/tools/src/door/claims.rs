@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remit_protocol::{Code, ToolError};
+use remit_protocol::{Code, Rule, ToolError};
 
 use super::Tools;
 
@@ -33,7 +33,7 @@ impl Tools {
                     "{owner} cannot own {path}: it overlaps {held}, which {rival} owns. \
                      Give each worker its own paths, or run them one after the other."
                 );
-                return Err(ToolError { code: Code::Conflict, message, rule: Some("ownership".into()) });
+                return Err(ToolError { code: Code::Conflict, message, rule: Some(Rule::Ownership) });
             }
         }
         let owner: Arc<str> = owner.into();
@@ -51,7 +51,7 @@ impl Claims {
         };
         let (path, held) = (shown(path), shown(held));
         let message = format!("{path} cannot be changed while {owner} owns {held}. Report the change that it needs.");
-        Err(ToolError::denied("ownership", message))
+        Err(ToolError::denied(Rule::Ownership, message))
     }
 }
 

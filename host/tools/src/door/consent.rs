@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use remit_protocol::{Answer, Code, EventKind, FileDiff, Permission, PermissionRequest, ToolError, Verdict};
+use remit_protocol::{Answer, Code, EventKind, FileDiff, Permission, PermissionRequest, Rule, ToolError, Verdict};
 use tokio::sync::watch;
 
 use super::{Ask, Call};
@@ -67,13 +67,13 @@ impl Consent {
     }
 
     /// The rule that lets the agent named `agent` use `need` unasked.
-    pub fn rule_for(&self, agent: &str, need: &Permission) -> Option<String> {
+    pub fn rule_for(&self, agent: &str, need: &Permission) -> Option<Rule> {
         if let Some(held) = self.allowed.iter().find(|held| held.covers(need)) {
-            return Some(format!("allow {held}"));
+            return Some(Rule::Allow(held.clone()));
         }
         let remembered = self.remembered.lock();
         let (_, held) = remembered.iter().find(|(name, held)| &**name == agent && held.covers(need))?;
-        Some(format!("approved {held} for the session"))
+        Some(Rule::Remembered(held.clone()))
     }
 
     /// Whether there is anybody to ask.
@@ -87,7 +87,7 @@ impl Consent {
     }
 
     /// Returns the deciding rule, unless there was nothing to decide.
-    pub(super) async fn obtain(&self, call: &Call, mut ask: Ask) -> Result<Option<String>, ToolError> {
+    pub(super) async fn obtain(&self, call: &Call, mut ask: Ask) -> Result<Option<Rule>, ToolError> {
         let mut rule = None;
         ask.needs.retain(|need| self.rule_for(call.caller().name(), need).map(|found| rule = Some(found)).is_none());
         if ask.needs.is_empty() {
@@ -95,19 +95,23 @@ impl Consent {
         }
         let wanted = ask.needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         let (code, rule, why) = match self.ask(call, ask).await {
-            (Verdict::Once, _) => return Ok(Some("approved once".into())),
-            (Verdict::Session, _) => return Ok(Some("approved for the session".into())),
-            (Verdict::Denied, reason) if reason.is_empty() => (Code::Rejected, "user", "the user refused".into()),
-            (Verdict::Denied, reason) => (Code::Rejected, "user", format!("the user refused, saying: {reason}")),
-            (Verdict::Expired, _) => (Code::Rejected, "expired", "nobody answered in time".into()),
-            (Verdict::Aborted, _) => (Code::Aborted, "aborted", "the agent was interrupted".into()),
+            (Verdict::Once, _) => return Ok(Some(Rule::ApprovedOnce)),
+            (Verdict::Session, _) => return Ok(Some(Rule::ApprovedForSession)),
+            (Verdict::Denied, reason) if reason.is_empty() => (Code::Rejected, Rule::User, "the user refused".into()),
+            (Verdict::Denied, reason) => (Code::Rejected, Rule::User, format!("the user refused, saying: {reason}")),
+            (Verdict::Expired, _) => (Code::Rejected, Rule::Expired, "nobody answered in time".into()),
+            (Verdict::Aborted, _) => (Code::Aborted, Rule::Aborted, "the agent was interrupted".into()),
             (Verdict::Unattended, _) => {
                 self.went_unasked.store(true, Ordering::Relaxed);
-                (Code::NeedsApproval, "unattended", "nobody can be asked. The user can permit it with --allow".into())
+                (
+                    Code::NeedsApproval,
+                    Rule::Unattended,
+                    "nobody can be asked. The user can permit it with --allow".into(),
+                )
             }
         };
         let message = format!("Not done: this needs `{wanted}`, and {why}. Do not try to get around this.");
-        Err(ToolError { code, message, rule: Some(rule.into()) })
+        Err(ToolError { code, message, rule: Some(rule) })
     }
 
     /// Puts `ask` to the user whether or not it is allowed. Returns the verdict, and the reason given for a denial.

@@ -182,6 +182,10 @@ impl Tools {
     }
 
     fn offering(&self, caller: &Caller, mut error: ToolError) -> ToolError {
+        // A plugin passes its errors on to the model, which would take the plugin's tools for its own.
+        if caller.within().is_some() {
+            return error;
+        }
         let names = self.names(caller.grant());
         error.message += &match names.is_empty() {
             true => " You have no tools; answer in text.".to_owned(),

@@ -1,7 +1,7 @@
 //! Glob: files by name.
 
-use std::io;
 use std::path::Path;
+use std::{fmt, io};
 
 use async_trait::async_trait;
 use ignore::overrides::{Override, OverrideBuilder};
@@ -44,18 +44,60 @@ impl Tool for Glob {
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
         let Args { pattern, path } = call.args()?;
-        let (folders, rest) = split(&pattern);
-        let start = Path::new(&path.unwrap_or_default()).join(folders).to_string_lossy().into_owned();
-        let is_part_of_pattern = !folders.is_empty();
-        call.reading(start, move |call, start| match list(call, start, &rest, &matcher([&rest])?) {
-            Err(error) if !is_part_of_pattern || error.kind() != io::ErrorKind::NotFound => {
-                Err(look::failure(call.workspace(), start.target(), &error))
-            }
-            Err(_) => Ok(ToolOutcome::ok(format!("No files match: {start} does not exist."))),
-            Ok(paths) => Ok(ToolOutcome::ok(paths)),
-        })
-        .await
+        Ok(ToolOutcome::ok(glob(call, &pattern, &path.unwrap_or_default()).await?.to_string()))
     }
+}
+
+/// The files that a glob found. It displays as what the model is told.
+#[derive(Debug, Default)]
+pub struct Matches {
+    /// The first of them in order, as models see them.
+    pub paths: Vec<String>,
+    /// How many there are in all.
+    pub total: usize,
+    /// The folder that the pattern spells out, if it does not exist.
+    missing_folder: Option<String>,
+    has_brackets: bool,
+}
+
+impl Matches {
+    /// What to do about it, if there were too many to list.
+    pub fn cut_note(&self) -> Option<String> {
+        let (listed, total) = (self.paths.len(), self.total);
+        (listed < total).then(|| format!("[Cut: the first {listed} of {total} files. Narrow the pattern or the path.]"))
+    }
+}
+
+impl fmt::Display for Matches {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(folder) = &self.missing_folder {
+            return write!(f, "No files match: {folder} does not exist.");
+        }
+        if self.total == 0 {
+            // Web frameworks name folders like `[id]`.
+            let brackets = if self.has_brackets { " A [ in a name is written \\[." } else { "" };
+            return write!(
+                f,
+                "No files match.{brackets} Ignored files are searched only if the path names their folder."
+            );
+        }
+        f.write_str(&self.paths.join("\n"))?;
+        self.cut_note().map_or(Ok(()), |note| write!(f, "\n{note}"))
+    }
+}
+
+/// The files below the folder `path` that match `pattern`, under Glob's rules.
+pub async fn glob(call: &Call, pattern: &str, path: &str) -> Result<Matches, ToolError> {
+    let (folders, rest) = split(pattern);
+    let start = Path::new(path).join(folders).to_string_lossy().into_owned();
+    let is_part_of_pattern = !folders.is_empty();
+    call.reading(start, move |call, start| match list(call, start, &rest, &matcher([&rest])?) {
+        Err(error) if is_part_of_pattern && error.kind() == io::ErrorKind::NotFound => {
+            Ok(Matches { missing_folder: Some(start.to_string()), ..Matches::default() })
+        }
+        listed => listed.map_err(|error| look::failure(call.workspace(), start.target(), &error)),
+    })
+    .await
 }
 
 /// The folders that `pattern` spells out, where the walk can start, and the pattern for what lies in them.
@@ -88,7 +130,7 @@ pub(super) fn matcher(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Resul
     builder.build().map_err(invalid)
 }
 
-fn list(call: &Call, start: &Readable, pattern: &str, matcher: &Override) -> io::Result<String> {
+fn list(call: &Call, start: &Readable, pattern: &str, matcher: &Override) -> io::Result<Matches> {
     let is_bounded = pattern.starts_with('/') && !pattern.contains("**");
     let depth = if is_bounded { pattern.matches('/').count() } else { usize::MAX };
     let enters = |folder: &Path| {
@@ -100,21 +142,11 @@ fn list(call: &Call, start: &Readable, pattern: &str, matcher: &Override) -> io:
             .then_some(())
     };
     let found = start.walk().descending(enters).collect(matches)?;
-    if found.is_empty() {
-        // Web frameworks name folders like `[id]`.
-        let brackets = if pattern.contains('[') { " A [ in a name is written \\[." } else { "" };
-        return Ok(format!(
-            "No files match.{brackets} Ignored files are searched only if the path names their folder."
-        ));
-    }
-    let mut lines =
-        look::fitting(found.iter().take(MAX_PATHS).map(|(path, ())| look::shown(start.target(), path)), MAX_BYTES);
-    if lines.len() < found.len() {
-        lines.push(format!(
-            "[Cut: the first {} of {} files. Narrow the pattern or the path.]",
-            lines.len(),
-            found.len()
-        ));
-    }
-    Ok(lines.join("\n"))
+    let shown = found.iter().take(MAX_PATHS).map(|(path, ())| look::shown(start.target(), path));
+    Ok(Matches {
+        paths: look::fitting(shown, MAX_BYTES),
+        total: found.len(),
+        missing_folder: None,
+        has_brackets: pattern.contains('['),
+    })
 }

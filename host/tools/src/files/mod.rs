@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 use crate::Tool;
 pub use change::{Change, Expect, Leave, apply};
+pub use glob::{Matches, glob};
 pub(crate) use read::LineCounts;
 pub use read::{image, read_bytes};
 pub(crate) use read_files::ReadFiles;

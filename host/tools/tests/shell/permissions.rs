@@ -105,7 +105,7 @@ fn an_allowed_folder_keeps_its_hard_denies(mut bench: Bench) {
 }
 
 fn the_deciding_rule_is_recorded(bench: Bench) {
-    let decision = |outcome: remit_protocol::ToolOutcome| (outcome.decision.allowed, outcome.decision.rule);
+    let decision = |outcome: remit_protocol::ToolOutcome| (outcome.decision.allowed, outcome.decision.rule.to_string());
     assert_eq!(decision(bench.main().run("true")), (true, "allow bash".into()));
     assert_eq!(decision(bench.main().needing(&["git"], "true")), (false, "unattended".into()));
     assert_eq!(decision(bench.owner(&["a"]).run("touch b")), (false, "ownership".into()));

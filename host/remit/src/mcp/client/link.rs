@@ -6,6 +6,7 @@ use remit_protocol::{Code, Permission, ToolError};
 use remit_sandbox::Workspace;
 use rmcp::model::{CallToolRequestParams, CallToolResult, Tool};
 use rmcp::service::ServiceError;
+use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
@@ -19,6 +20,8 @@ pub(super) struct Link {
     pub server: Arc<Server>,
     /// The server's grant, with canonical paths.
     pub held: Vec<Permission>,
+    /// Where it was opened, so that it can be closed from a thread that has no runtime.
+    pub runtime: Handle,
     workspace: Arc<Workspace>,
     /// Calls hold it too, so that letting go of it here does not cut them off.
     current: Mutex<Option<Arc<Connection>>>,
@@ -29,7 +32,7 @@ impl Link {
     pub(super) async fn open(server: Arc<Server>, workspace: Arc<Workspace>) -> Result<(Arc<Self>, Vec<Tool>), String> {
         let held = workspace.resolve(server.config.allow.clone());
         let held = held.map_err(|error| format!("cannot be given its `allow`: {error}"))?;
-        let link = Arc::new(Self { server, held, workspace, current: Mutex::default() });
+        let link = Arc::new(Self { server, held, runtime: Handle::current(), workspace, current: Mutex::default() });
         let list = async {
             let connection = link.connection().await?;
             let listed = connection.service.list_all_tools().await;

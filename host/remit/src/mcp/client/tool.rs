@@ -99,6 +99,14 @@ impl Tool for Remote {
         call.blocking(move |call| Ok(reply::outcome(call, result))).await
     }
 
+    /// The next call, which must be able to write too, starts the server anew.
+    fn stop_writers(&self) {
+        if self.link.held.iter().any(Permission::changes_files) {
+            let link = self.link.clone();
+            self.link.runtime.spawn(async move { link.close().await });
+        }
+    }
+
     /// The connection belongs to the session, so a delegate's end leaves it open.
     async fn release(&self, caller: &Caller) {
         if caller.id() == MAIN_AGENT {

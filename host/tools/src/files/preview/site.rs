@@ -19,7 +19,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
-use remit_protocol::ToolError;
+use remit_protocol::{Rule, ToolError};
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::{Target, Zone};
 
@@ -45,7 +45,10 @@ pub(super) fn servable(workspace: &Workspace, path: &Path) -> Result<Target, Too
     }
     workspace.to_read(&target)?;
     if target.zone() != Zone::Workspace || target.relative().iter().any(|name| name.eq_ignore_ascii_case(".git")) {
-        return Err(ToolError::denied("preview", format!("{target} is not a file of the workspace. Copy it there.")));
+        return Err(ToolError::denied(
+            Rule::Preview,
+            format!("{target} is not a file of the workspace. Copy it there."),
+        ));
     }
     Ok(target)
 }
