@@ -56,14 +56,31 @@ fn a_new_javascript_provider_works() {
     assert_has(&said, "read@provider.js");
 }
 
-#[test]
-#[ignore = "needs Rust's wasm target; .ci/checks/plugins runs it"]
-fn a_new_rust_tool_works() {
+fn a_new_tool_works(language: &str) {
     let world = World::new();
-    let component = build(&world, &["plugin", "new", "tidy-up"]);
+    let component = build(&world, &["plugin", "new", "tidy-up", "--language", language]);
     world.remit(&["plugin", "check", &component]).exits(0);
     world.remit(&["plugin", "add", &component]).exits(0);
     world.config("plugins:\n  TidyUp:\n    grant: [read, edit]\n").write("names.txt", "b\na\n");
     world.remit(&["tool", "--allow", "edit", "TidyUp", r#"{"path": "names.txt"}"#]).exits(0);
     assert_eq!(world.read("names.txt"), "a\nb\n");
+    assert_eq!(world.remit(&["tool", "TidyUp", r#"{"path": "absent.txt"}"#]).json()["code"], "not_found");
+}
+
+#[test]
+#[ignore = "needs Rust's wasm target; .ci/checks/plugins runs it"]
+fn a_new_rust_tool_works() {
+    a_new_tool_works("rust");
+}
+
+#[test]
+#[ignore = "needs componentize-py; .ci/checks/plugins runs it"]
+fn a_new_python_tool_works() {
+    a_new_tool_works("python");
+}
+
+#[test]
+#[ignore = "needs jco; .ci/checks/plugins runs it"]
+fn a_new_javascript_tool_works() {
+    a_new_tool_works("javascript");
 }

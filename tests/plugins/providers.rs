@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, channel};
 use serde_json::{Value, json};
 
 use super::{converse_through, fixture};
-use crate::support::{World, assert_has};
+use crate::support::{Ran, World, assert_has};
 
 #[test]
 fn an_adapter_is_checked_installed_used_refused_once_changed_and_removed() {
@@ -25,7 +25,7 @@ fn an_adapter_is_checked_installed_used_refused_once_changed_and_removed() {
     );
     let listed = world.remit(&["provider", "list"]).exits(0).stdout;
     for line in
-        ["example-provider: The core", "  sha256: ", "  mine         configured", "has no key; set GROQ_API_KEY"]
+        ["example-provider: The core", "  sha256: ", "  mine           configured", "has no key; set GROQ_API_KEY"]
     {
         assert_has(&listed, line);
     }
@@ -111,7 +111,7 @@ fn the_calls_of_a_cut_stream_do_not_run() {
     let requests = serve(&world, chat(json!({"tool_calls": [call], "content": "Writing."})));
     assert_has(&world.remit(&["run", "--allow", "edit", "--model", "raw/m", "go"]).exits(1).stderr, "cut off");
     assert!(!world.workspace.join("made").exists());
-    assert_eq!(requests.try_iter().count(), 2);
+    assert_eq!(requests.try_iter().count(), 4);
 }
 
 #[test]
@@ -140,4 +140,18 @@ fn a_real_server_answers_through_three_apis_and_a_conversation_moves_between_the
         let result = world.remit(&args).exits(0).json();
         assert!(result["text"] != "" && result["usage"]["output_tokens"].as_u64() > Some(0), "{adapter}: {result}");
     }
+}
+
+#[test]
+fn an_adapter_runs_under_a_limit_on_address_space() {
+    let world = World::new();
+    world.write("reply", chat(json!({"content": "hi"})) + DONE);
+    let mut limited = std::process::Command::new("/bin/sh");
+    limited.args([
+        "-c",
+        r#"ulimit -v 4000000 && exec "$0" provider decode openai-chat reply"#,
+        env!("CARGO_BIN_EXE_remit"),
+    ]);
+    limited.current_dir(&world.workspace).env("REMIT_HOME", &world.remit_home);
+    assert_eq!(Ran::from(limited.output().unwrap()).exits(0).json()["text"], "hi");
 }

@@ -63,11 +63,11 @@ impl World {
         server
     }
 
-    /// Makes `server` the configured model, followed by more config.
+    /// Makes `server` the configured model, followed by more config. Its errors are final, so one retry is enough.
     pub fn use_model(&self, server: &Server, more: &str) {
         let url = server.base_url();
         self.config(format!(
-            "model: scripted/model\nproviders:\n  scripted:\n    adapter: openai-chat\n    base-url: {url}\n{more}"
+            "model: scripted/model\nproviders:\n  scripted:\n    adapter: openai-chat\n    retries: 1\n    base-url: {url}\n{more}"
         ));
     }
 

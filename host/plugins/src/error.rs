@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use remit_protocol::{ErrorKind, ProviderError};
 
-use crate::wasm::{MAX_COMPONENT_BYTES, WIT_VERSION};
+use crate::wit::VERSION;
 
 /// A plugin that is misconfigured, cannot be loaded, or broke a rule while it ran.
 #[derive(Debug, thiserror::Error)]
@@ -27,8 +27,13 @@ pub enum PluginError {
         error: std::io::Error,
     },
     /// A component is past the size limit.
-    #[error("{} is larger than the {} MiB that a component may be", .0.display(), MAX_COMPONENT_BYTES >> 20)]
-    TooLarge(PathBuf),
+    #[error("{} is larger than the {} MiB that a component may be", path.display(), limit >> 20)]
+    TooLarge {
+        /// The file.
+        path: PathBuf,
+        /// The limit, in bytes.
+        limit: u64,
+    },
     /// A pinned component is not the file that was pinned.
     #[error(
         "{} has changed since it was pinned (SHA-256 {found}, not {pinned}), so it was not run; if you trust the new \
@@ -44,7 +49,7 @@ pub enum PluginError {
     },
     /// A component was built for another version of the WIT package.
     #[error(
-        "{name} was built for remit:plugin@{found}, but this Remit speaks remit:plugin@{WIT_VERSION}; rebuild it \
+        "{name} was built for remit:plugin@{found}, but this Remit speaks remit:plugin@{VERSION}; rebuild it \
          against this version's WIT"
     )]
     Version {

@@ -10,8 +10,7 @@ use parking_lot::Mutex;
 use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
 use tokio::sync::OnceCell;
 
-use crate::runtime::blocking;
-use crate::{PluginError, Runtime};
+use crate::blocking::blocking;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -86,22 +85,6 @@ impl Route {
                 builder.tls_certs_merge(roots.ok_or(format!("ca-file {} holds no PEM certificate", path.display()))?)
             }
         })
-    }
-}
-
-impl Runtime {
-    /// A pooled client for `url` that follows no redirect, takes the proxy that `env` names, and has loaded trusted
-    /// roots only if it needs them.
-    pub async fn http_client(
-        &self,
-        url: &Url,
-        env: &(dyn Fn(&str) -> Option<String> + Sync),
-    ) -> Result<Client, PluginError> {
-        let route = Proxies::from_env(env).route(url);
-        self.clients
-            .get(&route)
-            .await
-            .map_err(|problem| PluginError::config(url.origin().ascii_serialization(), problem))
     }
 }
 

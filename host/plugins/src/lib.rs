@@ -2,19 +2,24 @@
 //! loads on first use and runs with no files, environment or sockets, and with bounded memory, time and output.
 
 mod adapter;
+mod blocking;
 mod conformance;
 mod error;
 mod http;
 mod provider;
 mod runtime;
+mod settings;
 mod shelf;
 mod tool;
 mod wasm;
+mod wit;
 
-pub use adapter::{Adapter, Auth, BUNDLED_ADAPTERS, Decoded, Description, HttpRequest};
+pub use adapter::{Adapter, Auth, BUNDLED_ADAPTERS, Decoded, Description, Gateway, HttpRequest, KeyHeader, Suggestion};
 pub use conformance::{Finding, Sample, samples};
 pub use error::PluginError;
-pub use provider::{ModelConfig, PriceConfig, ProviderConfig, default_aliases, default_model, key_variables};
+pub use provider::{
+    ModelConfig, PriceConfig, ProviderConfig, default_aliases, default_model, key_variables, preset_model,
+};
 pub use runtime::Runtime;
 pub use secrecy::SecretString;
 pub use shelf::{Installed, Shelf};

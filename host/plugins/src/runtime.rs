@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::http::Clients;
+use reqwest::{Client, Url};
+
+use crate::error::PluginError;
+use crate::http::{Clients, Proxies};
 use crate::wasm::Loader;
 
 /// The host of every plugin in a process. Share one between sessions, and they share compiled code and connections.
@@ -19,14 +22,18 @@ impl Runtime {
     pub fn new(cache_dir: Option<PathBuf>) -> Arc<Self> {
         Arc::new(Self { loader: Loader::new(cache_dir.clone()), clients: Clients::default(), cache_dir })
     }
-}
 
-/// Runs blocking work off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(value) => value,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The async runtime is shutting down, and is about to drop this task too.
-        Err(_) => std::future::pending().await,
+    /// A pooled client for `url` that follows no redirect, takes the proxy that `env` names, and has loaded trusted
+    /// roots only if it needs them.
+    pub async fn http_client(
+        &self,
+        url: &Url,
+        env: &(dyn Fn(&str) -> Option<String> + Sync),
+    ) -> Result<Client, PluginError> {
+        let route = Proxies::from_env(env).route(url);
+        self.clients
+            .get(&route)
+            .await
+            .map_err(|problem| PluginError::config(url.origin().ascii_serialization(), problem))
     }
 }

@@ -4,18 +4,23 @@
 //! the user was shown, so it binds the component, and it lets a session offer a tool without loading it.
 #![expect(clippy::disallowed_methods, reason = "the shelf is in the host's own folder")]
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::adapter::is_tool_name;
-use crate::error::quoted;
-use crate::wasm::sha256;
-use crate::{BUNDLED_ADAPTERS, Definition, Description, PluginError, Source};
+use crate::adapter::{BUNDLED_ADAPTERS, Description};
+use crate::error::{PluginError, quoted};
+use crate::http::Proxies;
+use crate::runtime::Runtime;
+use crate::tool::{Definition, Plugin, PluginConfig};
+use crate::wasm::{Source, sha256};
+use crate::wit::is_tool_name;
 
 const RECORD_VERSION: u32 = 1;
 const ADAPTERS: &str = "adapters";
@@ -42,6 +47,22 @@ struct Record<T> {
     version: u32,
     sha256: String,
     about: T,
+}
+
+impl Runtime {
+    /// The bundled and installed tools that `configs` names. None is loaded yet.
+    pub fn plugins(
+        self: &Arc<Self>,
+        configs: &BTreeMap<String, PluginConfig>,
+        config_dir: &Path,
+        env: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Vec<Arc<Plugin>>, PluginError> {
+        let plugin = |(name, config): (&String, &PluginConfig)| {
+            let Installed { source, about } = Shelf::new(config_dir).tool(name)?;
+            self.enable(source, about, config, Proxies::from_env(env))
+        };
+        configs.iter().map(plugin).collect()
+    }
 }
 
 impl Shelf {

@@ -60,9 +60,17 @@ pub struct ModelInfo {
     pub max_output_tokens: Option<u64>,
     /// Its price, if known.
     pub price: Option<Price>,
+    /// The prices that replace it for a whole request whose input is above so many tokens, in rising order.
+    pub price_tiers: Vec<(u64, Price)>,
 }
 
 impl ModelInfo {
+    /// The price of a request with so many tokens of input, cached ones included.
+    pub fn price_at(&self, input_tokens: u64) -> Option<Price> {
+        let tier = self.price_tiers.iter().rfind(|(above, _)| input_tokens > *above);
+        tier.map(|(_, price)| *price).or(self.price)
+    }
+
     /// `PROVIDER/MODEL`, which is also the `origin` of this model's messages.
     pub fn id(&self) -> String {
         format!("{}/{}", self.provider, self.name)
@@ -79,6 +87,11 @@ pub trait Channel: Send {
         request: &Request<'_>,
         progress: &mut (dyn for<'p> FnMut(Progress<'p>) + Send),
     ) -> Result<Reply, ProviderError>;
+
+    /// The window that the server says it really has, for servers that set their own. It replaces the model's.
+    async fn ask_window(&mut self, _progress: &mut (dyn for<'p> FnMut(Progress<'p>) + Send)) -> Option<u64> {
+        None
+    }
 }
 
 /// Everything that a model is sent for one turn.
@@ -139,6 +152,8 @@ pub enum Progress<'a> {
         /// Why the attempt failed.
         error: &'a ProviderError,
     },
+    /// The provider says that this attempt costs so many US dollars. That replaces any price for its tokens.
+    Billed(f64),
     /// Nothing is sent for this long, because another agent met the provider's rate limit.
     Paused(Duration),
     /// One-off work that the user should hear of, such as compiling a large adapter.
@@ -209,6 +224,8 @@ pub enum ErrorKind {
     ContextOverflow,
     /// The provider rejected the request as wrong.
     InvalidRequest,
+    /// The provider's policy forbids the request, so it is never sent again, changed or not.
+    Refused,
     /// The service failed.
     Server,
     /// The connection failed, stalled or was cut.

@@ -19,10 +19,14 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// All the input, cached or not.
+    pub fn input(&self) -> u64 {
+        self.input_tokens.saturating_add(self.cache_read_tokens).saturating_add(self.cache_write_tokens)
+    }
+
     /// All four counts together.
     pub fn total(&self) -> u64 {
-        let counts = [self.input_tokens, self.cache_read_tokens, self.cache_write_tokens, self.output_tokens];
-        counts.into_iter().fold(0, u64::saturating_add)
+        self.input().saturating_add(self.output_tokens)
     }
 }
 

@@ -25,6 +25,8 @@ struct Delta {
     signature: Option<String>,
     partial_json: Option<String>,
     stop_reason: Option<String>,
+    #[serde(default)]
+    stop_details: Value,
 }
 
 /// A content block that is not whole until it stops.
@@ -98,6 +100,9 @@ impl Reply {
     fn delta(&mut self, index: Option<u32>, delta: Delta, events: &mut Events) {
         events.text(delta.text.as_deref().unwrap_or_default());
         events.reasoning(delta.thinking.as_deref().unwrap_or_default());
+        if let Some(explanation) = delta.stop_details["explanation"].as_str() {
+            events.text(&["\n\n", explanation].concat());
+        }
         match self.open.iter_mut().find(|(at, _)| *at == index) {
             Some((_, Block::Thinking { signature })) => signature.extend(delta.signature),
             Some((_, Block::Call { call, .. })) => call.arguments.extend(delta.partial_json),

@@ -2,15 +2,30 @@
 
 use remit_sdk::provider::claude::{self, Plan, Seal};
 use remit_sdk::provider::json::{self, Array, Object};
-use remit_sdk::provider::{Content, IdRule, Part, Request, Turn, UserTurn};
+use remit_sdk::provider::{Content, HttpRequest, IdRule, Part, Request, Turn, UserTurn, texts};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+
+pub const PATH: &str = "/messages";
+pub const VERTEX_PATH: &str = "/models/{model}:streamRawPredict";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
     cache: Cache,
+    dialect: Dialect,
     extra: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Dialect {
+    #[default]
+    Anthropic,
+    /// Google's, which takes the model in the path and the API's version in the body.
+    Vertex,
+    /// For gateways that refuse fields that they do not know.
+    Plain,
 }
 
 /// How long the provider keeps the prompt.
@@ -35,12 +50,25 @@ impl Cache {
     }
 }
 
-pub fn body(request: &Request, options: &Options) -> Vec<u8> {
-    let plan = Plan::new(request);
+pub fn http_request(request: &Request, options: &Options) -> HttpRequest {
+    let plan = Plan::new(request, options.dialect == Dialect::Plain);
+    let path = if options.dialect == Dialect::Vertex { VERTEX_PATH } else { PATH };
+    let http = HttpRequest::json(path, body(request, options, &plan)).header("anthropic-version", "2023-06-01");
+    match plan.beta() {
+        Some(beta) => http.header("anthropic-beta", beta),
+        None => http,
+    }
+}
+
+fn body(request: &Request, options: &Options, plan: &Plan) -> Vec<u8> {
     json::body(request, &options.extra, |body| {
-        body.field("model", &request.model).raw("stream", "true").field("max_tokens", &plan.max_tokens);
+        match options.dialect {
+            Dialect::Vertex => body.field("anthropic_version", "vertex-2023-10-16"),
+            Dialect::Anthropic | Dialect::Plain => body.field("model", &request.model),
+        };
+        body.raw("stream", "true").field("max_tokens", &plan.max_tokens);
         plan.write(body);
-        tools(body, request);
+        tools(body, request, options.dialect);
         if !request.system.trim().is_empty() {
             // The tools come before the system prompt in the cache, so this breakpoint covers both.
             body.array("system", |blocks| {
@@ -65,7 +93,9 @@ pub fn body(request: &Request, options: &Options) -> Vec<u8> {
     })
 }
 
-fn tools(body: &mut Object, request: &Request) {
+fn tools(body: &mut Object, request: &Request, dialect: Dialect) {
+    // Otherwise a call's arguments are held back until they are whole, and a long one looks like a stalled stream.
+    let streams_arguments = dialect != Dialect::Plain && request.model.contains("claude");
     if request.tools.is_empty() {
         return;
     }
@@ -77,6 +107,7 @@ fn tools(body: &mut Object, request: &Request) {
             tools.object(|entry| {
                 entry.field("name", &tool.name).field("description", &tool.description);
                 entry.raw("input_schema", &tool.plain_schema());
+                entry.optional("eager_input_streaming", streams_arguments.then_some(true));
             });
         }
     });
@@ -84,7 +115,9 @@ fn tools(body: &mut Object, request: &Request) {
 
 /// Writes the turn's blocks, and marks the last with `cache`.
 fn user(blocks: &mut Array, turn: &UserTurn, cache: Cache) {
-    let mut left = turn.results.len() + turn.content.len();
+    // The result of a failed call may hold only text.
+    let said = turn.content_with_images_of(|result| result.is_error);
+    let mut left = turn.results.len() + said.len();
     let mut mark_if_last = |block: &mut Object| {
         left -= 1;
         if left == 0 {
@@ -97,6 +130,7 @@ fn user(blocks: &mut Array, turn: &UserTurn, cache: Cache) {
             block.optional("is_error", result.is_error.then_some(true));
             match &result.content[..] {
                 [Content::Text(text)] => block.field("content", text),
+                pieces if result.is_error => block.field("content", &texts(pieces)),
                 pieces => block.array("content", |inner| {
                     pieces.iter().for_each(|piece| inner.object(|block| content(block, piece)));
                 }),
@@ -104,7 +138,7 @@ fn user(blocks: &mut Array, turn: &UserTurn, cache: Cache) {
             mark_if_last(block);
         });
     }
-    for piece in &turn.content {
+    for piece in said {
         blocks.object(|block| {
             content(block, piece);
             mark_if_last(block);

@@ -3,9 +3,8 @@
 mod decode;
 mod encode;
 
+use encode::{PATH, VERTEX_PATH};
 use remit_sdk::provider::{Adapter, Auth, Description, Failure, HttpRequest, Request, Sse};
-
-const PATH: &str = "/messages";
 
 struct Anthropic;
 
@@ -14,12 +13,12 @@ impl Adapter for Anthropic {
 
     fn describe() -> Description {
         let summary = "Anthropic Messages".into();
-        Description { name: "anthropic".into(), summary, paths: vec![PATH.into()], auth: Auth::XApiKey }
+        let paths = vec![PATH.into(), VERTEX_PATH.into()];
+        Description { name: "anthropic".into(), summary, paths, auth: Auth::XApiKey }
     }
 
     fn encode(request: &Request) -> Result<HttpRequest, Failure> {
-        Ok(HttpRequest::json(PATH, encode::body(request, &request.options()?))
-            .header("anthropic-version", "2023-06-01"))
+        Ok(encode::http_request(request, &request.options()?))
     }
 }
 

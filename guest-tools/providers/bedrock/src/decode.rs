@@ -1,5 +1,6 @@
 //! The streamed reply. Usage follows `messageStop`, so the reply finishes on that, or else at the end of the body.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use remit_sdk::provider::claude::Seal;
 use remit_sdk::provider::{Decoder, Event, Events, Failure, FailureKind, Stop, ToolCall, Usage, count, parse};
 use serde_json::Value;
@@ -13,6 +14,8 @@ pub struct Reply {
     /// Calls that have begun, by index.
     calls: Vec<(Option<u32>, ToolCall)>,
     signature: String,
+    /// The encrypted reasoning of the current block. Each delta is encoded on its own.
+    redacted: Vec<u8>,
     has_usage: bool,
     stop: Option<Stop>,
 }
@@ -40,6 +43,17 @@ impl Decoder for Reply {
 }
 
 impl Reply {
+    /// Ends a block, which may have been one of reasoning.
+    fn seal(&mut self, events: &mut Events) {
+        let (signature, redacted) = (std::mem::take(&mut self.signature), std::mem::take(&mut self.redacted));
+        if !signature.is_empty() {
+            events.push(Event::SealReasoning(Seal::Signature(&signature).opaque()));
+        }
+        if !redacted.is_empty() {
+            events.push(Event::SealReasoning(Seal::Redacted(&BASE64_STANDARD.encode(redacted)).opaque()));
+        }
+    }
+
     fn frame(&mut self, frame: &Frame, events: &mut Events) -> Result<(), Failure> {
         let payload = String::from_utf8_lossy(frame.payload);
         if let Some(kind) = frame.header(":exception-type").or(frame.header(":error-code")) {
@@ -62,7 +76,8 @@ impl Reply {
                 events.reasoning(text(&reasoning["text"]));
                 self.signature += text(&reasoning["signature"]);
                 if let Some(data) = reasoning["redactedContent"].as_str() {
-                    events.push(Event::SealReasoning(Seal::Redacted(data).opaque()));
+                    let damaged = |_| Failure::new(FailureKind::Server, "the reply's encrypted reasoning is damaged");
+                    BASE64_STANDARD.decode_vec(data, &mut self.redacted).map_err(damaged)?;
                 }
                 if let Some(call) = call {
                     self.calls[call].1.arguments += text(&delta["toolUse"]["input"]);
@@ -70,10 +85,7 @@ impl Reply {
             }
             "contentBlockStop" => match call {
                 Some(call) => events.push(Event::ToolCall(self.calls.remove(call).1)),
-                None if self.signature.is_empty() => {}
-                None => {
-                    events.push(Event::SealReasoning(Seal::Signature(&std::mem::take(&mut self.signature)).opaque()))
-                }
+                None => self.seal(events),
             },
             "messageStop" => self.stop = Some(stop(text(&event["stopReason"]))?),
             "metadata" => {

@@ -70,7 +70,7 @@ impl SseDecoder for Reply {
         self.stop = match candidate.finish_reason.as_deref() {
             None | Some("FINISH_REASON_UNSPECIFIED") => self.stop,
             Some("STOP") => Some(Stop::Complete),
-            Some("MAX_TOKENS") => Some(Stop::Length),
+            Some("MAX_TOKENS" | "CONTINUATION") => Some(Stop::Length),
             Some(reason) if is_filter(reason) => Some(Stop::Refusal),
             Some(reason) => {
                 let message =

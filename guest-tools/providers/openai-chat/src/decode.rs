@@ -1,9 +1,13 @@
 //! The streamed reply. Compatible servers leave out or null almost any field, so all are optional.
 
-use remit_sdk::provider::{Event, Events, Failure, FailureKind, SseDecoder, Stop, ToolCall, Usage, count, parse};
+use remit_sdk::provider::{
+    Event, Events, Failure, FailureKind, SseDecoder, Stop, ToolCall, Usage, billed, count, parse,
+};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+use crate::CAME_AS_REASONING;
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -53,6 +57,7 @@ pub struct Reply {
     calls: Vec<(Option<i64>, ToolCall)>,
     /// `reasoning_details` that are not yet sealed.
     details: Vec<Value>,
+    came_as_reasoning: bool,
     stop: Option<Stop>,
     refused: bool,
 }
@@ -73,16 +78,18 @@ impl SseDecoder for Reply {
             }
             match (choice.finish_reason.as_deref(), choice.native_finish_reason.as_deref()) {
                 (None | Some(""), _) => {}
-                (Some("error" | "insufficient_system_resource"), _) => failed = true,
-                (Some("length" | "model_length"), _) | (_, Some("length" | "max_tokens" | "max_output_tokens")) => {
+                (Some("error" | "network_error" | "insufficient_system_resource"), _) => failed = true,
+                (Some("length" | "model_length" | "model_context_window_exceeded"), _)
+                | (_, Some("length" | "max_tokens" | "max_output_tokens")) => {
                     self.stop = Some(Stop::Length);
                 }
-                (Some("content_filter"), _) => self.stop = Some(Stop::Refusal),
+                (Some("content_filter" | "sensitive"), _) => self.stop = Some(Stop::Refusal),
                 _ => self.stop = self.stop.or(Some(Stop::Complete)),
             }
         }
         if let Some(counts) = counts.as_ref().or(chunk.x_groq.as_ref().and_then(|groq| groq.get("usage"))) {
             usage(counts).into_iter().for_each(|usage| events.push(Event::Usage(usage)));
+            events.bill(billed(counts));
         }
         match error {
             Some(error) => Err(Failure::from_body(None, error.get())),
@@ -101,7 +108,10 @@ impl SseDecoder for Reply {
 impl Reply {
     fn delta(&mut self, delta: Delta, events: &mut Events) {
         // Gateways send the same reasoning under several names.
-        let reasoning = [delta.reasoning_content, delta.reasoning].into_iter().flatten().find(|text| !text.is_empty());
+        let [usual, other] =
+            [delta.reasoning_content, delta.reasoning].map(|text| text.filter(|text| !text.is_empty()));
+        self.came_as_reasoning |= usual.is_none() && other.is_some();
+        let reasoning = usual.or(other);
         events.reasoning(reasoning.as_deref().unwrap_or_default());
         for detail in delta.reasoning_details.into_iter().flatten() {
             if reasoning.is_none() {
@@ -180,6 +190,8 @@ impl Reply {
     fn finish(&mut self, events: &mut Events) {
         if !self.details.is_empty() {
             events.push(Event::SealReasoning(Value::Array(std::mem::take(&mut self.details)).to_string()));
+        } else if self.came_as_reasoning {
+            events.push(Event::SealReasoning(CAME_AS_REASONING.into()));
         }
         for (_, call) in self.calls.drain(..) {
             events.push(Event::ToolCall(call));

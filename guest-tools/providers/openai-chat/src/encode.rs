@@ -5,6 +5,8 @@ use remit_sdk::provider::{Content, IdRule, Part, Request, Thinking, Turn, UserTu
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::CAME_AS_REASONING;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
@@ -23,6 +25,7 @@ enum Dialect {
     DeepSeek,
     Groq,
     Mistral,
+    Moonshot,
     Qwen,
     XAi,
 }
@@ -48,7 +51,7 @@ pub fn body(request: &Request, options: &Options) -> Vec<u8> {
         }
         let cap = if matches!(dialect, OpenAi | Groq | XAi) { "max_completion_tokens" } else { "max_tokens" };
         body.optional(cap, request.max_output_tokens);
-        if dialect == OpenAi {
+        if matches!(dialect, OpenAi | Mistral) {
             body.optional("prompt_cache_key", request.cache_key());
         }
         if let Some(level) = request.thinking {
@@ -62,7 +65,7 @@ pub fn body(request: &Request, options: &Options) -> Vec<u8> {
 fn thinking(body: &mut Object, dialect: Dialect, level: Thinking) {
     let on = level != Thinking::Off;
     match dialect {
-        Dialect::OpenAi => body.field("reasoning_effort", level.effort()),
+        Dialect::OpenAi | Dialect::Moonshot => body.field("reasoning_effort", level.effort()),
         Dialect::OpenRouter => body.object("reasoning", |reasoning| {
             reasoning.field("effort", level.min(Thinking::Xhigh).effort());
         }),
@@ -70,10 +73,9 @@ fn thinking(body: &mut Object, dialect: Dialect, level: Thinking) {
             .raw("thinking", r#"{"type":"enabled"}"#)
             .field("reasoning_effort", if level > Thinking::High { "max" } else { "high" }),
         Dialect::DeepSeek => body.raw("thinking", r#"{"type":"disabled"}"#),
-        Dialect::Mistral => body.field("reasoning_effort", if on { "high" } else { "none" }),
         Dialect::Qwen => body.field("enable_thinking", &on),
         Dialect::XAi => body,
-        Dialect::Generic | Dialect::Groq => {
+        Dialect::Generic | Dialect::Groq | Dialect::Mistral => {
             body.field("reasoning_effort", if on { level.clamp(Thinking::Low, Thinking::High) } else { level }.effort())
         }
     };
@@ -169,26 +171,24 @@ impl Encoder<'_> {
     }
 
     fn assistant(&self, message: &mut Object, parts: &[Part]) {
-        let (mut text, mut reasoning, mut details, mut calls) = (String::new(), String::new(), None, Vec::new());
+        let (mut text, mut reasoning, mut payload, mut calls) = (String::new(), String::new(), None, Vec::new());
         for part in parts {
             match part {
                 Part::Text(passage) => text += &passage.text,
                 Part::Reasoning(passage) => {
                     reasoning += &passage.text;
-                    details = passage.opaque.as_deref().or(details);
+                    payload = passage.opaque.as_deref().or(payload);
                 }
                 Part::ToolCall(call) => calls.push(call),
             }
         }
-        message.field("role", "assistant").field("content", &Some(&text).filter(|text| !text.is_empty()));
-        match (details, self.dialect) {
-            (Some(details), _) => message.raw("reasoning_details", details),
-            (_, Dialect::DeepSeek) => message.field("reasoning_content", &reasoning),
-            (_, Dialect::Generic | Dialect::Qwen) if !reasoning.is_empty() => {
-                message.field("reasoning_content", &reasoning)
-            }
-            _ => message,
-        };
+        message.field("role", "assistant");
+        if self.dialect == Dialect::Mistral && !reasoning.is_empty() {
+            message.array("content", |pieces| thinking_and_text(pieces, &reasoning, &text));
+        } else {
+            message.field("content", &Some(&text).filter(|text| !text.is_empty()));
+            self.reasoning(message, &reasoning, payload);
+        }
         if calls.is_empty() {
             return;
         }
@@ -205,5 +205,28 @@ impl Encoder<'_> {
                 });
             }
         });
+    }
+
+    /// Reasoning goes back in the field that it came in: servers refuse the other, or drop it in silence.
+    fn reasoning(&self, message: &mut Object, text: &str, payload: Option<&str>) {
+        use Dialect::*;
+        match (payload, self.dialect) {
+            (Some(details), _) if details != CAME_AS_REASONING => message.raw("reasoning_details", details),
+            // These want the field even when it is empty.
+            (_, DeepSeek | Moonshot) => message.field("reasoning_content", text),
+            (Some(_), Generic | Qwen) => message.field("reasoning", text),
+            (None, Generic | Qwen) if !text.is_empty() => message.field("reasoning_content", text),
+            _ => message,
+        };
+    }
+}
+
+/// Mistral's form of a reply that has reasoning.
+fn thinking_and_text(pieces: &mut Array, thinking: &str, text: &str) {
+    let add_text =
+        |pieces: &mut Array, text: &str| pieces.object(|piece| _ = piece.field("type", "text").field("text", text));
+    pieces.object(|piece| _ = piece.field("type", "thinking").array("thinking", |inner| add_text(inner, thinking)));
+    if !text.is_empty() {
+        add_text(pieces, text);
     }
 }

@@ -6,6 +6,9 @@ mod encode;
 use remit_sdk::provider::{Adapter, Auth, Description, Failure, HttpRequest, Request, Sse};
 
 const PATH: &str = "/chat/completions";
+/// The opaque payload of reasoning that came in the field `reasoning`, and must go back there. Any other payload of
+/// reasoning is its `reasoning_details`.
+const CAME_AS_REASONING: &str = "reasoning";
 
 struct OpenAiChat;
 

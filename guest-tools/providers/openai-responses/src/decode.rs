@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use remit_sdk::provider::{Event, Events, Failure, SseDecoder, Stop, ToolCall, Usage, count, parse};
+use remit_sdk::provider::{Event, Events, Failure, SseDecoder, Stop, ToolCall, Usage, billed, count, parse};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Tag;
+use crate::{Tag, Thought};
 
 #[derive(Deserialize)]
 struct Frame<'a> {
@@ -39,6 +39,8 @@ pub struct Reply {
     /// Whether the current item's words came as deltas, so that its final form need not be read for them.
     streamed: bool,
     any_item_done: bool,
+    /// The indexes of reasoning items that ended without their encrypted content.
+    awaited: Vec<u32>,
     refused: bool,
 }
 
@@ -96,7 +98,10 @@ impl Reply {
                 }
                 // With neither, the item is only a reference to what the server was told not to store.
                 if item["encrypted_content"].is_string() || pieces("content").next().is_some() {
-                    events.push(Event::SealReasoning(item.to_string()));
+                    events.push(Event::SealReasoning(Thought::Whole(&item.to_string()).opaque()));
+                } else if let Some(index) = index {
+                    self.awaited.push(index);
+                    events.push(Event::SealReasoning(Thought::Awaited(&index.to_string()).opaque()));
                 }
             }
             "function_call" => {
@@ -116,6 +121,7 @@ impl Reply {
             let usage = Usage::from_totals(input, cached("cached_tokens"), cached("cache_write_tokens"), output_tokens);
             events.push(Event::Usage(usage));
         }
+        events.bill(billed(counts));
         if kind == "response.failed" || outcome.status == "failed" {
             return Err(Failure::from_body(None, &outcome.error.to_string()));
         }
@@ -124,6 +130,12 @@ impl Reply {
             for (index, item) in (0..).zip(outcome.output.as_array().into_iter().flatten()) {
                 self.streamed = streamed;
                 self.done(Some(index), item, events);
+            }
+        }
+        for index in self.awaited.drain(..) {
+            let item = &outcome.output[index as usize];
+            if item["encrypted_content"].is_string() {
+                events.push(Event::SealReasoning(Thought::Late(&index.to_string(), &item.to_string()).opaque()));
             }
         }
         for (_, call) in self.calls.drain(..) {

@@ -5,7 +5,7 @@ use remit_sdk::provider::{Content, IdRule, Part, Passage, Request, Thinking, Tur
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::Tag;
+use crate::{Tag, Thought};
 
 const ID_LIMIT: usize = 64;
 const IDS: IdRule = IdRule::Word;
@@ -21,7 +21,8 @@ pub fn body(request: &Request, options: &Options) -> Vec<u8> {
     json::body(request, &options.extra, |body| {
         body.field("model", &request.model).raw("stream", "true").raw("store", "false");
         // Models from before reasoning refuse to be asked for it.
-        if !["gpt-3", "gpt-4"].iter().any(|family| request.model.starts_with(family)) {
+        let is_old = ["gpt-3", "gpt-4"].iter().any(|family| request.model.starts_with(family));
+        if !is_old && !request.model.contains("non-reasoning") {
             body.raw("include", r#"["reasoning.encrypted_content"]"#);
             if let Some(level) = request.thinking {
                 body.object("reasoning", |reasoning| {
@@ -102,11 +103,11 @@ fn assistant(items: &mut Array, parts: &[Part]) {
             Tag { id: tag.id.filter(|id| is_linked && id.len() <= ID_LIMIT), ..tag }
         };
         match part {
-            Part::Reasoning(Passage { opaque: Some(item), .. }) => {
-                items.raw(item);
-                is_linked = true;
+            Part::Reasoning(_) => {
+                let item = reasoning_item(part, parts);
+                item.into_iter().for_each(|item| items.raw(item));
+                is_linked = item.is_some();
             }
-            Part::Reasoning(_) => {}
             Part::Text(passage) => items.object(|item| message(item, &passage.text, tag(&passage.opaque))),
             Part::ToolCall(call) => items.object(|item| {
                 item.field("type", "function_call")
@@ -116,6 +117,22 @@ fn assistant(items: &mut Array, parts: &[Part]) {
                     .field("arguments", &call.arguments);
             }),
         }
+    }
+}
+
+fn thought(part: &Part) -> Option<Thought<'_>> {
+    if let Part::Reasoning(Passage { opaque: Some(opaque), .. }) = part { Some(Thought::read(opaque)) } else { None }
+}
+
+/// The item to send in the place of `part`, which is one of `parts`.
+fn reasoning_item<'a>(part: &'a Part, parts: &'a [Part]) -> Option<&'a str> {
+    match thought(part)? {
+        Thought::Whole(item) => Some(item),
+        Thought::Late(..) => None,
+        Thought::Awaited(awaited) => parts.iter().find_map(|other| match thought(other)? {
+            Thought::Late(index, item) if index == awaited => Some(item),
+            _ => None,
+        }),
     }
 }
 

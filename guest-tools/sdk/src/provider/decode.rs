@@ -18,17 +18,25 @@ pub trait Decoder {
 
 /// The events of one call into the adapter. Neighbouring text is joined, so that it crosses to the host in one piece.
 #[derive(Default)]
-pub struct Events(Vec<Event>);
+pub struct Events {
+    list: Vec<Event>,
+    pub(super) billed: Option<f64>,
+}
 
 impl Events {
     /// Adds any event.
     pub fn push(&mut self, event: Event) {
-        self.0.push(event);
+        self.list.push(event);
+    }
+
+    /// Notes what the provider says that this reply costs, in US dollars, if it says.
+    pub fn bill(&mut self, dollars: Option<f64>) {
+        self.billed = dollars.or(self.billed);
     }
 
     /// Adds visible text.
     pub fn text(&mut self, more: &str) {
-        match self.0.last_mut() {
+        match self.list.last_mut() {
             _ if more.is_empty() => {}
             Some(Event::Text(text)) => text.push_str(more),
             _ => self.push(Event::Text(more.into())),
@@ -37,7 +45,7 @@ impl Events {
 
     /// Adds reasoning.
     pub fn reasoning(&mut self, more: &str) {
-        match self.0.last_mut() {
+        match self.list.last_mut() {
             _ if more.is_empty() => {}
             Some(Event::Reasoning(text)) => text.push_str(more),
             _ => self.push(Event::Reasoning(more.into())),
@@ -47,7 +55,7 @@ impl Events {
 
 impl From<Events> for Vec<Event> {
     fn from(events: Events) -> Self {
-        events.0
+        events.list
     }
 }
 
@@ -69,6 +77,19 @@ impl Usage {
 /// `value` if it is a count, such as of tokens.
 pub fn count(value: &serde_json::Value) -> Option<u32> {
     value.as_u64()?.try_into().ok()
+}
+
+/// The dollars in a `usage` object of xAI's or OpenRouter's.
+pub fn billed(usage: &serde_json::Value) -> Option<f64> {
+    if let Some(ticks) = usage["cost_in_usd_ticks"].as_f64() {
+        return Some(ticks / 1e10);
+    }
+    // Other services have a `cost` too, in other units. With the user's own upstream key, it is only OpenRouter's fee.
+    let cost = usage["cost"].as_f64()?;
+    match usage["is_byok"].as_bool()? {
+        true => Some(cost + usage["cost_details"]["upstream_inference_cost"].as_f64()?),
+        false => Some(cost),
+    }
 }
 
 /// Reads a stream of server-sent events, one whole event at a time.

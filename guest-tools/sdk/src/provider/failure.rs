@@ -9,21 +9,32 @@ const WORDINGS: &[(FailureKind, &[&str])] = &[
     (
         FailureKind::ContextOverflow,
         &[
+            "context length exceeded",
+            "context window exceed",
             "context_length_exceeded",
-            "exceed_context_size",
+            "context_window_exceeded",
             "exceed context limit",
+            "exceed_context_size",
+            "exceeded model token limit",
             "exceeds the available context size",
             "exceeds the context window",
             "exceeds the maximum number of tokens",
+            "greater than the context length",
             "input is too long",
             "input tokens exceeded",
+            "longer than the model's context length",
+            "maximum allowed input length",
             "maximum context length",
             "maximum prompt length",
+            "model_max_prompt_tokens_exceeded",
+            "prompt exceeds max length",
             "prompt is too long",
             "prompt too long",
+            "range of input length should be",
             "reduce the length of the messages",
             "request too large",
             "request_too_large",
+            "the configured context size is",
             "too large for model with",
             "too many total text bytes",
         ],
@@ -31,6 +42,8 @@ const WORDINGS: &[(FailureKind, &[&str])] = &[
     (FailureKind::Quota, &["insufficient_quota", "insufficient balance", "credit balance is too low", "perday"]),
     (FailureKind::Auth, &["api key not valid", "api key expired", "incorrect api key", "invalid_api_key"]),
     (FailureKind::Overloaded, &["overloaded"]),
+    // The model wrote a call that could not be parsed, and may do better next time.
+    (FailureKind::Server, &["tool_use_failed"]),
 ];
 
 /// Error types that stand for a status, for errors inside a stream, which have none of their own.
@@ -41,6 +54,7 @@ const TYPES: &[(&str, u16)] = &[
     ("throttling", 429),
     ("unavailable", 503),
     ("invalid_", 400),
+    ("image_", 400),
     ("validation", 400),
 ];
 
@@ -60,6 +74,10 @@ impl Failure {
         // A gateway's own message says only that its upstream failed.
         if let Some(upstream) = error["metadata"]["raw"].as_str() {
             message = format!("{message}: {upstream}");
+        }
+        // The code often says what the message does not, such as that a policy was broken.
+        if let Some(code) = error["code"].as_str().filter(|code| !message.contains(code)) {
+            message = format!("{message} ({code})");
         }
 
         let words = body.to_ascii_lowercase();

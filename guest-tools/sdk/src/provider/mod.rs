@@ -7,25 +7,26 @@ pub mod json;
 mod request;
 mod value;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod bindings {
     wit_bindgen::generate!({
-        world: "provider",
+        world: "provider-with-extras",
         pub_export_macro: true,
         export_macro_name: "export_codec",
         additional_derives: [Clone, PartialEq],
     });
 }
 
-use bindings::exports::remit::plugin::codec::Guest;
 pub use bindings::exports::remit::plugin::codec::{
     Auth, Content, Description, Event, Failure, FailureKind, Header, HttpRequest, Image, Part, Passage, Request, Stop,
     Thinking, ToolCall, ToolResult, ToolSpec, Turn, Usage, UserTurn,
 };
-pub use decode::{Decoder, Events, Sse, SseDecoder, count, parse};
+pub use bindings::exports::remit::plugin::extras::{Gateway, KeyHeader, Suggestion};
+use bindings::exports::remit::plugin::{codec, extras};
+pub use decode::{Decoder, Events, Sse, SseDecoder, billed, count, parse};
 pub use request::{IdRule, texts};
 
 /// One model API.
@@ -35,6 +36,11 @@ pub trait Adapter {
 
     /// What the adapter is and needs.
     fn describe() -> Description;
+
+    /// The headers of its own that it sets, a header for the key that [`Auth`] lacks, and the settings to suggest.
+    fn gateway() -> Gateway {
+        Gateway::default()
+    }
 
     /// Turns a conversation into a request. The same input must give the same output.
     fn encode(request: &Request) -> Result<HttpRequest, Failure>;
@@ -52,9 +58,34 @@ enum Response {
 
 thread_local! {
     static RESPONSE: RefCell<Option<Response>> = const { RefCell::new(None) };
+    static BILLED: Cell<Option<f64>> = const { Cell::new(None) };
 }
 
-impl<A: Adapter> Guest for A {
+#[allow(clippy::derivable_impls, reason = "the type is generated")]
+impl Default for Gateway {
+    fn default() -> Self {
+        let suggestion = Suggestion { base_url: None, api_key_env: None, api_key_command: None, model: None };
+        Self { headers: Vec::new(), key_header: None, suggestion }
+    }
+}
+
+/// Hands over the events of one call, and keeps the cost that came with them until the host asks for it.
+fn deliver(events: Events) -> Vec<Event> {
+    BILLED.set(events.billed.or(BILLED.get()));
+    events.into()
+}
+
+impl<A: Adapter> extras::Guest for A {
+    fn declare() -> Gateway {
+        A::gateway()
+    }
+
+    fn billed() -> Option<f64> {
+        BILLED.get()
+    }
+}
+
+impl<A: Adapter> codec::Guest for A {
     fn describe() -> Description {
         <A as Adapter>::describe()
     }
@@ -64,6 +95,7 @@ impl<A: Adapter> Guest for A {
     }
 
     fn begin(status: u16, headers: Vec<Header>) {
+        BILLED.set(None);
         RESPONSE.set(Some(match status {
             200..300 => Response::Reply(Box::new(A::Decoder::default())),
             _ => Response::Error { status, headers, body: Vec::new() },
@@ -81,7 +113,7 @@ impl<A: Adapter> Guest for A {
             Some(Response::Error { body, .. }) => body.extend(chunk),
             None => {}
         });
-        events.into()
+        deliver(events)
     }
 
     fn end() -> Vec<Event> {
@@ -93,7 +125,7 @@ impl<A: Adapter> Guest for A {
             }
             None => {}
         }
-        events.into()
+        deliver(events)
     }
 }
 

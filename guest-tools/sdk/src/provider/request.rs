@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    Content, Failure, FailureKind, Header, HttpRequest, Image, Part, Request, Thinking, ToolCall, ToolSpec, UserTurn,
+    Content, Failure, FailureKind, Header, HttpRequest, Image, Part, Request, Thinking, ToolCall, ToolResult, ToolSpec,
+    UserTurn,
 };
 
 impl Request {
@@ -26,8 +27,13 @@ impl Request {
 impl UserTurn {
     /// The results' pictures and then what the user said, for APIs whose tool results hold only text.
     pub fn content_with_result_images(&self) -> Vec<&Content> {
-        let pictures = self.results.iter().flat_map(|result| &result.content).filter(|piece| piece.image().is_some());
-        pictures.chain(&self.content).collect()
+        self.content_with_images_of(|_| true)
+    }
+
+    /// The pictures of the results that `cannot_hold_them`, and then what the user said.
+    pub fn content_with_images_of(&self, cannot_hold_them: impl Fn(&ToolResult) -> bool) -> Vec<&Content> {
+        let pieces = self.results.iter().filter(|result| cannot_hold_them(result)).flat_map(|result| &result.content);
+        pieces.filter(|piece| piece.image().is_some()).chain(&self.content).collect()
     }
 }
 

@@ -181,7 +181,7 @@ fn observe(progress: Progress<'_>, streamed: &mut String) -> (Option<EventKind>,
         }
         Progress::Reasoning(text) => EventKind::ReasoningDelta { text: text.into() },
         Progress::Notice(text) => EventKind::Notice { text: text.into() },
-        Progress::Alive => return (None, Duration::ZERO),
+        Progress::Alive | Progress::Billed(_) => return (None, Duration::ZERO),
         Progress::Paused(delay) => return (None, delay),
         Progress::Retrying { delay, error } => {
             streamed.clear();

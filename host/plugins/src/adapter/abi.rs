@@ -5,12 +5,7 @@ use remit_protocol::{ErrorKind, ThinkingLevel};
 use serde::{Deserialize, Serialize};
 use wasmtime::component::{ComponentType, Lift, Lower};
 
-#[derive(ComponentType, Lift, Lower)]
-#[component(record)]
-pub struct Header {
-    pub name: String,
-    pub value: String,
-}
+use crate::wit::Header;
 
 /// The header in which a key is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ComponentType, Lift)]
@@ -32,18 +27,53 @@ pub enum Auth {
     XGoogApiKey,
 }
 
-/// What an adapter says of itself.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ComponentType, Lift)]
+#[derive(ComponentType, Lift)]
 #[component(record)]
 pub struct Description {
-    /// The name that it is installed under.
     pub name: String,
-    /// One line about its API.
     pub summary: String,
-    /// The only paths, below the base URL, that it can POST to.
     pub paths: Vec<String>,
-    /// Where its API expects the key.
     pub auth: Auth,
+}
+
+/// A header that carries a key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ComponentType, Lift)]
+#[component(record)]
+pub struct KeyHeader {
+    /// Its name, in lower case.
+    pub name: String,
+    /// What stands before the key.
+    pub prefix: String,
+}
+
+/// Settings that an adapter suggests. They are only ever shown to the user.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ComponentType, Lift)]
+#[component(record)]
+pub struct Suggestion {
+    /// The service's usual address.
+    #[component(name = "base-url")]
+    pub base_url: Option<String>,
+    /// The variable that usually holds its key.
+    #[component(name = "api-key-env")]
+    pub api_key_env: Option<String>,
+    /// A shell command that prints a key.
+    #[component(name = "api-key-command")]
+    pub api_key_command: Option<String>,
+    /// A model to start with.
+    pub model: Option<String>,
+}
+
+/// How an adapter's API departs from the usual.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ComponentType, Lift)]
+#[component(record)]
+pub struct Gateway {
+    /// The headers of its own that it may set.
+    pub headers: Vec<String>,
+    /// Where the key goes, if in none of the usual headers.
+    #[component(name = "key-header")]
+    pub key_header: Option<KeyHeader>,
+    /// What it suggests configuring.
+    pub suggestion: Suggestion,
 }
 
 #[derive(ComponentType, Lower)]

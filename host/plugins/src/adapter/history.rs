@@ -8,6 +8,7 @@ use remit_protocol::{Content, Message, Part, ToolCall};
 use serde::de::IgnoredAny;
 
 use super::abi::{self, Turn, UserTurn};
+use crate::wit::{is_tool_name, is_tool_name_character};
 
 /// `messages` with calls that every API accepts. Only those that need a repair are copied.
 pub fn repair<'a>(messages: &'a [Message], origin: &str) -> Vec<Cow<'a, Message>> {
@@ -37,7 +38,7 @@ pub fn repair<'a>(messages: &'a [Message], origin: &str) -> Vec<Cow<'a, Message>
         }
         Message::ToolResult { call_id, name, content, is_error } => {
             match renamed.get_mut(&**call_id).and_then(VecDeque::pop_front) {
-                Some(id) if id != *call_id || !is_name(name) => Cow::Owned(Message::ToolResult {
+                Some(id) if id != *call_id || !is_tool_name(name) => Cow::Owned(Message::ToolResult {
                     call_id: id,
                     name: as_name(name),
                     content: content.clone(),
@@ -52,7 +53,7 @@ pub fn repair<'a>(messages: &'a [Message], origin: &str) -> Vec<Cow<'a, Message>
 }
 
 fn is_sound(call: &ToolCall) -> bool {
-    is_name(&call.name) && is_object(&call.arguments)
+    is_tool_name(&call.name) && is_object(&call.arguments)
 }
 
 fn mend(call: &mut ToolCall) {
@@ -68,17 +69,8 @@ pub fn is_object(json: &str) -> bool {
     json.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(json).is_ok()
 }
 
-/// Whether every API accepts `name` for a tool.
-pub fn is_name(name: &str) -> bool {
-    (1..=64).contains(&name.len()) && name.chars().all(is_name_character)
-}
-
-fn is_name_character(character: char) -> bool {
-    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
-}
-
 fn as_name(name: &str) -> String {
-    let fit = |character| if is_name_character(character) { character } else { '_' };
+    let fit = |character| if is_tool_name_character(character) { character } else { '_' };
     if name.is_empty() { "unnamed".into() } else { name.chars().take(64).map(fit).collect() }
 }
 

@@ -1,6 +1,8 @@
 //! A provider component, seen from the host: a conversation goes in, and a cleared request or a bounded reply comes out.
 
 mod abi;
+mod classify;
+mod description;
 mod history;
 mod reply;
 mod rules;
@@ -10,24 +12,25 @@ use std::time::Duration;
 
 use remit_protocol::{ModelInfo, Progress, ProviderError, Request};
 
-pub(crate) use abi::Header;
-pub use abi::{Auth, Description};
+pub use abi::{Auth, Gateway, KeyHeader, Suggestion};
+pub use description::Description;
 use history::Author;
-pub(crate) use history::is_name as is_tool_name;
 use reply::Assembly;
 pub use reply::Decoded;
+pub(crate) use reply::OnProgress;
+pub(crate) use rules::CREDENTIAL_WORDS;
 pub use rules::HttpRequest;
 
-use crate::wasm::{Budget, Guest, Loaded, World};
-use crate::{Notify, PluginError, Runtime, Source};
+use crate::error::PluginError;
+use crate::runtime::Runtime;
+use crate::wasm::{Budget, Guest, Loaded, Notify, Source, World};
+use crate::wit::Header;
 
-const WORLD: World = World { name: "provider", export: "codec", link: |_| Ok(()) };
+const WORLD: World = World { name: "provider", export: "codec", optional_export: Some("extras"), link: |_| Ok(()) };
 /// The names of the adapters that are compiled in.
 pub const BUNDLED_ADAPTERS: [&str; 5] = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"];
 /// How long an adapter may work on one request, unless the provider's configuration says otherwise.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(30);
-
-pub(crate) type OnProgress<'a> = dyn for<'p> FnMut(Progress<'p>) + Send + 'a;
 
 /// A loaded provider component. Its methods work offline, for tests and tools; [`Runtime::provider`] puts one to use.
 pub struct Adapter {
@@ -53,8 +56,12 @@ impl Adapter {
         let loaded = runtime.loader.load(source, WORLD, notify).await?;
         let budget = &mut Budget::new(time_limit);
         let mut guest = Guest::new(&loaded, budget).await?;
-        let (description,) = guest.call("describe", (), budget).await?;
-        let adapter = Self { loaded, description };
+        let (abi::Description { name, summary, paths, auth },) = guest.call("describe", (), budget).await?;
+        let (gateway,) = match loaded.has_optional_export() {
+            true => guest.call("declare", (), budget).await?,
+            false => Default::default(),
+        };
+        let adapter = Self { loaded, description: Description { name, summary, paths, auth, gateway } };
         rules::check_description(&adapter.description).map_err(|rule| adapter.loaded.broke(&rule))?;
         Ok((adapter, guest))
     }
@@ -76,7 +83,7 @@ impl Adapter {
         options: &str,
         request: &Request<'_>,
     ) -> Result<HttpRequest, ProviderError> {
-        self.job(&mut None, TIME_LIMIT).encode(model, options, request).await
+        self.job(&mut None, TIME_LIMIT).encode(model, None, options, request).await
     }
 
     /// Decodes a recorded response whose body arrives as `chunks`.
@@ -123,9 +130,12 @@ impl<'a> Job<'a> {
         *self.idle = Some(guest).filter(Guest::is_worth_keeping);
     }
 
+    /// `like` is the well-known model that `model` stands for. An adapter is told that name instead if its API takes
+    /// the model in the path, which the host fills in.
     pub async fn encode(
         &mut self,
         model: &ModelInfo,
+        like: Option<&str>,
         options: &str,
         request: &Request<'_>,
     ) -> Result<HttpRequest, ProviderError> {
@@ -133,8 +143,9 @@ impl<'a> Job<'a> {
         let messages = history::repair(request.messages, &origin);
         let tokens = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
         let tools = request.tools.iter();
+        let names_it_in_path = self.adapter.description.paths.iter().all(|path| path.contains("{model}"));
         let lowered = abi::Request {
-            model: &model.name,
+            model: like.filter(|_| names_it_in_path).unwrap_or(&model.name),
             system: request.system,
             turns: history::turns(&messages, Author { origin: &origin, adapter: &self.adapter.description.name }),
             tools: tools
@@ -158,7 +169,7 @@ impl<'a> Job<'a> {
 
     /// Starts on a response. Whatever goes wrong from here on is told by [`Decoding::end`].
     pub async fn begin(&mut self, status: u16, headers: Vec<(String, String)>) -> Decoding<'_, 'a> {
-        let headers: Vec<_> = headers.into_iter().map(|(name, value)| abi::Header { name, value }).collect();
+        let headers: Vec<_> = headers.into_iter().map(|(name, value)| Header { name, value }).collect();
         let mut assembly = Assembly::new(status, &self.adapter.description.name);
         let begun = async {
             let mut guest = self.take().await?;
@@ -199,10 +210,23 @@ impl Decoding<'_, '_> {
             let events = guest.call("end", (), &mut self.job.budget).await;
             self.take(events, progress);
         }
-        if let Some(guest) = self.guest {
-            self.job.put_back(guest);
+        if let Err(error) = self.release(progress).await {
+            return Decoded { outcome: Err(error.into()), parts: Vec::new(), ..self.assembly.conclude() };
         }
         self.assembly.conclude()
+    }
+
+    /// Asks the instance what the response cost, and is then done with it.
+    async fn release(&mut self, progress: &mut OnProgress<'_>) -> Result<(), PluginError> {
+        let Some(mut guest) = self.guest.take() else { return Ok(()) };
+        if self.job.adapter.loaded.has_optional_export() {
+            let (billed,): (Option<f64>,) = guest.call("billed", (), &mut self.job.budget).await?;
+            if let Some(dollars) = billed.filter(|dollars| dollars.is_finite() && *dollars >= 0.0) {
+                progress(Progress::Billed(dollars));
+            }
+        }
+        self.job.put_back(guest);
+        Ok(())
     }
 
     fn take(&mut self, events: Result<(Vec<abi::Event>,), PluginError>, progress: &mut OnProgress<'_>) {

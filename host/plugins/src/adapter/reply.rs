@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use remit_protocol::{ErrorKind, Part, Progress, ProviderError, Reply, Stop, ToolCall, Usage};
 
-use super::OnProgress;
 use super::abi::{self, Event};
+use super::classify;
 use super::history::{is_object, labelled};
 use crate::error::quoted;
 
@@ -13,6 +13,8 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_PARTS: usize = 4096;
 /// How much of a body that made no sense is quoted.
 const SAMPLE_BYTES: usize = 300;
+
+pub type OnProgress<'a> = dyn for<'p> FnMut(Progress<'p>) + Send + 'a;
 
 /// What a response decoded to.
 #[derive(Clone, Debug, PartialEq)]
@@ -131,7 +133,9 @@ impl Assembly {
         let sample = || quoted(&String::from_utf8_lossy(&self.sample));
         let outcome = match self.end.take() {
             Some(Err(error)) => Err(error),
-            _ if !(200..300).contains(&self.status) => Err(ProviderError::new(kind_of(self.status), sample())),
+            _ if !(200..300).contains(&self.status) => {
+                Err(ProviderError::new(classify::by_status(self.status), sample()))
+            }
             Some(Ok(stop)) => Ok(self.settle(stop)),
             None if self.parts.is_empty() && self.usage.is_none() && !self.sample.is_empty() => {
                 let message =
@@ -143,7 +147,7 @@ impl Assembly {
         if outcome.is_err() {
             self.parts.retain(|part| !matches!(part, Part::ToolCall(_)));
         }
-        Decoded { parts: self.parts, usage: self.usage, outcome }
+        Decoded { parts: self.parts, usage: self.usage, outcome: outcome.map_err(classify::corrected) }
     }
 
     /// Leaves only calls that can be answered: whole, and each with an id of its own.
@@ -171,18 +175,5 @@ impl Assembly {
             abi::Stop::Length => Stop::Length,
             abi::Stop::Refusal => Stop::Refusal,
         }
-    }
-}
-
-/// For adapters that leave error responses to the host.
-fn kind_of(status: u16) -> ErrorKind {
-    match status {
-        401 | 403 => ErrorKind::Auth,
-        402 => ErrorKind::Quota,
-        413 => ErrorKind::ContextOverflow,
-        429 => ErrorKind::RateLimit,
-        503 | 529 => ErrorKind::Overloaded,
-        408 | 409 | 500.. => ErrorKind::Server,
-        _ => ErrorKind::InvalidRequest,
     }
 }

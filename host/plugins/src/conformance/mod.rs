@@ -6,8 +6,7 @@ use remit_protocol::{ErrorKind, ModelInfo, Part, ThinkingLevel};
 
 pub use samples::{Sample, samples};
 
-use crate::adapter::TIME_LIMIT;
-use crate::{Adapter, Decoded};
+use crate::adapter::{Adapter, Decoded, TIME_LIMIT};
 
 const CHUNK_SIZES: [usize; 4] = [1, 2, 7, 509];
 
@@ -99,7 +98,7 @@ impl Checker<'_> {
         let (mut idle, mut last) = (None, None);
         for sample in [3, 2].map(|count| Sample::rounds(self.model, count)) {
             let mut job = self.adapter.job(&mut idle, TIME_LIMIT);
-            last = job.encode(self.model, self.options, &sample.request(None)).await.ok();
+            last = job.encode(self.model, None, self.options, &sample.request(None)).await.ok();
         }
         match last.map(|request| request.body) == Some(self.body(&Sample::rounds(self.model, 2), None).await?) {
             true => Ok(()),

@@ -7,12 +7,14 @@ use remit_protocol::{Channel, ErrorKind, Progress, ProviderError, Reply, Request
 use reqwest::Response;
 
 use super::body::{Body, stalled};
-use super::credentials::Secret;
-use super::endpoint::{Endpoint, Served};
-use super::retry::Advice;
+use super::credentials::Lease;
+use super::endpoint::Endpoint;
+use super::model::Served;
+use super::retry::{Advice, Failure, Failures};
 use super::scrub::Scrubber;
-use crate::HttpRequest;
-use crate::adapter::{Job, OnProgress};
+use super::secret::Secret;
+use super::{address, window};
+use crate::adapter::{HttpRequest, Job, KeyHeader, OnProgress};
 use crate::http::describe;
 use crate::wasm::Guest;
 
@@ -28,38 +30,38 @@ impl Line {
     }
 
     async fn exchange(&mut self, request: &Request<'_>, progress: &mut OnProgress<'_>) -> Result<Reply, ProviderError> {
-        let Served { endpoint, info, options, .. } = &*self.model;
+        let Served { endpoint, info, like, options, .. } = &*self.model;
         let adapter = endpoint.adapter(&mut self.idle, &mut |notice| progress(Progress::Notice(notice))).await?;
         let mut job = adapter.job(&mut self.idle, endpoint.adapter_timeout);
         let messages = &self.model.legible(request.messages);
-        let encoded = job.encode(info, options, &Request { messages, ..self.model.fit(request) }).await?;
-        let auth = endpoint.auth.unwrap_or(adapter.description().auth);
+        let encoded =
+            job.encode(info, like.as_deref(), options, &Request { messages, ..self.model.fit(request) }).await?;
+        let key_header = endpoint.auth.map_or_else(|| adapter.description().key_header(), Into::into);
 
-        let (mut retried, mut renewed) = (0, false);
+        let (mut failures, mut renewed) = (Failures::default(), false);
         loop {
             endpoint.retry.wait_for_turn(progress).await;
-            let secret =
-                endpoint.credentials.current().await.map_err(|why| ProviderError::new(ErrorKind::Auth, why))?;
-            let mut advice = Advice::default();
+            let lease = endpoint.credentials.current().await.map_err(|why| ProviderError::new(ErrorKind::Auth, why))?;
             let attempt = async {
-                let response = Box::pin(send(endpoint, &encoded, &secret, auth)).await?;
-                advice = Advice::read(response.headers());
-                receive(endpoint, response, &secret, &mut job, progress).await
+                let response = Box::pin(send(endpoint, &encoded, &lease, &key_header)).await?;
+                receive(endpoint, response, &lease.secret, &mut job, progress).await
             };
-            let mut error = match attempt.await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error,
+            let failure = match attempt.await {
+                Ok(reply) => {
+                    endpoint.retry.note_answer();
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
             };
-            error.retry_after = advice.delay.or(error.retry_after);
-            if error.kind == ErrorKind::Auth && !renewed && endpoint.credentials.renew(&secret).await {
+            let error = &failure.error;
+            if error.kind == ErrorKind::Auth && !renewed && endpoint.credentials.renew(&lease).await {
                 renewed = true;
-                progress(Progress::Retrying { delay: std::time::Duration::ZERO, error: &error });
+                progress(Progress::Retrying { delay: std::time::Duration::ZERO, error });
                 continue;
             }
-            let Some(delay) = endpoint.retry.after(&error, advice.should_retry, retried) else { return Err(error) };
-            progress(Progress::Retrying { delay, error: &error });
+            let Some(delay) = endpoint.retry.after(&failure, &mut failures) else { return Err(failure.error) };
+            progress(Progress::Retrying { delay, error });
             tokio::time::sleep(delay).await;
-            retried += 1;
         }
     }
 }
@@ -74,24 +76,29 @@ impl Channel for Line {
         let result = self.exchange(request, progress).await;
         result.map_err(|error| self.model.endpoint.explain(error))
     }
+
+    async fn ask_window(&mut self, progress: &mut (dyn for<'p> FnMut(Progress<'p>) + Send)) -> Option<u64> {
+        window::ask(&self.model, progress).await
+    }
 }
 
 async fn send(
     endpoint: &Endpoint,
     encoded: &HttpRequest,
-    secret: &Secret,
-    auth: crate::Auth,
+    lease: &Lease,
+    key_header: &KeyHeader,
 ) -> Result<Response, ProviderError> {
-    let client = endpoint.client().await.map_err(|why| ProviderError::new(ErrorKind::InvalidRequest, why))?;
-    let mut request = reqwest::Request::new(http::Method::POST, endpoint.url(&encoded.path));
-    *request.headers_mut() = encoded.headers.clone();
-    request.headers_mut().extend(endpoint.headers.clone());
+    let misconfigured = |why| ProviderError::new(ErrorKind::InvalidRequest, why);
+    let base_url = endpoint.address(lease).map_err(misconfigured)?;
+    let client = endpoint.client(base_url).await.map_err(misconfigured)?;
+    let mut request = reqwest::Request::new(http::Method::POST, address::below(base_url, &encoded.path));
+    *request.headers_mut() = endpoint.with_user_headers(&encoded.headers);
     *request.body_mut() = Some(encoded.body.clone().into());
-    secret.attach(auth, &mut request).map_err(|why| ProviderError::new(ErrorKind::Auth, why))?;
+    lease.secret.attach(key_header, &mut request).map_err(|why| ProviderError::new(ErrorKind::Auth, why))?;
 
     let sent = tokio::time::timeout(endpoint.idle_timeout, client.execute(request)).await;
     let response = sent.map_err(|_| stalled(endpoint.idle_timeout))?.map_err(|error| {
-        let origin = endpoint.base_url.origin().ascii_serialization();
+        let origin = base_url.origin().ascii_serialization();
         let cause = describe(error);
         let remedy =
             if cause.contains("UnknownIssuer") { "; if its authority is a private one, set ca-file" } else { "" };
@@ -111,8 +118,8 @@ async fn receive(
     secret: &Secret,
     job: &mut Job<'_>,
     progress: &mut OnProgress<'_>,
-) -> Result<Reply, ProviderError> {
-    let status = response.status();
+) -> Result<Reply, Failure> {
+    let (status, advice) = (response.status(), Advice::read(response.headers()));
     let scrubber = Scrubber::new(secret.values().into_iter().chain(endpoint.secret_headers()));
     let blotted = |bytes: &[u8]| {
         let mut bytes = bytes.to_vec();
@@ -131,11 +138,19 @@ async fn receive(
             None => break,
         }
     }
-    let mut reply = decoding.end(progress).await.into_reply();
-    match &mut reply {
-        Ok(_) => body.finish().await,
-        Err(error) if !status.is_success() => error.message = format!("HTTP {}: {}", status.as_u16(), error.message),
-        Err(_) => {}
+    let decoded = decoding.end(progress).await;
+    let had_begun = !decoded.parts.is_empty() || decoded.usage.is_some();
+    match decoded.into_reply() {
+        Ok(reply) => {
+            body.finish().await;
+            Ok(reply)
+        }
+        Err(mut error) => {
+            if !status.is_success() {
+                error.message = format!("HTTP {}: {}", status.as_u16(), error.message);
+            }
+            error.retry_after = advice.delay.or(error.retry_after);
+            Err(Failure { error, advice, had_begun })
+        }
     }
-    reply
 }

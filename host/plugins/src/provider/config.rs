@@ -7,7 +7,7 @@ use remit_protocol::{Price, ThinkingLevel};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::Auth;
+use crate::adapter::Auth;
 
 /// A provider's settings. Times are in seconds, and paths are relative to the configuration's folder.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -23,12 +23,14 @@ pub struct ProviderConfig {
     pub api_key_env: Option<String>,
     /// The file that holds the key.
     pub api_key_file: Option<PathBuf>,
-    /// A shell command that prints the key. It runs once, and again when the key is rejected.
+    /// A shell command that prints the key. It runs once, and again when the key expires or is rejected.
     pub api_key_command: Option<String>,
     /// The header for the key, if not the adapter's.
     pub auth: Option<Auth>,
     /// Where there is no key, sign requests for Bedrock in this region with AWS credentials.
     pub aws_region: Option<String>,
+    /// The profile of the AWS CLI whose credentials to sign with.
+    pub aws_profile: Option<String>,
     /// A shell command that prints AWS credentials in the `credential_process` format.
     pub aws_credentials_command: Option<String>,
     /// Headers for every request. The adapter never sees them.
@@ -37,9 +39,9 @@ pub struct ProviderConfig {
     pub proxy: Option<String>,
     /// A PEM file of certificate authorities to trust beside the system's.
     pub ca_file: Option<PathBuf>,
-    /// How many times a failed request is sent again. 1 by default.
+    /// How many times a failed request is sent again. By default, as many as fit in about five minutes.
     pub retries: Option<u32>,
-    /// The longest wait before a retry. 8 by default.
+    /// The longest wait before a retry, even if the server asks for more.
     pub max_retry_delay: Option<f64>,
     /// How long the server may send nothing. 300 by default.
     pub idle_timeout: Option<f64>,
@@ -59,6 +61,8 @@ pub struct ProviderConfig {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct ModelConfig {
+    /// The well-known model that this name stands for, as with a deployment's name or an ARN.
+    pub like: Option<String>,
     /// How many tokens a request and its reply may hold.
     pub context_window: Option<u64>,
     /// The longest reply that it can give.

@@ -1,12 +1,15 @@
 //! The types of `wit/tool.wit`, and its imports, which only pass each request on to whoever runs the tool.
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use wasmtime::component::{ComponentNamedList, ComponentType, Lift, Linker, LinkerInstance, Lower};
 use wasmtime::format_err;
 
-use crate::adapter::Header;
-use crate::wasm::{State, WIT_VERSION};
+pub use crate::wasm::errand::{Errand, Failure, HttpRequest, HttpResponse, Reply};
+use crate::wasm::{State, World};
+use crate::wit::VERSION;
+
+pub const WORLD: World = World { name: "tool", export: "handler", optional_export: None, link };
 
 /// Something that a tool asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ComponentType, Lift)]
@@ -34,43 +37,8 @@ pub struct Definition {
     pub capabilities: Vec<Capability>,
 }
 
-#[derive(ComponentType, Lift, Lower)]
-#[component(record)]
-pub struct Failure {
-    pub code: String,
-    pub message: String,
-}
-
-#[derive(ComponentType, Lift)]
-#[component(record)]
-pub struct HttpRequest {
-    pub method: String,
-    pub url: String,
-    pub headers: Vec<Header>,
-    pub body: Vec<u8>,
-}
-
-#[derive(ComponentType, Lower)]
-#[component(record)]
-pub struct HttpResponse {
-    pub status: u16,
-    pub headers: Vec<Header>,
-    pub body: Vec<u8>,
-}
-
-pub type Reply<T> = oneshot::Sender<Result<T, Failure>>;
-pub type Errands = mpsc::UnboundedSender<Errand>;
-
-/// A call of one of the imports. The guest waits for the reply.
-pub enum Errand {
-    ReadFile(String, Reply<Vec<u8>>),
-    WriteFile(String, String, Reply<()>),
-    Glob(String, Reply<Vec<String>>),
-    Fetch(HttpRequest, Reply<HttpResponse>),
-}
-
-pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    let host = &mut linker.instance(&format!("remit:plugin/host@{WIT_VERSION}"))?;
+fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    let host = &mut linker.instance(&format!("remit:plugin/host@{VERSION}"))?;
     import(host, "read-file", |(path,), reply| Errand::ReadFile(path, reply))?;
     import(host, "write-file", |(path, content), reply| Errand::WriteFile(path, content, reply))?;
     import(host, "glob", |(pattern,), reply| Errand::Glob(pattern, reply))?;

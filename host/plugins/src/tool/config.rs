@@ -1,11 +1,15 @@
 //! One entry of `plugins:` in `config.yaml`.
 
 use std::fmt;
+use std::time::Duration;
 
 use remit_protocol::Permission;
 use serde::Deserialize;
 
-use super::Capability;
+use super::abi::Capability;
+
+/// How long a call may run, unless the plugin's entry says otherwise.
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 /// A tool plugin's settings. The entry itself turns the plugin on.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -4,11 +4,13 @@ use jsonschema::{PatternOptions, Validator};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Capability, TIME_LIMIT, WORLD, abi};
-use crate::adapter::is_tool_name;
-use crate::runtime::blocking;
-use crate::wasm::{Budget, Guest};
-use crate::{Notify, PluginError, Runtime, Source};
+use super::abi::{self, Capability, WORLD};
+use super::config::TIME_LIMIT;
+use crate::blocking::blocking;
+use crate::error::PluginError;
+use crate::runtime::Runtime;
+use crate::wasm::{Budget, Guest, Notify, Source};
+use crate::wit::is_tool_name;
 
 /// For the description and the schema together, which every request to the model carries.
 const MAX_DEFINITION_BYTES: usize = 32 << 10;

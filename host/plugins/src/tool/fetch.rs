@@ -11,10 +11,10 @@ use remit_tools::{Ask, Call};
 use reqwest::Url;
 
 use super::abi::{HttpRequest, HttpResponse};
-use crate::adapter::Header;
+use crate::blocking::blocking;
 use crate::error::quoted;
 use crate::http::{Proxies, describe};
-use crate::runtime::blocking;
+use crate::wit::Header;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_BODY_BYTES: usize = 10 << 20;

@@ -6,8 +6,6 @@ mod config;
 mod definition;
 mod fetch;
 
-use std::collections::BTreeMap;
-use std::path::Path;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -21,18 +19,17 @@ use remit_tools::{Call, Caller, Tool};
 use serde_json::Value;
 
 pub use abi::Capability;
-pub(crate) use abi::Errands;
+use abi::WORLD;
 use bridge::Bridge;
 pub use config::{PluginConfig, PluginGrant};
 pub use definition::{Definition, Examined};
 
+use crate::error::PluginError;
 use crate::http::Proxies;
-use crate::provider::seconds;
-use crate::wasm::{Budget, Guest, World};
-use crate::{Installed, PluginError, Runtime, Shelf, Source};
+use crate::runtime::Runtime;
+use crate::settings::seconds;
+use crate::wasm::{Budget, Guest, Source};
 
-const WORLD: World = World { name: "tool", export: "handler", link: abi::link };
-const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT_CHARACTERS: usize = 50_000;
 
 /// A tool component with what the user has granted it. It is loaded at its first call.
@@ -51,32 +48,20 @@ struct Schema {
 }
 
 impl Runtime {
-    /// The bundled and installed tools that `configs` names. None is loaded yet.
-    pub fn plugins(
-        self: &Arc<Self>,
-        configs: &BTreeMap<String, PluginConfig>,
-        config_dir: &Path,
-        env: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Vec<Arc<Plugin>>, PluginError> {
-        let plugin = |(name, config): (&String, &PluginConfig)| {
-            self.enable(Shelf::new(config_dir).tool(name)?, config, Proxies::from_env(env))
-        };
-        configs.iter().map(plugin).collect()
-    }
-
     /// The tool at `source`, which is loaded now to ask for its definition. Its requests take no proxy.
     pub async fn plugin(self: &Arc<Self>, source: Source, config: &PluginConfig) -> Result<Arc<Plugin>, PluginError> {
-        let about = self.examine_tool(&source, &mut |_| {}).await?.definition;
-        self.enable(Installed { source, about }, config, Proxies::default())
+        let definition = self.examine_tool(&source, &mut |_| {}).await?.definition;
+        self.enable(source, definition, config, Proxies::default())
     }
 
-    fn enable(
+    pub(crate) fn enable(
         self: &Arc<Self>,
-        Installed { source, about: definition }: Installed<Definition>,
+        source: Source,
+        definition: Definition,
         config: &PluginConfig,
         proxies: Proxies,
     ) -> Result<Arc<Plugin>, PluginError> {
-        let timeout = seconds("timeout", config.timeout, TIME_LIMIT);
+        let timeout = seconds("timeout", config.timeout).map(|given| given.unwrap_or(config::TIME_LIMIT));
         let timeout =
             timeout.map_err(|problem| PluginError::config(format!("plugins.{}", definition.name), problem))?;
         let asked_for = config.grant.iter().filter(|grant| definition.capabilities.contains(&grant.capability));

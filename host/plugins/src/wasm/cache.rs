@@ -24,13 +24,18 @@ impl Cache {
         Self { folder }
     }
 
-    /// Calls `on_miss` before compiling. An entry that is missing, stale or damaged is replaced.
-    pub fn get_or_compile(&self, engine: &Engine, wasm: &[u8], on_miss: impl FnOnce()) -> wasmtime::Result<Component> {
+    /// Calls `on_miss` before compiling, and does not if that fails. An entry that is missing, stale or damaged is replaced.
+    pub fn get_or_compile(
+        &self,
+        engine: &Engine,
+        wasm: &[u8],
+        on_miss: impl FnOnce() -> wasmtime::Result<()>,
+    ) -> wasmtime::Result<Component> {
         let entry = self.folder.as_deref().map(|folder| Entry::new(folder, engine, wasm));
         if let Some(component) = entry.as_ref().and_then(|entry| entry.read(engine)) {
             return Ok(component);
         }
-        on_miss();
+        on_miss()?;
         let component = Component::from_binary(engine, wasm)?;
         if let Some(entry) = entry
             && let Err(error) = entry.write(&component.serialize()?)

@@ -1,19 +1,21 @@
 //! One instance of a component, and the limits that it runs under.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use wasmtime::component::{ComponentNamedList, Instance, Lift, Lower, ResourceTable};
+use wasmtime::component::{
+    ComponentExportIndex, ComponentNamedList, Instance, InstancePre, Lift, Lower, ResourceTable,
+};
 use wasmtime::{ResourceLimiter, Store, UpdateDeadline, format_err};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::Loaded;
+use super::errand::Errands;
 use super::stderr::Tail;
-use crate::PluginError;
-use crate::error::quoted;
-use crate::tool::Errands;
+use super::ticker::Ticker;
+use crate::error::{PluginError, quoted};
 
 const MAX_MEMORY_BYTES: usize = 256 << 20;
 const MAX_TABLE_ELEMENTS: usize = 100_000;
@@ -24,6 +26,29 @@ const MAX_WASI_HANDLES: usize = 1024;
 const GROWN_BYTES: usize = 32 << 20;
 /// With more instances than this, idle ones are dropped: another costs microseconds, and each holds memory.
 const CROWD: usize = 64;
+
+/// A component that is ready to instantiate.
+pub(crate) struct Loaded {
+    pub name: String,
+    pub imports: Vec<String>,
+    pub(super) pre: InstancePre<State>,
+    /// The interfaces of its world that it exports. No two have a function of the same name.
+    pub(super) exports: Vec<ComponentExportIndex>,
+    pub(super) ticker: Arc<Ticker>,
+    /// How many of its instances exist.
+    pub(super) instances: AtomicUsize,
+}
+
+impl Loaded {
+    pub fn has_optional_export(&self) -> bool {
+        self.exports.len() > 1
+    }
+
+    /// The error for a rule that it broke.
+    pub fn broke(&self, rule: &str) -> PluginError {
+        PluginError::Stopped { name: self.name.clone(), reason: quoted(rule) }
+    }
+}
 
 /// An instance. After an error, or a call that was dropped part of the way, it must not be called again.
 pub(crate) struct Guest {
@@ -88,14 +113,15 @@ impl Guest {
         Ok(Self { initial_memory: store.data().memory, store, instance })
     }
 
-    /// Calls a function of the exported interface. Its type is checked against `P` and `R`.
+    /// Calls a function of an exported interface. Its type is checked against `P` and `R`.
     pub async fn call<P, R>(&mut self, name: &str, params: P, budget: &mut Budget) -> Result<R, PluginError>
     where
         P: ComponentNamedList + Lower,
         R: ComponentNamedList + Lift + 'static,
     {
         let loaded = self.store.data().loaded.clone();
-        let index = loaded.pre.component().get_export_index(Some(&loaded.export), name);
+        let index =
+            loaded.exports.iter().find_map(|export| loaded.pre.component().get_export_index(Some(export), name));
         let index = index.ok_or_else(|| format_err!("it is missing"));
         let function = index.and_then(|index| self.instance.get_typed_func::<P, R>(&mut self.store, index));
         let function = function.map_err(|error| PluginError::Invalid {

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::MAX_COMPONENT_BYTES;
-use crate::PluginError;
+use crate::error::PluginError;
+
+const MAX_COMPONENT_BYTES: u64 = 64 << 20;
 
 macro_rules! bundle {
     ($($name:literal),*) => {
@@ -86,7 +87,7 @@ fn read_bounded(path: &Path) -> Result<Vec<u8>, PluginError> {
         return Err(PluginError::io(path)(std::io::Error::other("not a regular file")));
     }
     if metadata.len() > MAX_COMPONENT_BYTES {
-        return Err(PluginError::TooLarge(path.into()));
+        return Err(PluginError::TooLarge { path: path.into(), limit: MAX_COMPONENT_BYTES });
     }
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_COMPONENT_BYTES).read_to_end(&mut bytes));

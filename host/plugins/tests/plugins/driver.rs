@@ -1,6 +1,4 @@
-//! Requests on the wire: keys, pooling, retries, deadlines.
-
-use std::time::Duration;
+//! Requests on the wire: keys, pooling, deadlines.
 
 use remit_protocol::{ErrorKind, Part, Progress, Stop};
 use serde_json::json;
@@ -50,81 +48,6 @@ async fn rounds_share_a_connection() {
         ask(&mut *channel, "hi").await.unwrap();
     }
     assert!(server.connections() < 10, "{} connections", server.connections());
-}
-
-#[tokio::test]
-async fn only_passing_failures_are_retried_and_only_once_by_default() {
-    let quota = r#"{"error":{"code":"insufficient_quota","message":"pay"}}"#;
-    for (response, kind, requests) in [
-        (Response::new(500, "oops"), ErrorKind::Server, 2),
-        (Response::new(429, "slow down"), ErrorKind::RateLimit, 2),
-        (Response::new(529, ""), ErrorKind::Overloaded, 2),
-        (Response::new(500, "oops").header("x-should-retry", "false"), ErrorKind::Server, 1),
-        (Response::new(400, "no"), ErrorKind::InvalidRequest, 1),
-        (Response::new(401, "no"), ErrorKind::Auth, 1),
-        (Response::new(429, quota), ErrorKind::Quota, 1),
-        (Response::new(429, "Request too large for m"), ErrorKind::ContextOverflow, 1),
-    ] {
-        let server = Server::start([response]).await;
-        let error = ask(&mut *channel(&server, json!({})), "hi").await.unwrap_err();
-        assert_eq!((error.kind, server.received().len()), (kind, requests), "{error}");
-    }
-}
-
-#[tokio::test]
-async fn the_number_of_retries_is_a_setting_and_a_retry_sends_the_same_bytes() {
-    let server =
-        Server::start([Response::new(503, ""), Response::new(503, ""), Response::new(503, ""), says("ok")]).await;
-    assert_eq!(ask(&mut *channel(&server, json!({"retries": 3})), "hi").await.unwrap(), "ok");
-    assert!(server.received().iter().all(|request| request.body == server.received()[0].body));
-}
-
-#[tokio::test]
-async fn the_servers_delay_is_obeyed_up_to_eight_seconds() {
-    let google = r#"{"error":{"details":[{"retryDelay":"2.5s"}]}}"#;
-    let limited = |body: &str| Response::new(429, body);
-    for (response, expected) in [
-        (limited("").header("retry-after", "3"), 3000),
-        (limited("").header("retry-after", "3").header("retry-after-ms", "2700"), 2700),
-        (limited("").header("retry-after", "1").header("retry-after-ms", "0"), 1000),
-        (limited("").header("retry-after", "3600"), 8000),
-        (limited("").header("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT"), 8000),
-        (limited(google), 2500),
-    ] {
-        let server = Server::start([response]).await;
-        let mut channel = channel(&server, json!({"max-retry-delay": null}));
-        let (sender, mut delays) = tokio::sync::mpsc::unbounded_channel();
-        let on_retry = |progress: Progress| {
-            if let Progress::Retrying { delay, .. } = progress {
-                sender.send(delay).unwrap();
-            }
-        };
-        tokio::select! {
-            ended = converse(&mut *channel, "hi", on_retry) => panic!("it did not wait: {ended:?}"),
-            delay = delays.recv() => assert_eq!(delay, Some(Duration::from_millis(expected))),
-        }
-    }
-}
-
-#[tokio::test]
-async fn a_rate_limit_pauses_the_other_agents_on_that_provider_only() {
-    let server = Server::start([Response::new(429, "").header("retry-after", "600"), says("ok")]).await;
-    let settings = json!({"retries": 0, "max-retry-delay": 600});
-    let provider = runtime().provider("test", &config(&server, settings.clone()), None).unwrap();
-    ask(&mut *provider.model("a").unwrap().open(), "hi").await.unwrap_err();
-
-    let mut other = provider.model("b").unwrap().open();
-    let paused = tokio::sync::Notify::new();
-    let on_pause = |progress: Progress| {
-        if matches!(progress, Progress::Paused(_)) {
-            paused.notify_one();
-        }
-    };
-    tokio::select! {
-        ended = converse(&mut *other, "hi", on_pause) => panic!("it did not pause: {ended:?}"),
-        () = paused.notified() => assert_eq!(server.received().len(), 1),
-    }
-    assert_eq!(ask(&mut *channel(&server, settings), "hi").await.unwrap(), "ok");
 }
 
 #[tokio::test]

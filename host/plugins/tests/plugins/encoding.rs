@@ -4,7 +4,7 @@ use remit_plugins::{BUNDLED_ADAPTERS, Sample, samples};
 use remit_protocol::{Message, ModelInfo, Part, Request, ToolCall};
 use serde_json::{Value, json};
 
-use crate::replies::reply;
+use crate::replies::{frame, reply};
 use crate::support::*;
 
 async fn encode(adapter: &'static str, model: &ModelInfo, options: &Value, request: &Request<'_>) -> String {
@@ -76,6 +76,18 @@ async fn thinking_is_asked_for_in_each_models_own_terms() {
         ("gemini", "gemini-3-pro", "medium", gemini, json!({"includeThoughts": true, "thinkingLevel": "HIGH"})),
         ("bedrock", "openai.gpt-oss-120b", "max", bedrock, json!({"reasoning_effort": "high"})),
         ("bedrock", "us.anthropic.claude-opus-4-7", "off", bedrock, json!({"thinking": {"type": "disabled"}})),
+        ("bedrock", "global.openai.gpt-6.2-sol", "minimal", bedrock, json!({"reasoning": {"effort": "low"}})),
+        ("bedrock", "us.moonshotai.kimi-k3.1", "high", bedrock, json!({"reasoning_effort": "high"})),
+        ("anthropic", "claude-opus-4-7", "low", "/thinking", json!({"type": "adaptive", "display": "summarized"})),
+        ("anthropic", "claude-opus-4-7", "unset", "/thinking", Value::Null),
+        (
+            "anthropic",
+            "claude-opus-5-6",
+            "unset",
+            "/thinking/block_binding/prefix_mismatch_behavior",
+            json!("drop_block"),
+        ),
+        ("anthropic", "claude-poem-9", "max", "/max_tokens", json!(64_000)),
     ] {
         let request = Request { messages: &[user("hi")], thinking: level.parse().ok(), ..Request::default() };
         let body = parse(encode(adapter, &model(name), &json!({}), &request).await);
@@ -155,4 +167,50 @@ async fn extra_options_add_replace_and_remove_fields_and_unknown_ones_are_refuse
     assert!(body.starts_with(r#"{"model":"other","temperature":0.5,"stream":true,"messages""#), "{body}");
     let error = bundled("gemini").await.encode(&model("m"), r#"{"temperature":1}"#, &Request::default()).await;
     assert_has(error.unwrap_err(), "unknown field `temperature`, expected `extra`");
+}
+
+/// The request that follows a reply whose body is `reply`.
+async fn after(adapter: &'static str, options: Value, reply: &[u8]) -> Value {
+    let parts = bundled(adapter).await.replay(200, [reply]).await.parts;
+    parse(encode(adapter, &model("m"), &options, &Sample::continuing(&model("m"), parts).request(None)).await)
+}
+
+#[tokio::test]
+async fn reasoning_goes_back_in_the_form_that_it_came_in() {
+    let chunks =
+        json!([{"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}, {"type": "text", "text": "Hi"}]);
+    for (dialect, mut said) in [
+        ("generic", json!({"reasoning": "Hm.", "content": "Hi"})),
+        ("generic", json!({"reasoning_content": "Hm.", "content": "Hi"})),
+        ("mistral", json!({"content": chunks})),
+    ] {
+        let reply = sse([delta(said.clone())]) + "data: [DONE]\n\n";
+        said["role"] = json!("assistant");
+        assert_eq!(after("openai-chat", json!({"dialect": dialect}), reply.as_bytes()).await["messages"][2], said);
+    }
+}
+
+#[tokio::test]
+async fn reasoning_that_is_encrypted_only_at_the_end_goes_back_in_its_place() {
+    let done = |index: u8, item| json!({"type": "response.output_item.done", "output_index": index, "item": item});
+    let thought = json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "late"});
+    let call = json!({"type": "function_call", "id": "fc_1", "call_id": "c", "name": "Read", "arguments": "{}"});
+    for (output, expected) in [(json!([thought, call]), ["rs_1", "fc_1"]), (json!([]), ["", ""])] {
+        let completed = json!({"type": "response.completed", "response": {"output": output}});
+        let reply = sse([done(0, json!({"type": "reasoning", "id": "rs_1"})), done(1, call.clone()), completed]);
+        let body = after("openai-responses", json!({}), reply.as_bytes()).await;
+        assert_eq!([1, 2].map(|index| body["input"][index]["id"].as_str().unwrap_or_default()), expected, "{body}");
+    }
+}
+
+#[tokio::test]
+async fn the_pieces_of_one_encrypted_block_go_back_as_one() {
+    let piece = |data| frame("contentBlockDelta", json!({"delta": {"reasoningContent": {"redactedContent": data}}}));
+    let text = frame("contentBlockDelta", json!({"delta": {"text": "Hi"}}));
+    let stops = [frame("contentBlockStop", json!({})), text, frame("messageStop", json!({}))].concat();
+    let body = after("bedrock", json!({}), &[piece("YQ=="), piece("Yg=="), stops].concat()).await;
+    assert_eq!(
+        body["messages"][1]["content"],
+        json!([{"reasoningContent": {"redactedContent": "YWI="}}, {"text": "Hi"}])
+    );
 }

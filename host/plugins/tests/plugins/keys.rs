@@ -47,6 +47,7 @@ async fn a_missing_key_names_its_setting_and_nothing_is_sent() {
         (json!({"api-key-env": "K"}), "set K"),
         (json!({"api-key-file": "absent"}), "api-key-file"),
         (json!({"api-key-command": "echo locked >&2; exit 3"}), "locked"),
+        (json!({"api-key-command": "echo '{\"secret\": 1}'"}), "has no `key`"),
         (json!({"api-key-command": "printf 'two\\nlines'"}), "one line"),
     ] {
         let error = ask_with(folder.path(), &server, entry, &[]).await.unwrap_err();

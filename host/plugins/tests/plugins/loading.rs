@@ -138,3 +138,30 @@ async fn a_large_component_says_that_it_is_compiling_and_only_the_first_time() {
         assert_eq!(notices.first().map(String::as_str), expected);
     }
 }
+
+/// A component that holds one module with one function, whose locals and code are `body`.
+fn component_with(body: &[u8]) -> Vec<u8> {
+    let sized = |content: &[u8]| {
+        // LEB128, padded to five bytes.
+        let size = (0..5).map(|place| (content.len() >> (7 * place)) as u8 & 0x7f | if place < 4 { 0x80 } else { 0 });
+        [size.collect(), content.to_vec()].concat()
+    };
+    let head = b"\0asm\x01\0\0\0\x01\x04\x01\x60\0\0\x03\x02\x01\0\x0a";
+    let module = [&head[..], &sized(&[&[1][..], &sized(body)].concat())].concat();
+    [&b"\0asm\x0d\0\x01\0\x01"[..], &sized(&module)].concat()
+}
+
+#[tokio::test]
+async fn code_that_would_overwhelm_the_compiler_is_refused_before_it_is_compiled() {
+    let (end, empty_block, no_locals, many_locals) =
+        (&[0x0b][..], [0x02, 0x40, 0x0b], &[0][..], &[1, 0xff, 0xff, 1, 0x7f][..]);
+    let folder = tempdir().unwrap();
+    for (body, reason) in [
+        ([no_locals, &empty_block.repeat(5000), end].concat(), "it is not a provider"),
+        ([many_locals, &empty_block.repeat(5000), end].concat(), "too many locals to compile"),
+        ([no_locals, &vec![0x01; 2 << 20], end].concat(), "a function is larger than"),
+    ] {
+        fs::write(folder.path().join("heavy.wasm"), component_with(&body)).unwrap();
+        assert_has(refusal(&folder.path().join("heavy.wasm")).await, reason);
+    }
+}

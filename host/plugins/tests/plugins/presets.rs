@@ -11,10 +11,10 @@ const NOWHERE: &str = "/nonexistent";
 
 #[test]
 fn each_well_known_key_alone_gives_a_model_with_a_window_and_a_price() {
-    for name in key_variables() {
+    for name in key_variables().into_iter().chain(["ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY"]) {
         let variables = [(name, KEY)];
         let aliases = default_aliases(&environment(&variables));
-        for id in default_model(&environment(&variables)).into_iter().chain(aliases.into_values()) {
+        for id in [default_model(&environment(&variables)).unwrap()].into_iter().chain(aliases.into_values()) {
             let (provider, model) = id.split_once('/').unwrap();
             let model = provider_in(Path::new(NOWHERE), json!({}), &variables, provider).model(model).unwrap();
             assert!(model.info().context_window.is_some() && model.info().price.is_some(), "{:?}", model.info());
@@ -36,7 +36,19 @@ async fn each_preset_speaks_its_vendors_api_with_its_vendors_header() {
         ("groq", "GROQ_API_KEY", chat, "authorization"),
         ("deepseek", "DEEPSEEK_API_KEY", chat, "authorization"),
         ("mistral", "MISTRAL_API_KEY", chat, "authorization"),
-        ("xai", "XAI_API_KEY", chat, "authorization"),
+        ("xai", "XAI_API_KEY", "/responses", "authorization"),
+        ("anthropic", "ANTHROPIC_AUTH_TOKEN", "/messages", "authorization"),
+        ("gemini", "GOOGLE_API_KEY", "/models/m:streamGenerateContent?alt=sse", "x-goog-api-key"),
+        ("azure", "AZURE_OPENAI_AD_TOKEN", "/responses", "authorization"),
+        ("cerebras", "CEREBRAS_API_KEY", chat, "authorization"),
+        ("cloudflare", "CLOUDFLARE_API_KEY", chat, "authorization"),
+        ("fireworks", "FIREWORKS_API_KEY", chat, "authorization"),
+        ("huggingface", "HF_TOKEN", chat, "authorization"),
+        ("minimax", "MINIMAX_API_KEY", "/messages", "x-api-key"),
+        ("moonshot", "MOONSHOT_API_KEY", chat, "authorization"),
+        ("together", "TOGETHER_API_KEY", chat, "authorization"),
+        ("vercel", "AI_GATEWAY_API_KEY", "/messages", "x-api-key"),
+        ("zai", "ZAI_API_KEY", chat, "authorization"),
         ("ollama", "", chat, ""),
         ("llama.cpp", "", chat, ""),
     ] {
@@ -50,11 +62,45 @@ async fn each_preset_speaks_its_vendors_api_with_its_vendors_header() {
     }
 }
 
+#[tokio::test]
+async fn an_address_is_taken_from_the_vendors_variable_in_each_form_that_people_give() {
+    let responses = "/openai/v1/responses";
+    for (id, key, variable, path, expected) in [
+        ("azure", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT", "/", responses),
+        ("azure", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT", "/openai", responses),
+        ("azure", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT", "/openai/v1/responses", responses),
+        ("azure", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT", "/openai/responses?api-version=1", responses),
+        ("anthropic", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "/gateway/", "/gateway/v1/messages"),
+        ("gemini", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "", "/v1beta/models/m:streamGenerateContent?alt=sse"),
+        ("ollama", "", "OLLAMA_HOST", "", "/v1/chat/completions"),
+    ] {
+        let server = Server::start([Response::new(400, "")]).await;
+        let address = format!("{}{path}", &server.origin[if id == "ollama" { "http://".len() } else { 0 }..]);
+        let provider = provider_in(Path::new(NOWHERE), json!({}), &[(key, KEY), (variable, &address)], id);
+        ask(&mut *provider.model("m").unwrap().open(), "hi").await.unwrap_err();
+        assert_eq!(server.received()[0].target, expected, "{address}");
+    }
+}
+
+#[tokio::test]
+async fn headers_from_the_vendors_variable_are_sent_and_betas_are_joined() {
+    let server = Server::start([Response::new(400, "")]).await;
+    let headers = "X-Team: a\r\nX-Own: theirs\nAnthropic-Beta: mine";
+    let entries = json!({"anthropic": {"base-url": server.origin, "headers": {"x-own": "ours"}}});
+    let variables = [("ANTHROPIC_API_KEY", KEY), ("ANTHROPIC_CUSTOM_HEADERS", headers)];
+    let provider = provider_in(Path::new(NOWHERE), entries, &variables, "anthropic");
+    ask(&mut *provider.model("claude-sonnet-5-6").unwrap().open(), "hi").await.unwrap_err();
+    let sent = ["x-team", "x-own", "anthropic-beta"].map(|name| server.received()[0].headers[name].clone());
+    assert_eq!(sent, ["a", "ours", "thinking-binding-controls-2026-08-01,mine"]);
+}
+
 #[test]
 fn a_preset_without_its_key_or_address_says_what_to_set() {
     let refusal = |id, variables| provider_in(Path::new(NOWHERE), json!({}), variables, id).model("m").err().unwrap();
     assert_has(refusal("anthropic", &[]), "set ANTHROPIC_API_KEY");
     assert_has(refusal("bedrock", &[]), "AWS_ACCESS_KEY_ID");
+    assert_has(refusal("bedrock", &[("AWS_REGION", "evil.example/")]), "may hold only letters");
+    assert_has(refusal("vertex", &[]), "set GOOGLE_CLOUD_PROJECT");
     assert_has(refusal("azure", &[("AZURE_OPENAI_API_KEY", KEY)]), "set AZURE_OPENAI_ENDPOINT");
 
     let local = json!({"openai": {"adapter": "openai-chat", "base-url": "http://host.invalid"}});

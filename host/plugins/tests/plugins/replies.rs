@@ -102,7 +102,7 @@ fn bedrock() -> Vec<u8> {
 }
 
 /// One frame of an AWS event stream.
-fn frame(kind: &str, payload: Value) -> Vec<u8> {
+pub fn frame(kind: &str, payload: Value) -> Vec<u8> {
     let sealed = |bytes: Vec<u8>| {
         let shift = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * 0xedb8_8320);
         let crc = !bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), shift));

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use remit::plugins::{Adapter, BUNDLED_ADAPTERS, Description, Runtime, Shelf, Source};
+use remit::plugins::{Adapter, BUNDLED_ADAPTERS, Description, KeyHeader, Runtime, Shelf, Source, Suggestion};
 use remit::protocol::text::{one_line, visible};
 use remit::{Host, Paths};
 
@@ -117,7 +117,7 @@ fn list() -> Outcome {
     for provider in Host::from_env()?.providers() {
         let id = &provider.info().id;
         let state = provider.model("any").map_or_else(|error| error.message, |_| "configured".into());
-        say(&format!("  {id:<12} {}", state.trim_start_matches(&format!("the provider {id} "))))?;
+        say(&format!("  {id:<14} {}", state.trim_start_matches(&format!("the provider {id} "))))?;
     }
     Ok(Exit::Done)
 }
@@ -126,22 +126,53 @@ async fn add(source: Source) -> Outcome {
     let Workshop { runtime, shelf, config_file } = Workshop::open()?;
     let adapter = runtime.adapter(&source, &mut notify).await?;
     let installed = shelf.add_adapter(&source, adapter.description())?;
-    let name = &adapter.description().name;
     say(&format!(
         "Installed {}{}{}\n\n\
          It sees the conversation and can invent tool calls, as the model can. It never sees your key.\n\
-         To use it, add to {}:\n\n    providers:\n      {name}:\n        adapter: {name}\n        \
-         base-url: https://HOST/v1\n        api-key-env: VARIABLE",
+         To use it, add to {}:\n\n{}",
         describe(adapter.description()),
         imports(adapter.imports()),
         digest(&installed),
         config_file.display(),
+        suggested_config(adapter.description()),
     ))
 }
 
-fn describe(Description { name, summary, paths, auth }: &Description) -> String {
+/// The adapter's words are quoted, so that none can add a setting of its own.
+fn suggested_config(Description { name, gateway, .. }: &Description) -> String {
+    let Suggestion { base_url, api_key_env, api_key_command, model } = &gateway.suggestion;
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let address = base_url.as_deref().map_or("https://HOST/v1".into(), quoted);
+    let key = match (api_key_env, api_key_command) {
+        (Some(variable), _) => format!("api-key-env: {}", quoted(variable)),
+        (None, Some(command)) => format!("api-key-command: {}", quoted(command)),
+        (None, None) => "api-key-env: VARIABLE".into(),
+    };
+    let model = model.as_ref().map(|model| format!("    model: {}\n", quoted(&format!("{name}/{model}"))));
+    let caution = match gateway.suggestion == Suggestion::default() {
+        true => "",
+        false => {
+            "\n\nThose values are the adapter's suggestion, so read them first: the key goes to that address, and a \
+             command runs outside the sandbox."
+        }
+    };
+    format!(
+        "{}    providers:\n      {name}:\n        adapter: {name}\n        base-url: {address}\n        {key}{caution}",
+        model.unwrap_or_default()
+    )
+}
+
+fn describe(description: &Description) -> String {
+    let Description { name, summary, paths, gateway, .. } = description;
     let (summary, paths) = (one_line(summary, 100), paths.join(", "));
-    format!("{name}: {summary}\n  posts to: {paths} (below base-url)\n  key header: {} (set by Remit)", auth.header())
+    let KeyHeader { name: header, prefix } = description.key_header();
+    let mut text = format!(
+        "{name}: {summary}\n  posts to: {paths} (below base-url)\n  key header: {header}: {prefix}KEY (set by Remit)"
+    );
+    if !gateway.headers.is_empty() {
+        text += &format!("\n  sets headers: {}", gateway.headers.join(", "));
+    }
+    text
 }
 
 fn imports(imports: &[String]) -> String {

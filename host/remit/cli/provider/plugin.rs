@@ -19,10 +19,13 @@ pub struct Args {
 enum Command {
     /// List the tool plugins, and what each is granted
     List,
-    /// Create a Rust project for a new tool
+    /// Create a project for a new tool
     New {
         /// Its new folder. `word-count` makes the tool WordCount
         name: PathBuf,
+        /// What to write it in
+        #[arg(long, default_value = "rust")]
+        language: scaffold::Language,
     },
     /// Load a tool, check its definition, and list what it asks for and imports
     Check {
@@ -47,7 +50,7 @@ enum Command {
 pub async fn run(args: Args) -> Outcome {
     match args.command {
         Command::List => list(),
-        Command::New { name } => scaffold::create(&name, scaffold::RUST_TOOL, "plugin"),
+        Command::New { name, language } => scaffold::create(&name, language.tool(), "plugin"),
         Command::Check { file } => {
             let examined = Workshop::open()?.runtime.examine_tool(&Source::file(file), &mut notify).await?;
             say(&in_full(&examined))

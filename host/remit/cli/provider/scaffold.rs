@@ -43,8 +43,6 @@ const TAKEN: [&str; 2] = ["wrap", "remit-sdk"];
 /// A project's own files, its source first, and those that it shares with others.
 pub struct Template(Files, Files);
 
-pub const RUST_TOOL: Template = Template(files!["src/lib.rs" <= "tool.rs"], RUST);
-
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Language {
     Rust,
@@ -58,6 +56,14 @@ impl Language {
             Self::Rust => Template(files!["src/lib.rs" <= "provider.rs"], RUST),
             Self::Python => Template(files!["app.py" <= "app.py", "build" <= "build-python"], WIT),
             Self::Javascript => Template(files!["provider.js" <= "provider.js", "build" <= "build-javascript"], WIT),
+        }
+    }
+
+    pub fn tool(self) -> Template {
+        match self {
+            Self::Rust => Template(files!["src/lib.rs" <= "tool.rs"], RUST),
+            Self::Python => Template(files!["app.py" <= "tool.py", "build" <= "build-python-tool"], WIT),
+            Self::Javascript => Template(files!["tool.js" <= "tool.js", "build" <= "build-javascript-tool"], WIT),
         }
     }
 }
@@ -81,7 +87,7 @@ pub fn create(folder: &Path, Template(own, shared): Template, command: &str) -> 
     let tool_name: String = words.map(|(first, rest)| first.to_uppercase() + rest).collect();
     for (path, template) in own.iter().chain(shared).chain(&[(".gitignore", "/target\n/*.wasm\n__pycache__\n")]) {
         let text = template.replace("example-provider", &name).replace("example_provider", &name.replace('-', "_"));
-        let text = text.replace("\"SortLines\"", &format!("\"{tool_name}\""));
+        let text = text.replace("sort-lines", &name).replace("\"SortLines\"", &format!("\"{tool_name}\""));
         let path = folder.join(path);
         write(&path, &text).with_context(|| format!("cannot write {}", path.display()))?;
     }

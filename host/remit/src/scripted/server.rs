@@ -64,6 +64,8 @@ impl Server {
         let config = ProviderConfig {
             adapter: Some("openai-chat".into()),
             base_url: Some(self.base_url()),
+            // A script gives the same error however often it is asked.
+            retries: Some(1),
             models: [("model".into(), model)].into(),
             ..ProviderConfig::default()
         };

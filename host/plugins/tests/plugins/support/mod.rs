@@ -11,7 +11,7 @@ use remit_protocol::{Channel, Content, Message, ModelInfo, Part, Progress, Provi
 use serde_json::{Value, json};
 
 pub use door::Door;
-pub use server::{Ending, Response, Server};
+pub use server::{Ending, Received, Response, Server};
 
 pub const KEY: &str = "sk-test/0123456789abcdef";
 

@@ -1,0 +1,1 @@
+../../../../../guest-tools/examples/javascript-tool/tool.js

@@ -1,0 +1,1 @@
+../../../../../guest-tools/examples/python-tool/app.py
