@@ -34,11 +34,13 @@ fn config_works_with_crlf_a_bom_and_other_letter_case() {
 fn a_misspelt_key_names_its_line_and_the_nearest_key() {
     let world = World::new();
     let cases = [
-        ("lanes: 2\nmodle: a/b\n", "line 2: `modle` is not known here; the nearest is `model`"),
+        ("lanes: 2\nmodle: a/b\n", "`modle` is not known here; the nearest is `model` at line 2"),
         (
             "providers:\n  a:\n    adapter: anthropic\n    baseuri: x\n",
-            "line 4: `baseuri` is not known here; the nearest is `base-url`",
+            "providers.a: `baseuri` is not known here; the nearest is `base-url` at line 4",
         ),
+        ("lanes: 2\nthinking: hihg\n", "`hihg` is not known here; the nearest is `high` at line 2"),
+        ("lanes: 2\nLanes: 3\n", "duplicate field `lanes`"),
         ("lanes: 0\n", "line 1"),
         ("allow: [edit, everything]\n", "everything"),
         ("```yaml\nlanes: 2\n```\n", "line 1 begins \"```yaml\""),

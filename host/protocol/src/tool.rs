@@ -150,6 +150,9 @@ pub struct ToolDetails {
     #[serde(rename = "diff", with = "crate::diff::as_text", default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Option<String>")]
     pub diffs: Vec<FileDiff>,
+    /// How many lines or paths Read, Glob or Grep showed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found: Option<usize>,
     /// A command's exit code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,

@@ -68,7 +68,31 @@ pub use remit_agent::{
 };
 pub use remit_plugins::{self as plugins, ProviderConfig, Runtime};
 pub use remit_protocol::{self as protocol, Answer, Event, EventKind, Mode, Permission, RunResult, RunStatus};
-pub use remit_sandbox as sandbox;
-pub use remit_tools::{self as tools, Approver, Question, Tool};
+pub use remit_tools::{Approver, Question, Tool};
 pub use schema::{OutputSchema, SchemaError, event_schema};
 pub use tokio_util::sync::CancellationToken;
+
+/// The workspace, its hard denies and the shell's settings.
+///
+/// There is no way here to start a process or to make a grant. A session does both, and a caller can only narrow.
+pub mod sandbox {
+    pub use remit_sandbox::{Limit, Workspace};
+
+    /// The folder that agents work in.
+    pub mod workspace {
+        pub use remit_sandbox::workspace::{DEFAULT_SECRETS, Policy, Target, WorkspaceError, Zone, walk};
+    }
+
+    /// What commands find in their sandbox, and how well this machine can confine them.
+    pub mod shell {
+        pub use remit_sandbox::shell::{ShellConfig, ShellSettings, Support, Tier};
+    }
+}
+
+/// What a [`Tool`] of your own works with, and undo.
+pub mod tools {
+    pub use remit_tools::{
+        Activity, Approver, Ask, Call, Caller, Consent, DuplicateTool, LogError, MAIN_AGENT, Question, Readable, Tool,
+        Tools, files, journal,
+    };
+}

@@ -8,6 +8,6 @@ mod state;
 
 pub use door::{
     Approver, Ask, Call, Caller, Claim, Consent, DuplicateTool, EventSink, LogError, MAIN_AGENT, PathLock, Question,
-    Readable, Tool, Tools,
+    Readable, Tool, Tools, execute_with,
 };
 pub use state::Activity;

@@ -47,7 +47,7 @@ pub(super) struct Field {
 }
 
 /// A top-level key and the lines that belong to it.
-struct Entry {
+struct RawField {
     key: String,
     text: String,
     line: usize,
@@ -111,7 +111,7 @@ impl<'a> Frontmatter<'a> {
     }
 
     /// One entry of frontmatter that is not YAML as a whole: as YAML if it is that by itself, else as plain text.
-    fn salvage(&self, Entry { key, text, line }: Entry) -> Result<Field, Diagnostic> {
+    fn salvage(&self, RawField { key, text, line }: RawField) -> Result<Field, Diagnostic> {
         let value = match yaml(&format!("value: {}", if is_bounding(&key) { mended(&text) } else { text.clone() })) {
             Ok(mut mapping) if mapping.len() == 1 => mapping.remove("value").unwrap_or_default(),
             _ if !is_bounding(&key) => text.trim().into(),
@@ -179,8 +179,8 @@ fn mended(text: &str) -> String {
     text.replace('\t', "  ").lines().map(mend).collect::<Vec<_>>().join("\n")
 }
 
-fn entries(header: &str, first_line: usize) -> Vec<Entry> {
-    let mut entries: Vec<Entry> = vec![];
+fn entries(header: &str, first_line: usize) -> Vec<RawField> {
+    let mut entries: Vec<RawField> = vec![];
     for (line, text) in (first_line..).zip(header.lines()) {
         let is_key = |key: &&str| {
             key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "-_ ".contains(c))
@@ -190,7 +190,7 @@ fn entries(header: &str, first_line: usize) -> Vec<Entry> {
         let in_description = entries.last().is_some_and(|entry| entry.key == "description");
         match (keyed, entries.last_mut()) {
             (Some((key, rest)), _) if !in_description || is_known(&key) => {
-                entries.push(Entry { key, text: rest.into(), line });
+                entries.push(RawField { key, text: rest.into(), line });
             }
             (_, Some(entry)) => entry.text.extend(["\n", text]),
             (_, None) => {}

@@ -25,7 +25,7 @@ impl Ending {
     }
 }
 
-pub(super) struct Record {
+pub(super) struct FinishedRun {
     pub(super) id: String,
     pub(super) agent: String,
     pub(super) ending: Ending,
@@ -36,8 +36,8 @@ pub(super) struct Record {
     pub(super) activity: Activity,
 }
 
-pub(super) async fn outcome(call: &Call, record: Record) -> ToolOutcome {
-    let Record { id, agent, ending: Ending { status, cause }, text, turns, tool_calls, usage, activity } = record;
+pub(super) async fn outcome(call: &Call, record: FinishedRun) -> ToolOutcome {
+    let FinishedRun { id, agent, ending: Ending { status, cause }, text, turns, tool_calls, usage, activity } = record;
     let report = bounded(call, &id, text.trim()).await;
     let touched = activity.touched.len();
     let result = DelegateResult {

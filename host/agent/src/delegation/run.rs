@@ -6,7 +6,7 @@ use std::sync::Arc;
 use remit_protocol::{Attribution, Code, Content, DelegateStatus, Event, EventKind, Stop, ToolError, ToolOutcome};
 use remit_tools::Call;
 
-use super::report::{self, Ending, Record};
+use super::report::{self, Ending, FinishedRun};
 use super::{Arguments, Parent, delegate_caller, owned_paths};
 use crate::agent::{Agent, Finish, Halt, Setup, cancelled_by};
 use crate::budget::Limits;
@@ -38,9 +38,13 @@ pub(super) async fn delegate(
         parent_tool_call_id: call.id().into(),
         parent_agent_id: nested.then(|| call.caller().id().to_string()),
     };
-    let Past { log, mut history, ownership } = match resume {
+    let StartingPoint { log, mut history, ownership } = match resume {
         Some(_) => reopen(call, parent, attribution).await?,
-        None => Past { log: shared.recorder.create(Some(attribution)), history: History::default(), ownership: vec![] },
+        None => StartingPoint {
+            log: shared.recorder.create(Some(attribution)),
+            history: History::default(),
+            ownership: vec![],
+        },
     };
 
     // A resumed worker keeps its bounds unless it is given new ones. A reader has nothing to own.
@@ -114,7 +118,7 @@ pub(super) async fn delegate(
         _ => agent.earlier_text + &agent.answer,
     };
     let (turns, tool_calls, usage) = (agent.turns, agent.tool_calls, budget.spent());
-    let record = Record { id, agent: definition.name.clone(), ending, text, turns, tool_calls, usage, activity };
+    let record = FinishedRun { id, agent: definition.name.clone(), ending, text, turns, tool_calls, usage, activity };
     Ok(report::outcome(call, record).await)
 }
 
@@ -149,13 +153,13 @@ fn shown(paths: &[PathBuf]) -> Vec<String> {
 }
 
 /// What a delegate starts from.
-struct Past {
+struct StartingPoint {
     log: Arc<AgentLog>,
     history: History,
     ownership: Vec<String>,
 }
 
-async fn reopen(call: &Call, parent: &Parent, attribution: Attribution) -> Result<Past, ToolError> {
+async fn reopen(call: &Call, parent: &Parent, attribution: Attribution) -> Result<StartingPoint, ToolError> {
     let recorder = parent.roster.shared.recorder.clone();
     call.blocking(move |_| {
         let Attribution { agent_id: id, agent_name: name, parent_agent_id, .. } = attribution.clone();
@@ -174,7 +178,7 @@ async fn reopen(call: &Call, parent: &Parent, attribution: Attribution) -> Resul
             kind => history.apply(kind),
         };
         match recorder.reopen(Some(attribution), replay) {
-            Ok(log) if is_ours => Ok(Past { log, history, ownership }),
+            Ok(log) if is_ours => Ok(StartingPoint { log, history, ownership }),
             Ok(_) | Err(StoreError::NotFound(_) | StoreError::Busy(_)) => Err(unknown()),
             Err(error) => Err(ToolError::new(Code::Failed, format!("{id} cannot be resumed: {error}"))),
         }

@@ -216,7 +216,7 @@ impl SessionBuilder {
         let fresh_id = || format!("{}-{:08x}", now.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..));
         let id = self.resume.clone().unwrap_or_else(fresh_id);
         let recorder = Recorder::new(store.clone(), id.clone(), workspace.root().display().to_string(), self.observers);
-        let mut past = Past::default();
+        let mut past = Resumed::default();
         let log = match self.resume {
             Some(_) => recorder.reopen(None, |event| past.apply(event.kind))?,
             None => recorder.create(None),
@@ -304,14 +304,14 @@ impl SessionBuilder {
 
 /// What a resumed session's log says.
 #[derive(Default)]
-struct Past {
+struct Resumed {
     history: History,
     workspace: Option<String>,
     model: Option<String>,
     mode: Option<Mode>,
 }
 
-impl Past {
+impl Resumed {
     fn apply(&mut self, event: EventKind) {
         match event {
             EventKind::Session { workspace, .. } => self.workspace = Some(workspace),

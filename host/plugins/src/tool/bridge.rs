@@ -2,7 +2,7 @@
 //! about, logged and journalled like a model's.
 
 use remit_protocol::{Code, ToolCall, ToolError, ToolOutcome};
-use remit_tools::{Call, Caller, files};
+use remit_tools::{Call, Caller, execute_with, files};
 use serde_json::{Value, json};
 
 use super::abi::{Errand, Failure, HttpRequest, HttpResponse, Reply};
@@ -134,7 +134,7 @@ impl<'a> Bridge<'a> {
     {
         let (request, mut obtained) = (self.request(tool, arguments), None);
         let slot = &mut obtained;
-        let outcome = self.call.tools().execute_with(&self.caller, &request, |call| async move {
+        let outcome = execute_with(self.call.tools(), &self.caller, &request, |call| async move {
             let (summary, value) = work(call).await?;
             *slot = Some(value);
             Ok(ToolOutcome::ok(summary))

@@ -1,13 +1,6 @@
 //! Suggestions for the `/command` or the `@file` that is being typed.
 
-use remit::protocol::text::visible;
-use remit::sandbox::Workspace;
-use remit::sandbox::workspace::walk::Kind;
-
-use super::app::App;
-use super::console::Input;
 use super::picker::{entry, likeness};
-use super::{commands, templates};
 use crate::view::text::Page;
 
 const MAX_SHOWN: usize = 8;
@@ -30,6 +23,25 @@ impl Completion {
 
     pub fn step(&mut self, by: isize) {
         self.selected = (self.selected.cast_signed() + by).rem_euclid(self.suggestions.len().cast_signed()) as usize;
+    }
+
+    pub fn is_for(&self, word: &str) -> bool {
+        self.word == word
+    }
+
+    pub fn suggest(&mut self, word: &str, suggestions: Vec<(String, String)>) {
+        self.word = word.into();
+        self.suggestions = suggestions;
+        self.selected = 0;
+    }
+
+    /// The files that best fit `typed`. If none are known, `start_listing` is called, to end in [`Self::set_files`].
+    pub fn files_like(&mut self, typed: &str, start_listing: impl FnOnce()) -> impl Iterator<Item = &String> {
+        let files = self.files.get_or_insert_with(|| {
+            start_listing();
+            vec![]
+        });
+        best(files, typed)
     }
 
     pub fn dismiss(&mut self) {
@@ -56,45 +68,6 @@ impl Completion {
         }
         !self.suggestions.is_empty()
     }
-}
-
-impl App {
-    /// Brings the suggestions up to date with the editor.
-    pub fn complete(&mut self) {
-        let (word, completion) = (self.editor.word(), &mut self.completion);
-        if word == completion.word {
-            return;
-        }
-        completion.suggestions = match word.split_at_checked(1) {
-            _ if self.editor.is_recalling() => vec![],
-            Some(("/", typed)) if self.editor.is_one_word() => {
-                let own = commands::ALL.iter().map(|command| (command.name.to_owned(), command.about.to_owned()));
-                let templates = templates::load(&self.host).into_iter().flatten().map(|it| (it.name, it.description));
-                let typed = typed.to_lowercase();
-                let mut found: Vec<_> =
-                    own.chain(templates).filter(|(name, _)| name.to_lowercase().starts_with(&typed)).collect();
-                found.sort_by_key(|(name, _)| !name.eq_ignore_ascii_case(&typed));
-                found.into_iter().map(|(name, about)| (format!("/{name}"), about)).collect()
-            }
-            Some(("@", typed)) => {
-                let files = completion.files.get_or_insert_with(|| {
-                    let (tools, inputs) = (self.conversation.session.tools().clone(), self.console.sender());
-                    tokio::task::spawn_blocking(move || drop(inputs.send(Input::Files(list(tools.workspace())))));
-                    vec![]
-                });
-                best(files, typed).map(|path| (format!("@{path}"), String::new())).collect()
-            }
-            _ => vec![],
-        };
-        (completion.word, completion.selected) = (word.into(), 0);
-    }
-}
-
-/// The files that a mention could attach: no secret, nothing ignored, and no name that a mention cannot spell.
-fn list(workspace: &Workspace) -> Vec<String> {
-    let found = workspace.walk(&workspace.top()).collect(|entry| (entry.kind() == Kind::File).then_some(()));
-    let paths = found.unwrap_or_default().into_iter().filter_map(|(path, ())| path.into_os_string().into_string().ok());
-    paths.filter(|path| !path.contains(char::is_whitespace) && visible(path) == *path).collect()
 }
 
 fn best<'a>(files: &'a [String], typed: &str) -> impl Iterator<Item = &'a String> {

@@ -3,15 +3,11 @@
 mod app;
 mod approval;
 mod browser;
-mod changes;
-mod commands;
 mod completion;
 mod console;
 mod conversation;
-mod draw;
 mod editor;
 mod history;
-mod keys;
 mod modes;
 mod picker;
 mod setup;

@@ -4,14 +4,12 @@ use remit::Host;
 use remit::catalog::{Diagnostic, Page, markdown_files};
 use remit::protocol::text::one_line;
 
-use super::commands;
-
-pub fn load(host: &Host) -> Vec<Result<Page, Diagnostic>> {
+pub fn load(host: &Host, is_taken: impl Fn(&str) -> bool) -> Vec<Result<Page, Diagnostic>> {
     let documents = host.paths.user_agents().map(|agents| markdown_files(&agents.join("prompts")));
     let parse = |document: remit::catalog::Document| {
         let mut template = Page::parse(&document)?;
         template.name = one_line(&document.name, 60).replace(char::is_whitespace, "-");
-        if commands::named(&template.name).is_some() {
+        if is_taken(&template.name) {
             let message = format!("/{} is one of Remit's own commands; rename this file", template.name);
             return Err(Diagnostic { file: document.source, line: None, message });
         }

@@ -121,14 +121,10 @@ impl Call {
         match outcome.details.exit_code.filter(|code| *code != 0) {
             Some(code) => facts.push(format!("exit {code}")),
             None if !outcome.is_ok() => facts.push(words::code(outcome.code)),
-            None if self.only_looked() => {
-                let output = self.output();
-                // What stands in brackets is the tool's remark, not something that it found.
-                let found = output.lines().filter(|line| !(line.starts_with('[') && line.ends_with(']'))).count();
-                let is_nothing = found == 1 && output.starts_with("No ");
-                facts.push(if is_nothing { "nothing found".into() } else { words::counted(found, "line") });
-            }
-            None => {}
+            None => facts.extend(outcome.details.found.map(|found| match found {
+                0 => "nothing found".into(),
+                found => words::counted(found, "line"),
+            })),
         }
         facts.extend(self.diff().map(diff::size));
         facts.extend(self.asked.last().filter(|_| outcome.decision.allowed).map(|asked| asked.word().into()));

@@ -11,6 +11,8 @@ use remit_protocol::{Permission, ThinkingLevel};
 use remit_sandbox::shell::ShellSettings;
 use serde::Deserialize;
 
+use super::spelling;
+
 /// Configuration that cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -76,7 +78,7 @@ impl Config {
     /// Reads `file`. A missing one is an empty one.
     pub fn load(file: &Path) -> Result<Self, ConfigError> {
         let parsed = match read_text(file) {
-            Ok(text) => Self::parse(text),
+            Ok(text) => Self::parse(&text),
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Ok(Self::default())
             }
@@ -85,31 +87,9 @@ impl Config {
         parsed.map_err(|message| ConfigError::File { file: file.into(), message })
     }
 
-    /// A key or keyword in another case, or with `_` for `-`, is respelled in place and the text is read again. That
-    /// leaves names that the user chose, such as providers', as they are.
-    fn parse(mut text: String) -> Result<Self, String> {
-        const MAX_RESPELLINGS: usize = 1_000;
-        for _ in 0..MAX_RESPELLINGS {
-            let error = match serde_yaml::from_str::<Option<Self>>(&text) {
-                Ok(config) => return Ok(config.unwrap_or_default()),
-                Err(error) => error,
-            };
-            let message = error.to_string();
-            let (Some((written, nearest)), Some(at)) = (misspelling(&message), error.location()) else {
-                return Err(explained(&error, &text));
-            };
-            let start = text.get(at.index()..).and_then(|rest| rest.find(written)).map(|offset| at.index() + offset);
-            match start.filter(|_| letters(written) == letters(nearest)) {
-                Some(start) => text.replace_range(start..start + written.len(), nearest),
-                None => {
-                    return Err(format!(
-                        "line {}: `{written}` is not known here; the nearest is `{nearest}`",
-                        at.line()
-                    ));
-                }
-            }
-        }
-        Err("too many keys are misspelt; write them in lower case, with dashes".into())
+    fn parse(text: &str) -> Result<Self, String> {
+        let config: Result<Option<Self>, _> = spelling::deserialize(serde_yaml::Deserializer::from_str(text));
+        config.map(Option::unwrap_or_default).map_err(|error| explained(&error, text))
     }
 }
 
@@ -121,17 +101,4 @@ fn explained(error: &serde_yaml::Error, text: &str) -> String {
     // Only the key is shown, since a value may be a secret.
     let key = line.split_inclusive(':').next().unwrap_or_default();
     format!("{error} (line {number} begins {:?}){remedy}", key.chars().take(40).collect::<String>())
-}
-
-/// The unknown word, and the nearest known one, from serde's "unknown field `a`, expected one of `b`, `c`".
-fn misspelling(message: &str) -> Option<(&str, &str)> {
-    let (_, rest) = message.split_once("unknown field `").or_else(|| message.split_once("unknown variant `"))?;
-    let mut quoted = rest.split('`').step_by(2);
-    let written = quoted.next()?;
-    let likeness = |known: &&str| (strsim::jaro_winkler(&letters(written), &letters(known)) * 1e6) as u64;
-    Some((written, quoted.max_by_key(likeness)?))
-}
-
-fn letters(word: &str) -> String {
-    word.to_lowercase().replace(['-', '_'], "")
 }

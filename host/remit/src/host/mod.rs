@@ -4,6 +4,7 @@ mod config;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod paths;
+mod spelling;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -59,16 +59,16 @@ pub(super) fn proxy(port: u16, hosts: &[Permission]) -> Variables {
 pub(super) fn git_config(config: &ShellConfig) -> String {
     let kept = [("user", "name"), ("user", "email"), ("init", "defaultbranch"), ("core", "autocrlf")];
     let settings = git_settings(config).into_iter().filter(|it| kept.contains(&(&it.section, &it.key)));
-    let lines: String = settings.map(|it| format!("[{}]\n{} = {}\n", it.section, it.key, it.written)).collect();
+    let lines: String = settings.map(|it| format!("[{}]\n{}", it.section, it.line())).collect();
     "[safe]\ndirectory = *\n[gc]\nauto = 0\n[maintenance]\nauto = false\n".to_owned() + &lines
 }
 
 /// The patterns that the user has git ignore everywhere.
 pub(super) fn git_ignore(config: &ShellConfig) -> String {
-    let named = git_settings(config).into_iter().rfind(|it| it.section == "core" && it.key == "excludesfile");
+    let named = git_settings(config).into_iter().rfind(|it| it.is("core", "excludesfile"));
     let usual = || Some(config.config_home.as_ref()?.join("git/ignore"));
     let file = named.map_or_else(usual, |it| Some(it.path(config.home.as_deref())).filter(|path| path.is_absolute()));
-    file.map(|file| read(&file)).unwrap_or_default()
+    file.map(|file| read_ambient(&file)).unwrap_or_default()
 }
 
 fn git_settings(config: &ShellConfig) -> Vec<GitSetting> {
@@ -76,10 +76,10 @@ fn git_settings(config: &ShellConfig) -> Vec<GitSetting> {
         config.config_home.as_ref().map(|at| at.join("git/config")),
         config.home.as_ref().map(|at| at.join(".gitconfig")),
     ];
-    files.iter().flatten().flat_map(|file| GitSetting::all_in(&read(file))).collect()
+    files.iter().flatten().flat_map(|file| GitSetting::all_in(read_ambient(file).as_bytes())).collect()
 }
 
 #[expect(clippy::disallowed_methods, reason = "the user's own git settings")]
-fn read(file: &Path) -> String {
+fn read_ambient(file: &Path) -> String {
     std::fs::read_to_string(file).unwrap_or_default()
 }

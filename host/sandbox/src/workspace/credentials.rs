@@ -1,6 +1,6 @@
 //! Credentials inside files of settings, which tools need for the rest of what they hold.
 
-use super::repository::split_header;
+use super::repository::config::{GitSetting, Piece, PieceKind, pieces};
 use super::{Target, Workspace};
 
 const MAX_CONFIG_BYTES: u64 = 16 << 20;
@@ -24,30 +24,45 @@ fn has_word(text: &str) -> bool {
 /// A git config without the logins of its web addresses, and without each setting that holds a credential.
 fn without_credentials(config: &str) -> String {
     let mut kept = String::new();
-    let mut lines = config.split_inclusive('\n');
-    while let Some(mut line) = lines.next() {
-        let (header, setting) = split_header(line);
-        if !is_credential(setting) && !includes_outside_file(setting) {
-            kept += &without_logins(line);
-            continue;
-        }
-        kept += &(without_logins(header) + "\n");
-        while line.trim_end().ends_with('\\') {
-            line = lines.next().unwrap_or_default();
-        }
+    for Piece { written, kind } in pieces(config.as_bytes()) {
+        let written = String::from_utf8_lossy(written);
+        kept += &match kind {
+            PieceKind::Setting(setting) => cleaned_setting(setting, &written),
+            PieceKind::Unread if looks_like_credential(&written) => "\n".into(),
+            PieceKind::Unread | PieceKind::Structure => without_logins(&written),
+        };
     }
     kept
 }
 
+fn cleaned_setting(setting: GitSetting, written: &str) -> String {
+    let value = String::from_utf8_lossy(setting.value.as_deref().unwrap_or_default());
+    // Git gives up on a repository whose config includes a file that cannot be read, as one outside it cannot.
+    let includes_outside_file = setting.is_include() && value.starts_with(['/', '~']);
+    if includes_outside_file || is_credential(&setting.key, &value) || looks_like_credential(written) {
+        return "\n".into();
+    }
+    // Quotes or a line break can hide a login from a look at what is written.
+    match without_logins(&value) {
+        cleaned if cleaned == value => without_logins(written),
+        cleaned => GitSetting { value: Some(cleaned.into()), ..setting }.line(),
+    }
+}
+
 /// Few values are looked into: a branch, a host or a filter may well be called `secret`, and git needs it.
-fn is_credential(line: &str) -> bool {
-    let Some((key, value)) = line.split_once('=') else { return false };
-    match &*key.trim().to_lowercase() {
+fn is_credential(key: &str, value: &str) -> bool {
+    match key {
         "helper" => has_word(value),
         "proxy" => value.contains('@'),
         "url" | "pushurl" => value.split_once('?').is_some_and(|(_, query)| has_word(query)),
-        key => has_word(key),
+        key => has_word(key) && !value.is_empty(),
     }
+}
+
+/// For text that git does not read, and people do: a setting that is commented out or mistyped.
+fn looks_like_credential(written: &str) -> bool {
+    let Some((key, value)) = written.split_once('=') else { return false };
+    is_credential(&key.trim_start_matches(['#', ';']).trim().to_lowercase(), value)
 }
 
 /// What stands before the `@` of a web address, given without its scheme.
@@ -63,12 +78,6 @@ fn without_logins(line: &str) -> String {
         kept.extend(["://", &part[secret.map_or(0, |login| login.len() + 1)..]]);
     }
     kept
-}
-
-/// Git gives up on a repository whose config includes a file that cannot be read, as one outside it cannot.
-fn includes_outside_file(line: &str) -> bool {
-    let (name, value) = line.split_once('=').unwrap_or_default();
-    name.trim().eq_ignore_ascii_case("path") && value.trim_start_matches([' ', '\t', '"']).starts_with(['/', '~'])
 }
 
 pub(super) fn is_named_as_git_config(name: &std::ffi::OsStr) -> bool {

@@ -1,5 +1,7 @@
 //! Where a workspace's git data lies. The files that say so are workspace content, and are not simply believed.
 
+pub(super) mod config;
+
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -8,8 +10,10 @@ use std::path::{Path, PathBuf};
 use remit_protocol::ToolError;
 
 use super::Workspace;
+pub use config::GitSetting;
 
 const MAX_TEXT_BYTES: u64 = 256 << 20;
+const MAX_POINTER_BYTES: u64 = 1 << 20;
 const MAX_INCLUDES: usize = 256;
 
 /// The git repository that holds a workspace. All paths are canonical.
@@ -27,26 +31,45 @@ impl Workspace {
     /// The nearest repository at or above the workspace. Data that a `.git` file points to outside the working tree
     /// counts only if it points back, as a linked worktree's and a submodule's do.
     pub fn repository(&self) -> Option<Repository> {
-        let machine = self.locate("/").ok()?;
-        let entry = |path: &Path| self.entry(&machine, path).metadata().ok();
-        let (top, found) = self.root.ancestors().find_map(|top| Some((top, entry(&top.join(".git"))?)))?;
+        let exists = |path: PathBuf| self.target(path).metadata().is_ok();
+        let top = self.root.ancestors().find(|top| exists(top.join(".git")))?;
         let marker = top.join(".git");
-        if found.is_dir() {
+        if self.target(marker.clone()).metadata().ok()?.is_dir() {
             return Some(Repository { top: top.into(), own: marker.clone(), common: marker });
         }
-        let follow = |from: &Path, to: &str| self.canonical(&from.join(to.trim())).ok();
-        let own = follow(top, self.text(&marker)?.strip_prefix("gitdir:")?)?;
-        let is_linked = own.parent()?.ends_with("worktrees")
-            && self.text(&own.join("gitdir")).and_then(|back| follow(&own, &back)) == Some(marker);
+        let Repository { own, common: claimed, .. } = self.unverified_repository(top)?;
+        let is_linked = own.parent()? == claimed.join("worktrees") && self.pointer(&own, "gitdir", "") == Some(marker);
         let is_submodule = || {
-            let config = self.text(&own.join("config")).unwrap_or_default();
-            let mut trees = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));
-            trees.any(|tree| follow(&own, tree).is_some_and(|tree| tree == top))
+            let settings = self.git_settings(&own.join("config"));
+            let named = settings.iter().rfind(|setting| setting.is("core", "worktree"));
+            named.is_some_and(|named| self.canonical(&own.join(named.path(None))).is_ok_and(|tree| tree == top))
         };
-        let common = own.ancestors().nth(if is_linked { 2 } else { 0 })?.to_owned();
-        let is_git_data = ["HEAD", "objects", "refs"].iter().all(|name| entry(&common.join(name)).is_some());
+        let common = if is_linked { claimed } else { own.clone() };
+        let is_git_data = ["HEAD", "objects", "refs"].iter().all(|name| exists(common.join(name)));
         (is_git_data && !top.starts_with(&common) && (is_linked || own.starts_with(top) || is_submodule()))
             .then(|| Repository { top: top.into(), own, common })
+    }
+
+    /// Where git would look for the data of the working tree at the canonical path `top`. It may be anywhere, so
+    /// nothing may be granted on its word.
+    pub(super) fn unverified_repository(&self, top: &Path) -> Option<Repository> {
+        let own = self.pointer(top, ".git", "gitdir: ").or_else(|| self.canonical(&top.join(".git")).ok())?;
+        let common = self.pointer(&own, "commondir", "").unwrap_or_else(|| own.clone());
+        Some(Repository { top: top.into(), own, common })
+    }
+
+    /// The path that the file `name` in `folder` holds after `prefix`. A relative one starts at `folder`.
+    fn pointer(&self, folder: &Path, name: &str, prefix: &str) -> Option<PathBuf> {
+        let bytes = self.target(folder.join(name)).read(MAX_POINTER_BYTES).ok()?;
+        let mut path = bytes.strip_prefix(prefix.as_bytes())?;
+        while let [rest @ .., b'\r' | b'\n'] = path {
+            path = rest;
+        }
+        self.canonical(&folder.join(OsStr::from_bytes(path))).ok()
+    }
+
+    fn git_settings(&self, file: &Path) -> Vec<GitSetting> {
+        GitSetting::all_in(&self.target(file.into()).read(MAX_TEXT_BYTES).unwrap_or_default())
     }
 
     fn text(&self, path: &Path) -> Option<String> {
@@ -54,61 +77,27 @@ impl Workspace {
     }
 }
 
-/// A line's `[section]`, if it has one, and the setting that can follow on the same line.
-pub(super) fn split_header(line: &str) -> (&str, &str) {
-    line.split_at(line.find(']').filter(|_| line.trim_start().starts_with('[')).map_or(0, |end| end + 1))
-}
-
-/// One setting of a git config. A value that goes on in the next line is not followed.
-pub(crate) struct GitSetting {
-    /// In lower case, as is `key`.
-    pub section: String,
-    pub key: String,
-    /// The value, with its quotes and comment.
-    pub written: String,
-}
-
-impl GitSetting {
-    pub fn all_in(config: &str) -> Vec<Self> {
-        let (mut settings, mut section) = (Vec::new(), String::new());
-        for line in config.trim_start_matches('\u{feff}').lines().map(str::trim) {
-            let (header, setting) = split_header(line);
-            if !header.is_empty() {
-                section = header.trim_matches(['[', ']']).to_lowercase();
-            }
-            if let Some((key, value)) = setting.split_once('=') {
-                settings.push(Self {
-                    section: section.clone(),
-                    key: key.trim().to_lowercase(),
-                    written: value.trim().into(),
-                });
-            }
-        }
-        settings
-    }
-
-    pub fn path(&self, home: Option<&Path>) -> PathBuf {
-        let quoted = self.written.strip_prefix('"').and_then(|rest| rest.split('"').next());
-        let path = Path::new(quoted.or(self.written.split(['#', ';']).next()).unwrap_or_default().trim());
-        path.strip_prefix("~").ok().zip(home).map_or(path.into(), |(rest, home)| home.join(rest))
-    }
-}
-
 impl Repository {
+    /// The settings of its own config file, in order. Included files are not read.
+    pub fn settings(&self, workspace: &Workspace) -> Vec<GitSetting> {
+        workspace.git_settings(&self.common.join("config"))
+    }
+
     /// The patterns of the ignore file that its own config names, if that is one that every tool may read.
     pub fn excludes(&self, workspace: &Workspace) -> Option<String> {
-        let settings = GitSetting::all_in(&workspace.text(&self.common.join("config"))?);
-        let named = settings.iter().rfind(|it| it.section == "core" && it.key == "excludesfile")?;
+        let settings = self.settings(workspace);
+        let named = settings.iter().rfind(|it| it.is("core", "excludesfile"))?;
         let file = workspace.locate(self.top.join(named.path(workspace.policy.home.as_deref()))).ok()?;
         workspace.text(file.absolute()).filter(|_| workspace.to_read(&file) == Ok(None))
     }
 
     /// The files that its config includes, however indirectly. They can name programs for the user's git to run.
     pub(super) fn included_configs(&self, workspace: &Workspace, home: Option<&Path>) -> Vec<PathBuf> {
-        let (mut included, mut pending) = (Vec::new(), vec![self.common.join("config")]);
+        let (mut included, mut pending) =
+            (Vec::new(), vec![self.common.join("config"), self.own.join("config.worktree")]);
         while let Some(file) = pending.pop() {
-            let settings = GitSetting::all_in(&workspace.text(&file).unwrap_or_default());
-            for setting in settings.iter().filter(|it| it.section.starts_with("include") && it.key == "path") {
+            let settings = workspace.git_settings(&file);
+            for setting in settings.iter().filter(|it| it.is_include()) {
                 let path = workspace.canonical(&file.with_file_name(setting.path(home))).unwrap_or_default();
                 let is_file = workspace.target(path.clone()).metadata().is_ok_and(|found| found.is_file());
                 if is_file && !included.contains(&path) && included.len() < MAX_INCLUDES {

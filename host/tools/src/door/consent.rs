@@ -126,7 +126,7 @@ impl Consent {
             remember: ask.remember,
             detail: ask.detail,
         };
-        let mut place = Place::join(self, call, &request);
+        let mut place = PlaceInQueue::join(self, call, &request);
         let Some(approver) = &self.approver else {
             place.verdict = Verdict::Unattended;
             return (place.verdict, String::new());
@@ -178,14 +178,14 @@ impl Consent {
 }
 
 /// A place in the queue. However it is left, even by being dropped, the queue and the log hear of it.
-struct Place<'a> {
+struct PlaceInQueue<'a> {
     consent: &'a Consent,
     call: &'a Call,
     request_id: u64,
     verdict: Verdict,
 }
 
-impl<'a> Place<'a> {
+impl<'a> PlaceInQueue<'a> {
     fn join(consent: &'a Consent, call: &'a Call, request: &PermissionRequest) -> Self {
         consent.queue_length.send_modify(|length| *length += 1);
         // If the log fails, the sink cancels the run, which denies this request.
@@ -194,7 +194,7 @@ impl<'a> Place<'a> {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for PlaceInQueue<'_> {
     fn drop(&mut self) {
         self.consent.queue_length.send_modify(|length| *length -= 1);
         let _ = self

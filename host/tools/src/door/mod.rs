@@ -117,12 +117,10 @@ impl Tools {
 
     /// Runs one call for `caller`, and logs its start and end. Re-entrant: no lock is held while the tool runs.
     pub async fn execute(self: &Arc<Self>, caller: &Caller, request: &ToolCall) -> ToolOutcome {
-        self.execute_with(caller, request, |call| async move { call.tool().run(&call).await }).await
+        self.pass(caller, request, |call| async move { call.tool().run(&call).await }).await
     }
 
-    /// Like [`Self::execute`], with `work` in place of the tool's own: for plugins, which need bytes and not a
-    /// model's view of them.
-    pub async fn execute_with<F: Future<Output = Result<ToolOutcome, ToolError>>>(
+    async fn pass<F: Future<Output = Result<ToolOutcome, ToolError>>>(
         self: &Arc<Self>,
         caller: &Caller,
         request: &ToolCall,
@@ -206,4 +204,15 @@ impl Tools {
             tool.release(caller).await;
         }
     }
+}
+
+/// Like [`Tools::execute`], with `work` in place of the tool's own: for plugins, which need bytes and not a model's
+/// view of them. It is no method, so that the public library need not offer a way to log one thing and do another.
+pub async fn execute_with<F: Future<Output = Result<ToolOutcome, ToolError>>>(
+    tools: &Arc<Tools>,
+    caller: &Caller,
+    request: &ToolCall,
+    work: impl FnOnce(Call) -> F,
+) -> ToolOutcome {
+    tools.pass(caller, request, work).await
 }

@@ -44,7 +44,8 @@ impl Tool for Glob {
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
         let Args { pattern, path } = call.args()?;
-        Ok(ToolOutcome::ok(glob(call, &pattern, &path.unwrap_or_default()).await?.to_string()))
+        let matches = glob(call, &pattern, &path.unwrap_or_default()).await?;
+        Ok(look::outcome(matches.to_string(), matches.paths.len()))
     }
 }
 

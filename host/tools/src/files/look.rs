@@ -4,13 +4,20 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use remit_protocol::{Code, ToolError};
+use remit_protocol::{Code, ToolError, ToolOutcome};
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::walk::{Entry, Kind};
 use remit_sandbox::workspace::{Target, Zone};
 use tokio_util::sync::CancellationToken;
 
 use super::text;
+
+/// A success whose `text` shows `found` lines or paths.
+pub(super) fn outcome(text: String, found: usize) -> ToolOutcome {
+    let mut outcome = ToolOutcome::ok(text);
+    outcome.details.found = Some(found);
+    outcome
+}
 
 /// A path that a walk from `start` found, as models see it.
 pub(super) fn shown(start: &Target, found: &Path) -> String {

@@ -22,7 +22,7 @@ fn a_program_may_tidy_up_after_its_shell_has_died(bench: Bench) {
     let agent = bench.main();
     let finish = agent.begin("Bash", json!({"command": format!("perl -e 'fork and sleep 999; {hook}'")}));
     wait_until("the hook is running", || ready.exists());
-    agent.caller.cancel.cancel();
+    agent.caller.cancellation().cancel();
     assert_has(&expect(Code::Aborted, finish()), "tidied");
 }
 

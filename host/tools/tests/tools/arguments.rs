@@ -51,3 +51,33 @@ fn schemas_are_json_and_all_six_tools_fit_in_2300_bytes() {
     let bytes: usize = specs.iter().map(|spec| spec.name.len() + spec.description.len() + spec.schema.len()).sum();
     assert!(bytes <= 2300, "{bytes}");
 }
+
+/// Schemas are written out, since they leave out aliases and rare options to save tokens. This keeps them true.
+#[test]
+fn each_tool_takes_all_that_its_schema_offers_and_requires_what_it_says() {
+    let session = Session::new(&[]);
+    let specs = session.tools.specs(&session.main);
+    let file_tools = remit_tools::files::all();
+    for tool in &file_tools {
+        let spec = specs.iter().find(|spec| spec.name == tool.name()).unwrap();
+        let schema: Value = serde_json::from_str(&spec.schema).unwrap();
+        let sample = |property: &Value| match property["type"].as_str().unwrap() {
+            _ if property["enum"].is_array() => property["enum"][0].clone(),
+            "integer" => json!(1),
+            "boolean" => json!(true),
+            "array" => json!([]),
+            _ => json!("x"),
+        };
+        let properties = schema["properties"].as_object().unwrap();
+        let is_refused_without = |left_out: &str| {
+            let given = properties.iter().filter(|(name, _)| *name != left_out);
+            let arguments = Value::Object(given.map(|(name, property)| (name.clone(), sample(property))).collect());
+            session.call(&spec.name, arguments).text().starts_with("Bad arguments")
+        };
+        assert!(!is_refused_without(""), "{}", spec.name);
+        for name in properties.keys() {
+            let is_required = schema["required"].as_array().unwrap().contains(&json!(name));
+            assert_eq!(is_refused_without(name), is_required, "{} without {name}", spec.name);
+        }
+    }
+}

@@ -40,7 +40,7 @@ impl Tool for Grep {
         let index = self.index.clone();
         call.reading(args.path.clone().unwrap_or_default(), move |call, start| {
             let found = search::run(call, start, &Query::new(&args)?, &index);
-            found.map(ToolOutcome::ok).map_err(|error| look::failure(call.workspace(), start.target(), &error))
+            found.map_err(|error| look::failure(call.workspace(), start.target(), &error))
         })
         .await
     }

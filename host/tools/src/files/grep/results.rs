@@ -9,6 +9,7 @@ use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, Sink, SinkContext, SinkMatch};
 use parking_lot::Mutex;
+use remit_protocol::ToolOutcome;
 use remit_sandbox::workspace::Target;
 
 use super::query::{MAX_ROWS, Output, Query};
@@ -60,7 +61,7 @@ impl<'a> Results<'a> {
         }
     }
 
-    pub(super) fn into_text(self) -> String {
+    pub(super) fn into_outcome(self) -> ToolOutcome {
         let Gathered { first, files, lines, failures, .. } = self.gathered.into_inner();
         let wanted = &self.query.rows;
         let rows: Vec<_> = first.into_values().flatten().skip(usize::from(self.query.has_context)).collect();
@@ -70,7 +71,8 @@ impl<'a> Results<'a> {
             Output::Files => format!("{} in all", counted(files, "file")),
             _ => format!("{} in {}", counted(lines, "matching line"), counted(files, "file")),
         };
-        let next = wanted.start + shown.len();
+        let found = shown.len();
+        let next = wanted.start + found;
         if files == 0 {
             shown.push("No matches.".into());
         } else if next < available {
@@ -83,7 +85,7 @@ impl<'a> Results<'a> {
             let (count, path) = (counted(failures.len(), "file"), look::shown(self.start, path));
             shown.push(format!("[{count} could not be searched, such as {path}: {error}]"));
         }
-        shown.join("\n")
+        look::outcome(shown.join("\n"), found)
     }
 }
 

@@ -8,20 +8,20 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, Searcher};
 use parking_lot::Mutex;
+use remit_protocol::ToolOutcome;
 use remit_sandbox::workspace::walk::{Entry, Kind};
 use tokio_util::sync::CancellationToken;
 
 use super::index::Index;
 use super::query::Query;
 use super::results::{Hits, Results};
-use crate::files::look::Stoppable;
+use crate::files::look::{self, Stoppable};
 use crate::{Call, Readable};
 
 /// A file smaller than this is read whole. The searcher looks this far for the NUL that marks a binary.
 const HEAD_BYTES: usize = 64 << 10;
 
-/// What the model is shown.
-pub(super) fn run(call: &Call, start: &Readable, query: &Query, index: &Index) -> io::Result<String> {
+pub(super) fn run(call: &Call, start: &Readable, query: &Query, index: &Index) -> io::Result<ToolOutcome> {
     let results = Results::new(query, start.target());
     let search = Search { query, results: &results, cancel: call.caller().cancellation() };
     match start.open_file() {
@@ -33,12 +33,13 @@ pub(super) fn run(call: &Call, start: &Readable, query: &Query, index: &Index) -
         }
         Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
             if !search.tree(start, index)? && query.has_filter {
-                return Ok("No matches: no file passes the filter. A glob looks like *.rs or src/**/*.{ts,js}.".into());
+                let text = "No matches: no file passes the filter. A glob looks like *.rs or src/**/*.{ts,js}.";
+                return Ok(look::outcome(text.into(), 0));
             }
         }
         Err(error) => return Err(error),
     }
-    Ok(results.into_text())
+    Ok(results.into_outcome())
 }
 
 struct Search<'a> {

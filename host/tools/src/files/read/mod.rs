@@ -99,11 +99,11 @@ fn file(call: &Call, readable: &Readable, span: Span) -> io::Result<Result<ToolO
     } else if text::is_binary(&decoded) {
         ToolOutcome::ok(format!("{readable} is a binary file of {size} bytes, and is not shown. Inspect it with Bash."))
     } else if size > MAX_LOADED_BYTES && !is_utf16 {
-        ToolOutcome::ok(large::window(call, &file, span)?.into_text())
+        large::window(call, &file, span)?.into_outcome("")
     } else {
         let window = Window::of(&decoded, span)?;
         seen.note(readable.target(), blake3::hash(&bytes), window.whole_lines(), window.total.unwrap_or_default());
-        ToolOutcome::ok(window.into_text())
+        window.into_outcome("")
     };
     call.caller().activity().inspected.insert(readable.to_string());
     Ok(Ok(outcome))
@@ -121,5 +121,5 @@ fn folder(readable: &Readable, span: Span) -> io::Result<ToolOutcome> {
     let lines =
         entries.iter().map(|(path, mark)| format!("{}{mark}\n", text::shown(look::below(readable.target(), path))));
     let window = Window::of(lines.collect::<String>().as_bytes(), span)?;
-    Ok(ToolOutcome::ok(format!("{readable} is a folder:\n{}", window.into_text())))
+    Ok(window.into_outcome(&format!("{readable} is a folder:\n")))
 }

@@ -4,6 +4,9 @@ use std::fmt::Write;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
+use remit_protocol::ToolOutcome;
+
+use crate::files::look;
 use crate::files::text::{self, BOM, counted};
 
 const MAX_LINES: usize = 2000;
@@ -89,7 +92,7 @@ impl Window {
         self.shown.start..self.first_cut.unwrap_or(self.shown.end)
     }
 
-    pub(super) fn into_text(self) -> String {
+    pub(super) fn into_outcome(self, heading: &str) -> ToolOutcome {
         let (first, last) = (self.shown.start + 1, self.shown.end);
         let mut note = match self.total {
             Some(0) => "Empty.".into(),
@@ -107,6 +110,6 @@ impl Window {
         if self.is_lossy {
             note += " Not UTF-8: \u{fffd} stands for other bytes, so keep it out of edits.";
         }
-        format!("{}[{note}]", self.text)
+        look::outcome(format!("{heading}{}[{note}]", self.text), self.shown.len())
     }
 }

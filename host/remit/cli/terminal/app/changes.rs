@@ -3,9 +3,8 @@
 use anyhow::{Result, bail};
 use remit::tools::journal::{Plan, Selection, Unconfirmed, UndoError};
 
-use super::app::App;
-use super::commands::Choice;
-use super::picker::{Item, Picker};
+use super::{App, Choice};
+use crate::terminal::picker::{Item, Picker};
 use crate::view::Tone;
 use crate::view::text::style::{PLAIN, STRONG};
 

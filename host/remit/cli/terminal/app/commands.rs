@@ -1,17 +1,17 @@
 //! Slash commands.
 
 use anyhow::{Result, anyhow, bail};
-use remit::log;
+use remit::catalog::{self, Diagnostic};
 use remit::protocol::Mode;
 use remit::protocol::text::one_line;
-use remit::tools::journal::{Plan, Unconfirmed};
+use remit::{Host, log};
 
-use super::app::App;
-use super::conversation::Conversation;
-use super::picker::{Item, Picker};
-use super::templates;
+use super::{App, Choice};
 use crate::exit::Exit;
 use crate::options::Options;
+use crate::terminal::conversation::Conversation;
+use crate::terminal::picker::{Item, Picker};
+use crate::terminal::templates;
 use crate::view::text::Page;
 use crate::view::text::style::{ACCENT, FAINT, PLAIN, STRONG, span};
 use crate::view::{ROOT, Tone, words};
@@ -53,14 +53,12 @@ const KEYS: [(&str, &str); 9] = [
     ("ctrl+d", "leave"),
 ];
 
-/// What an entry of a list stands for.
-pub enum Choice {
-    /// A command, with this argument.
-    Run(&'static str, String),
-    Undo(Plan, Unconfirmed),
+/// The user's own commands.
+pub fn templates(host: &Host) -> Vec<Result<catalog::Page, Diagnostic>> {
+    templates::load(host, |name| named(name).is_some())
 }
 
-pub fn named(name: &str) -> Option<&'static Command> {
+fn named(name: &str) -> Option<&'static Command> {
     let name = if name == "quit" { "exit" } else { name };
     ALL.iter().find(|command| command.name.eq_ignore_ascii_case(name))
 }
@@ -98,7 +96,7 @@ impl App {
             }
             return (command.run)(self, arguments);
         }
-        let template = templates::load(&self.host).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name));
+        let template = templates(&self.host).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name));
         let template = template.ok_or_else(|| {
             anyhow!("there is no command /{name}; /help lists them, and a space before it makes it a message")
         })?;
@@ -118,7 +116,7 @@ impl App {
     }
 
     fn help(&mut self, _: &str) -> Result<()> {
-        let templates = templates::load(&self.host).into_iter().flatten();
+        let templates = templates(&self.host).into_iter().flatten();
         self.print(|page| {
             glossary(page, "Commands", ALL.iter().map(|command| (format!("/{}", command.name), command.about.into())));
             glossary(page, "Your templates", templates.map(|it| (format!("/{}", it.name), it.description)));

@@ -6,12 +6,12 @@ use std::time::Instant;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use remit::protocol::Mode;
 
-use super::app::App;
-use super::approval::GUARD;
-use super::browser::Browser;
-use super::console::{cancels, control};
-use super::picker::Picked;
+use super::App;
 use crate::exit::Exit;
+use crate::terminal::approval::GUARD;
+use crate::terminal::browser::Browser;
+use crate::terminal::console::{cancels, control};
+use crate::terminal::picker::Picked;
 
 impl App {
     pub fn press(&mut self, key: KeyEvent, at: Instant) -> io::Result<()> {

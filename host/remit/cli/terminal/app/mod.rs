@@ -1,28 +1,35 @@
 //! The terminal's state, and the loop that feeds inputs to it and draws it.
+//!
+//! The modules in this folder act on the whole [`App`]. Those beside it are its parts, and know nothing of it.
+
+mod changes;
+mod commands;
+mod draw;
+mod keys;
+mod suggest;
 
 use std::io;
 use std::time::{Duration, Instant};
 
 use crossterm::event::KeyEvent;
+use ratatui::text::Line;
 use remit::Host;
 use remit::protocol::RunStatus;
+use remit::tools::journal::{Plan, Unconfirmed};
 
-use super::approval::Approval;
-use super::browser::Browser;
-use super::commands::Choice;
-use super::completion::Completion;
-use super::console::{Console, Input};
-use super::conversation::Conversation;
-use super::draw::Progress;
-use super::editor::Editor;
-use super::history::History;
-use super::picker::Picker;
-use super::templates;
 use crate::exit::{Exit, Outcome};
 use crate::options::Options;
+use crate::terminal::approval::Approval;
+use crate::terminal::browser::Browser;
+use crate::terminal::completion::Completion;
+use crate::terminal::console::{Console, Input};
+use crate::terminal::conversation::Conversation;
+use crate::terminal::editor::Editor;
+use crate::terminal::history::History;
+use crate::terminal::picker::Picker;
 use crate::view::Tone;
 use crate::view::text::style::{FAINT, STRONG, span};
-use crate::view::text::{PROGRESS_INTERVAL, Page};
+use crate::view::text::{PROGRESS_INTERVAL, Page, Size};
 
 /// Streaming text is drawn this often. A key is drawn at once.
 const FRAME_INTERVAL: Duration = Duration::from_millis(33);
@@ -43,6 +50,22 @@ pub struct App {
     /// Whether the last key was a Ctrl-C with nothing to stop or clear.
     pub is_leaving: bool,
     pub exit: Option<Exit>,
+}
+
+/// What an entry of a list stands for.
+pub enum Choice {
+    /// A command, with this argument.
+    Run(&'static str, String),
+    Undo(Plan, Unconfirmed),
+}
+
+/// The progress lines as they were last worked out.
+pub struct Progress {
+    at: Instant,
+    /// The same moment, as events count time.
+    now: u64,
+    room: Size,
+    lines: Vec<Line<'static>>,
 }
 
 impl App {
@@ -165,7 +188,7 @@ impl App {
             page.prose([span("Remit", STRONG), span(about, FAINT)]);
             self.conversation.reprint(page);
         });
-        for diagnostic in templates::load(&self.host).into_iter().filter_map(Result::err) {
+        for diagnostic in commands::templates(&self.host).into_iter().filter_map(Result::err) {
             self.note(Tone::Warning, &diagnostic.to_string());
         }
     }

@@ -3,28 +3,18 @@
 use std::io;
 use std::time::Instant;
 
-use ratatui::text::Line;
 use remit::protocol::Mode;
 use remit::sandbox::shell::Tier;
 
-use super::app::App;
-use super::console::Cursor;
-use super::conversation::Conversation;
+use super::{App, Progress};
+use crate::terminal::console::Cursor;
+use crate::terminal::conversation::Conversation;
 use crate::view::text::style::{FAINT, PLAIN, STRONG, WARNING, span};
 use crate::view::text::{PROGRESS_INTERVAL, Page, Size, width};
 use crate::view::words;
 
 const MAX_QUEUED_SHOWN: usize = 3;
 const CROWDED_CONTEXT_PERCENT: u64 = 80;
-
-/// The progress lines as they were last worked out.
-pub struct Progress {
-    at: Instant,
-    /// The same moment, as events count time.
-    now: u64,
-    room: Size,
-    lines: Vec<Line<'static>>,
-}
 
 impl App {
     pub fn progress_due(&self) -> Option<Instant> {
