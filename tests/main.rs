@@ -8,6 +8,7 @@ mod embedding;
 mod plugins;
 mod run;
 mod sessions;
+mod stored;
 mod support;
 mod terminal;
 mod undo;

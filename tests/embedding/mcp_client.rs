@@ -208,12 +208,31 @@ async fn a_session_that_is_only_dropped_still_ends_its_servers() {
     let builder = remit::Session::builder(&world.workspace).tool_source(source.unwrap());
     let tools = builder.allow(["tool=any".parse().unwrap()]).build().unwrap().tool_handle().await.unwrap();
     assert_eq!(tools.call("mcp__s__run", json!({"script": "echo hi"})).await.text(), "hi");
-    let is_running = || {
-        let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
-        processes
-            .any(|entry| std::fs::read_to_string(entry.path().join("cmdline")).is_ok_and(|line| line.contains(&mark)))
-    };
-    assert!(is_running());
+    assert!(is_running(&mark));
     drop(tools);
-    wait_until("the server is gone", || !is_running());
+    wait_until("the server is gone", || !is_running(&mark));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_server_that_can_write_ends_with_agent_mode_and_starts_again_with_it() {
+    let world = World::new();
+    let mark = format!("mark-{:x}", fastrand::u64(..));
+    let mut settings = server(json!({"allow": ["edit"]}));
+    settings["args"] = json!(["-c", SERVER, mark]);
+    let source =
+        remit::mcp::Client::new(super::RUNTIME.clone()).server("s", &serde_json::from_value(settings).unwrap());
+    let builder = remit::Session::builder(&world.workspace).tool_source(source.unwrap());
+    let session = builder.allow(["tool=any", "edit"].map(|it| it.parse().unwrap())).build().unwrap();
+    let tools = session.tool_handle().await.unwrap();
+    assert!(is_running(&mark));
+    session.set_mode(remit::Mode::Plan);
+    wait_until("the server is gone", || !is_running(&mark));
+    session.set_mode(remit::Mode::Agent);
+    assert_eq!(tools.call("mcp__s__run", json!({"script": "echo hi"})).await.text(), "hi");
+    session.close().await;
+}
+
+fn is_running(mark: &str) -> bool {
+    let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
+    processes.any(|entry| std::fs::read_to_string(entry.path().join("cmdline")).is_ok_and(|line| line.contains(mark)))
 }

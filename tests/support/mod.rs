@@ -22,7 +22,10 @@ pub struct World {
 
 impl World {
     pub fn new() -> Self {
-        let root = TempDir::new().unwrap();
+        Self::inside(TempDir::new().unwrap())
+    }
+
+    pub fn inside(root: TempDir) -> Self {
         let [workspace, home, remit_home, temp] =
             ["workspace", "home", "remit", "tmp"].map(|name| root.path().join(name));
         // One cache for all tests, so that each adapter is compiled once.

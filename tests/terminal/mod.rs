@@ -7,7 +7,7 @@ mod delegation;
 mod editor;
 mod page;
 mod progress;
-mod pty;
+pub mod pty;
 mod restoring;
 mod screen;
 mod setup;
