@@ -39,6 +39,8 @@ pub struct ShellSettings {
     pub max_processes: u32,
     /// The most disk that scratch and one agent's private files may take up, in MiB.
     pub max_scratch_mib: u64,
+    /// The weakest tier in which commands may run.
+    pub min_tier: Tier,
     /// The strongest tier to use, even if the machine offers more.
     pub max_tier: Tier,
     /// Runs commands with no kernel confinement, for when a virtual machine around Remit is the boundary.
@@ -52,6 +54,7 @@ impl Default for ShellSettings {
             toolchains: vec![],
             max_processes: 4096,
             max_scratch_mib: 32 << 10,
+            min_tier: Tier::None,
             max_tier: Tier::Full,
             unconfined: false,
         }
@@ -66,6 +69,8 @@ pub struct ShellConfig {
     pub(super) config_home: Option<PathBuf>,
     settings: ShellSettings,
     toolchains: Arc<OnceLock<Toolchains>>,
+    pub(super) reserved_ports: Vec<u16>,
+    shuns_broker: bool,
 }
 
 impl ShellConfig {
@@ -87,6 +92,19 @@ impl ShellConfig {
         Self { settings: settings.clone(), toolchains: Arc::default(), ..self }
     }
 
+    /// This, with ports that the host may send a key to. Commands that share the machine's loopback cannot take them.
+    #[must_use]
+    pub fn reserving_ports(mut self, ports: impl IntoIterator<Item = u16>) -> Self {
+        self.reserved_ports.extend(ports);
+        self
+    }
+
+    /// This, as on a machine that can have no broker.
+    #[must_use]
+    pub fn without_broker(self) -> Self {
+        Self { shuns_broker: true, ..self }
+    }
+
     /// The user's settings.
     pub fn settings(&self) -> &ShellSettings {
         &self.settings
@@ -95,6 +113,11 @@ impl ShellConfig {
     /// The tier that commands run in. The first call in a process tries the kernel, which blocks for milliseconds.
     pub fn tier(&self) -> Tier {
         if self.settings.unconfined { Tier::None } else { Support::of_machine().best_up_to(self.settings.max_tier) }
+    }
+
+    /// Whether commands get a broker, as they do in the reduced tier wherever the machine allows.
+    pub fn has_broker(&self) -> bool {
+        !self.shuns_broker && self.tier() == Tier::Reduced && Support::of_machine().broker_obstacle().is_none()
     }
 
     /// What every command may read. The first call looks at the disk.

@@ -3,6 +3,7 @@
 //! A [`Reach`] says, as plain data, what a program may see and change. A [`Sandbox`] turns that into mounts, Landlock
 //! rules and seccomp filters, as its [`Tier`] allows, and starts a [`Process`] under them.
 
+mod brokerage;
 mod config;
 mod environment;
 mod launcher;
@@ -11,11 +12,13 @@ mod process;
 mod reach;
 mod sandbox;
 mod service;
+mod shared;
+mod spelling;
 mod tier;
 mod toolchains;
 
 pub use config::{ShellConfig, ShellSettings};
-pub use launcher::Streams;
+pub use launcher::{Bar, Refusal, Streams};
 pub use process::{Cause, End, Process};
 pub use reach::Reach;
 pub use sandbox::{Program, Sandbox};

@@ -1,14 +1,16 @@
 //! From openings and guards to the steps that have the kernel enforce them.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use super::launcher::{Rights, Step, text};
+use super::launcher::{Brokered, Rights, Step, text};
 use super::reach::{Opening, enclosing};
 use crate::workspace::Guard;
 use crate::workspace::walk::Kind;
 
-const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+pub(super) const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
@@ -149,6 +151,41 @@ impl Plan<'_> {
         steps.push(Step::Landlock);
         steps
     }
+
+    /// Landlock rules for a broker. They know nothing of guards, and are only its second line.
+    pub fn rules_of_broker(&self) -> Vec<Step> {
+        let rights = |opening: &Opening| if opening.writable { Rights::Write } else { Rights::Read };
+        let devices = DEVICES.iter().chain(&["/dev/ptmx", "/dev/pts"]).map(|path| allow(path.as_ref(), Rights::Write));
+        devices.chain(self.openings.iter().map(|opening| allow(&opening.source, rights(opening)))).collect()
+    }
+
+    /// Landlock rules for a broker's commands, which change nothing themselves.
+    pub fn rules_under_broker(&self) -> Vec<Step> {
+        let mut steps: Vec<_> = DEVICES.iter().map(|path| allow(path.as_ref(), Rights::Write)).collect();
+        let hidden: Vec<_> = self.guards.iter().filter(|guard| guard.hidden).map(|guard| &*guard.path).collect();
+        for opening in &self.openings {
+            // What a command makes it must be able to run, and `execve` needs the right to read.
+            let barred = if opening.writable { &[][..] } else { &hidden };
+            allow_around(&opening.source, Rights::Read, barred, &mut steps);
+        }
+        steps
+    }
+
+    /// The calls that [`Self::rules_under_broker`] would get wrong.
+    pub fn brokered(&self) -> Brokered {
+        let redirects: Vec<_> = self.openings.iter().filter(|opening| opening.at != opening.source).collect();
+        let is_readable = |guard: &Guard| {
+            self.openings.iter().any(|opening| opening.writable && guard.path.starts_with(&opening.source))
+        };
+        let mut secrets = self.guards.iter().filter(|guard| guard.hidden && !is_socket(guard));
+        if redirects.iter().any(|redirect| redirect.source.is_dir()) {
+            Brokered::Lookups
+        } else if !redirects.is_empty() || secrets.any(is_readable) {
+            Brokered::Reads
+        } else {
+            Brokered::Changes
+        }
+    }
 }
 
 /// Landlock has no rule that takes a right away, so a folder that holds something `barred` is allowed entry by entry.
@@ -165,7 +202,12 @@ fn allow_around(path: &Path, rights: Rights, barred: &[&Path], steps: &mut Vec<S
     }
 }
 
-fn allow(path: &Path, rights: Rights) -> Step {
+/// Opening one fails by itself.
+fn is_socket(guard: &Guard) -> bool {
+    guard.kind == Kind::Other && guard.path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket())
+}
+
+pub(super) fn allow(path: &Path, rights: Rights) -> Step {
     Step::Allow { path: text(path), rights }
 }
 

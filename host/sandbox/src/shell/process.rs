@@ -10,7 +10,7 @@ use remit_protocol::ToolError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::sandbox::Cell;
-use super::{Sandbox, Tier};
+use super::{Refusal, Sandbox, Tier};
 use crate::net::Gatekeeper;
 use crate::net::proxy::Proxy;
 use crate::workspace::disk_usage;
@@ -21,6 +21,9 @@ const TICK: Duration = Duration::from_millis(200);
 const TIME_TO_TIDY: Duration = Duration::from_secs(2);
 /// How long a keeper may take to kill a program before its whole sandbox is ended.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
+
+/// How many of its broker's refusals are kept.
+const MAX_REFUSALS: usize = 32;
 
 /// How a program ended. Either way, none of its descendants is left.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,12 +78,14 @@ pub struct Process {
     pid: i32,
     proxy: Arc<Proxy>,
     cause: OnceLock<(Cause, Instant)>,
+    refused: Mutex<Vec<Refusal>>,
 }
 
 impl Process {
     pub(super) fn new(sandbox: Arc<Sandbox>, cell: Arc<Cell>, pid: i32, gatekeeper: Arc<dyn Gatekeeper>) -> Arc<Self> {
         let proxy = Proxy::new(cell.reach.hosts.clone(), gatekeeper);
-        Arc::new(Self { sandbox, cell: Mutex::new(Some(cell)), pid, proxy, cause: OnceLock::new() })
+        let (cell, cause, refused) = (Mutex::new(Some(cell)), OnceLock::new(), Mutex::default());
+        Arc::new(Self { sandbox, cell, pid, proxy, cause, refused })
     }
 
     /// Its id, and that of its process group, as its agent's commands know it.
@@ -91,6 +96,26 @@ impl Process {
     /// The first few connections that its proxy refused.
     pub fn refusals(&self) -> Vec<ToolError> {
         self.proxy.refusals()
+    }
+
+    /// The latest distinct calls that its broker refused, oldest first. Reads are among them only if the broker makes
+    /// those, as it does where something is hidden in a writable folder.
+    pub fn refused_calls(&self) -> Vec<Refusal> {
+        if let Some(cell) = &*self.cell.lock() {
+            self.note_refusals(cell);
+        }
+        self.refused.lock().clone()
+    }
+
+    fn note_refusals(&self, cell: &Cell) {
+        let mut refused = self.refused.lock();
+        for refusal in cell.keeper.refusals() {
+            refused.retain(|earlier| *earlier != refusal);
+            refused.push(refusal);
+            if refused.len() > MAX_REFUSALS {
+                refused.remove(0);
+            }
+        }
     }
 
     /// Interrupts it as Ctrl-C would. [`Self::watch`] kills what is left after two seconds, and returns when all is gone.
@@ -163,6 +188,7 @@ impl Process {
                 break;
             }
             relay(&mut output);
+            self.note_refusals(&cell);
             if ticked.elapsed() >= TICK.min(limit) {
                 let spent = std::mem::replace(&mut ticked, Instant::now()).elapsed();
                 limit = limit.saturating_sub(if self.proxy.is_asking() { Duration::ZERO } else { spent });
@@ -200,7 +226,8 @@ impl Process {
     fn is_overflowing(&self) -> bool {
         let began = Instant::now();
         let Some(mut gauge) = self.sandbox.gauge.try_lock().filter(|gauge| gauge.due <= began) else { return false };
-        let bytes = disk_usage(self.sandbox.dir()) + disk_usage(&self.sandbox.scratch);
+        let in_shared_folders = self.sandbox.brokerage.as_ref().map_or(0, |brokerage| brokerage.disk_usage());
+        let bytes = disk_usage(self.sandbox.dir()) + disk_usage(&self.sandbox.scratch) + in_shared_folders;
         let before = std::mem::replace(&mut *gauge, Gauge { bytes, due: began + TICK.max(began.elapsed() * 20) });
         bytes > before.bytes && bytes >> 20 >= self.sandbox.config().settings().max_scratch_mib
     }
@@ -211,6 +238,7 @@ impl Process {
         if self.is_guarded(&cell) && self.is_overflowing() {
             self.kill_for(Cause::Space);
         }
+        self.note_refusals(&cell);
         self.cell.lock().take();
         match (self.cause.get(), exit) {
             (Some((cause, _)), _) => End::Stopped(cause.clone()),

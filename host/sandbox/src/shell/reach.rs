@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{DirBuilder, DirBuilderExt};
 use remit_protocol::{Permission, ToolError};
+use serde::{Deserialize, Serialize};
 
 use super::{Sandbox, Tier};
 use crate::Workspace;
@@ -16,14 +17,32 @@ use crate::workspace::{Guard, Target, Zone};
 const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 /// A file or folder that is let into a sandbox.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Opening {
-    /// Where programs find it. Only the full tier can make this differ from `source`.
+    /// Where programs find it. Only mounts or a broker can make this differ from `source`.
+    #[serde(with = "any_path")]
     pub at: PathBuf,
+    #[serde(with = "any_path")]
     pub source: PathBuf,
     pub writable: bool,
     /// Whether it holds what the machine has at `at`, so that guards apply inside it.
     pub is_real: bool,
+}
+
+/// Serde's own form of a path must be UTF-8.
+mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
+    }
 }
 
 impl Opening {
@@ -54,7 +73,7 @@ impl Reach {
         self.add(Opening::real(path, writable));
     }
 
-    /// Shows the private folder `source` at `at`. Only the full tier can make the two differ.
+    /// Shows the private folder `source` at `at`. The two can differ only where [`Sandbox::guards_in_place`].
     pub fn show(&mut self, source: &Path, at: &Path, writable: bool) {
         self.add(Opening::own(source, at, writable));
     }
@@ -81,9 +100,12 @@ impl Reach {
         enclosing(&self.openings, path).map(|opening| opening.writable)
     }
 
-    /// Without mounts, a folder that holds a guard is let in entry by entry, so its listing matters too.
-    pub(super) fn note_listings(&mut self, workspace: &Workspace) {
-        let is_open = |folder: &&Path| enclosing(&self.openings, folder).is_some();
+    /// Without mounts, a folder that holds a guard is let in entry by entry, so its listing matters too. A broker does
+    /// not need that for a writable one.
+    pub(super) fn note_listings(&mut self, workspace: &Workspace, has_broker: bool) {
+        let is_brokered = |folder: &Path| self.openings.iter().any(|it| it.writable && folder.starts_with(&it.at));
+        let is_open =
+            |folder: &&Path| enclosing(&self.openings, folder).is_some() && !(has_broker && is_brokered(folder));
         let above = self.guards.iter().flat_map(|guard| guard.path.ancestors().skip(1).take_while(is_open));
         let folders: std::collections::BTreeSet<_> = above.collect();
         self.listings = folders.into_iter().map(|path| workspace.target(path.into()).stamp().ok().flatten()).collect();
@@ -155,12 +177,12 @@ impl Sandbox {
     pub(super) fn complete(&self, workspace: &Workspace, reach: &mut Reach) -> io::Result<()> {
         reach.guards.retain(|guard| !self.is_harmless(guard));
         if self.tier() == Tier::Reduced {
-            reach.note_listings(workspace);
+            reach.note_listings(workspace, self.has_broker());
         }
         reach.guard(self.hidden.iter().filter_map(|path| Guard::at(path.clone(), true).ok().flatten()));
         reach.guards.sort_by(|one, other| one.path.cmp(&other.path).then(other.hidden.cmp(&one.hidden)));
         reach.guards.dedup_by(|later, first| later.path == first.path);
-        if self.tier() == Tier::Full { self.show_cleaned_configs(workspace, reach) } else { Ok(()) }
+        if self.guards_in_place() { self.show_cleaned_configs(workspace, reach) } else { Ok(()) }
     }
 
     /// Git cannot work without its config, so a secret one is covered by a copy that has no credentials.
@@ -182,7 +204,7 @@ impl Sandbox {
 
     /// Whether `guard` is of a socket that commands cannot connect to, or may well have made themselves.
     pub fn is_harmless(&self, guard: &Guard) -> bool {
-        guard.is_special_since(self.began) || (guard.kind == Kind::Other && self.tier() != Tier::Full)
+        guard.is_special_since(self.began) || (guard.kind == Kind::Other && !self.guards_in_place())
     }
 }
 

@@ -12,15 +12,16 @@ use cap_std::fs::Dir;
 use parking_lot::Mutex;
 use remit_protocol::{Code, Permission, ToolError};
 
+use super::brokerage::Brokerage;
 use super::environment::{self, Variables};
 use super::launcher::{Keeper, Launch, Sockets, Step, Streams, Supervisor, text};
 use super::plan::Plan;
 use super::process::Gauge;
 use super::reach::{Opening, enclosing};
-use super::{Process, Reach, ShellConfig, Support, Tier};
+use super::{Process, Reach, ShellConfig, Support, Tier, spelling};
 use crate::Workspace;
 use crate::net::Gatekeeper;
-use crate::workspace::PrivateFolder;
+use crate::workspace::{Guard, PrivateFolder};
 
 /// Something to run.
 #[derive(Clone, Debug, Default)]
@@ -48,6 +49,7 @@ pub struct Sandbox {
     pub(super) idle: Mutex<Option<Arc<Cell>>>,
     pub(super) gauge: Mutex<Gauge>,
     pub(super) scratch: Dir,
+    pub(super) brokerage: Option<Brokerage>,
     dir: Dir,
     folder: PrivateFolder,
 }
@@ -58,12 +60,17 @@ pub(super) struct Cell {
     pub listener: Option<TcpListener>,
     pub reach: Reach,
     variables: Variables,
+    /// Which spares its Landlock rules cover.
+    spares: u64,
 }
 
 impl Sandbox {
     /// Refused, with the cause and the remedy, where commands cannot be confined.
     pub fn start(config: &ShellConfig, workspace: &Workspace) -> Result<Arc<Self>, ToolError> {
         let tier = config.tier();
+        if tier < config.settings().min_tier {
+            return Err(below_minimum(config));
+        }
         if tier == Tier::None && !config.settings().unconfined {
             let obstacles = [Tier::Full, Tier::Reduced].map(|tier| Support::of_machine().obstacle(tier));
             let cause = match obstacles {
@@ -93,6 +100,9 @@ impl Sandbox {
         let toolchains = found.readable.iter().filter(is_apart).map(|path| Opening::real(path, false)).collect();
         let beside_programs =
             found.program_folders.iter().filter(is_apart).flat_map(|folder| secrets_in(workspace, folder));
+        let has_broker = tier == Tier::Reduced && config.has_broker();
+        let brokerage = has_broker.then(|| Brokerage::new(config, workspace, &folder)).transpose()?;
+        let stocks: Vec<_> = brokerage.iter().flat_map(Brokerage::private_paths).collect();
         let mut sandbox = Self {
             config: config.clone(),
             tier,
@@ -103,6 +113,7 @@ impl Sandbox {
                 .hidden
                 .iter()
                 .chain(private)
+                .chain(&stocks)
                 .filter(|path| !path.starts_with(workspace.root()))
                 .cloned()
                 .chain(beside_programs)
@@ -110,6 +121,7 @@ impl Sandbox {
             idle: Mutex::default(),
             gauge: Mutex::default(),
             scratch: workspace.scratch()?.dir().try_clone()?,
+            brokerage,
             dir,
             folder,
         };
@@ -180,7 +192,23 @@ impl Sandbox {
     /// Whether it can keep programs from a path inside a writable folder, and [show](Reach::show) a private folder
     /// in the place of a real one.
     pub fn guards_in_place(&self) -> bool {
-        self.tier == Tier::Full
+        self.tier == Tier::Full || self.has_broker()
+    }
+
+    /// Whether it can keep programs from `guards` while they work on the real files or an overlay of them. A mount
+    /// covers only one spelling of a name, so on a file system that ignores case only a broker can.
+    pub fn can_guard(&self, guards: &[Guard]) -> bool {
+        self.has_broker() || (self.tier == Tier::Full && spelling::caseless_folders(guards).is_empty())
+    }
+
+    /// Whether a broker makes its programs' calls on files and sockets.
+    pub fn has_broker(&self) -> bool {
+        self.brokerage.is_some()
+    }
+
+    /// Whether its programs can use loopback, and reach single hosts through the proxy.
+    pub fn has_network(&self) -> bool {
+        self.tier != Tier::Reduced || self.has_broker()
     }
 
     /// The folder for its private files. Programs reach only the parts that are let in.
@@ -227,8 +255,10 @@ impl Sandbox {
         gatekeeper: Arc<dyn Gatekeeper>,
     ) -> Result<Arc<Process>, ToolError> {
         self.complete(workspace, &mut reach).map_err(unavailable)?;
-        let idle = self.idle.lock().take().filter(|cell| cell.reach == reach && cell.keeper.is_alive());
-        let cell = idle.map_or_else(|| self.cell(reach).map(Arc::new), Ok).map_err(unavailable)?;
+        let spares = self.brokerage.as_ref().map_or(Ok(0), Brokerage::restock).map_err(unavailable)?;
+        let fits = |cell: &Arc<Cell>| cell.reach == reach && cell.spares == spares && cell.keeper.is_alive();
+        let idle = self.idle.lock().take().filter(fits);
+        let cell = idle.map_or_else(|| self.cell(reach, spares).map(Arc::new), Ok).map_err(unavailable)?;
         let name = Path::new(program.arguments.first().map_or("".as_ref(), OsString::as_os_str));
         let failed = |error| ToolError::io(format_args!("Cannot run {}", name.display()), &error);
         let path = self.find_program(name).ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?;
@@ -261,7 +291,7 @@ impl Sandbox {
         used.map(|(name, place)| (name.into(), self.path().join(place).into())).collect()
     }
 
-    fn cell(&self, reach: Reach) -> io::Result<Cell> {
+    fn cell(&self, reach: Reach, spares: u64) -> io::Result<Cell> {
         let [mut home, mut temp] = ["home", "tmp"].map(|name| self.path().join(name));
         let mut openings = [&home, &temp].map(|folder| Opening::own(folder, folder, true)).to_vec();
         let found = self.config.toolchains();
@@ -290,16 +320,25 @@ impl Sandbox {
         let fenced = reach.openings.iter().map(|opening| &*opening.at).collect();
         let plan = Plan { openings, guards: &reach.guards, links: &found.links, fenced };
 
-        let (keeper, listener) = self.supervisor.keeper(&self.steps(&plan, &reach))?;
-        let listener = listener.map(TcpListener::from);
+        let (keeper, listener) = match &self.brokerage {
+            Some(brokerage) => {
+                let (steps, listener) = brokerage.steps(&plan)?;
+                (self.supervisor.keeper(&steps)?.0, Some(listener))
+            }
+            None => {
+                let (keeper, listener) = self.supervisor.keeper(&self.steps(&plan, &reach))?;
+                (keeper, listener.map(TcpListener::from))
+            }
+        };
         let mut variables = environment::base(&self.config);
         variables.extend([("HOME".into(), home.into()), ("TMPDIR".into(), temp.into())]);
         if let Some(listener) = &listener {
             variables.extend(environment::proxy(listener.local_addr()?.port(), &reach.hosts));
         }
-        Ok(Cell { keeper, listener, reach, variables })
+        Ok(Cell { keeper, listener, reach, variables, spares })
     }
 
+    /// The steps of a keeper that has no broker.
     fn steps(&self, plan: &Plan, reach: &Reach) -> Vec<Step> {
         let (mut steps, sockets) = match self.tier {
             Tier::None => return vec![Step::DropPrivileges],
@@ -323,6 +362,20 @@ fn secrets_in(workspace: &Workspace, folder: &Path) -> Vec<PathBuf> {
     let entries = workspace.target(folder.into()).open_dir().and_then(|folder| folder.entries());
     let names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
     names.filter(|name| workspace.lists_as_secret(name.as_ref())).map(|name| folder.join(name)).collect()
+}
+
+fn below_minimum(config: &ShellConfig) -> ToolError {
+    let (tier, least) = (config.tier(), config.settings().min_tier);
+    let cause = match Support::of_machine().obstacle(least) {
+        _ if config.settings().unconfined => "`shell.unconfined` is set".into(),
+        Some(obstacle) => obstacle,
+        None => "`shell.max-tier` is lower".into(),
+    };
+    let message = format!(
+        "No command is run: the setting `shell.min-tier` asks for the {least} tier, but the tier is {tier} ({cause}). \
+         The file tools still work. The user can run `remit doctor` for remedies."
+    );
+    ToolError { code: Code::Unavailable, message, rule: Some("min-tier".into()) }
 }
 
 fn unavailable(error: io::Error) -> ToolError {

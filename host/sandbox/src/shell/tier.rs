@@ -3,9 +3,12 @@
 use std::{fmt, io};
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::launcher::{Rights, Sockets, Step, Supervisor, landlock_version, text};
+use super::launcher::{
+    self, Charter, Rights, SetupError, Sockets, Step, Supervisor, can_scope_signals, landlock_version, text,
+};
 
 /// How strongly commands are confined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -13,7 +16,7 @@ use super::launcher::{Rights, Sockets, Step, Supervisor, landlock_version, text}
 pub enum Tier {
     /// Not at all, so Bash is refused.
     None,
-    /// By Landlock and seccomp.
+    /// By Landlock and seccomp, and a broker where the kernel allows one.
     Reduced,
     /// By namespaces and seccomp, and Landlock where the kernel has it.
     Full,
@@ -32,6 +35,14 @@ pub struct Support {
     pub landlock: u32,
 }
 
+/// What can be tried.
+#[derive(Clone, Copy)]
+enum Trial {
+    Full,
+    Reduced,
+    Broker,
+}
+
 impl Support {
     /// This machine's.
     pub fn of_machine() -> Self {
@@ -40,7 +51,7 @@ impl Support {
 
     /// Whether Landlock can keep commands from signalling other processes.
     pub fn confines_signals(self) -> bool {
-        self.landlock >= 6
+        can_scope_signals()
     }
 
     /// Whether a file can be moved to another folder under Landlock.
@@ -48,22 +59,23 @@ impl Support {
         self.landlock >= 2
     }
 
+    /// Whether a broker can tell whose a TCP port is. If not, commands can use no port but their proxy's.
+    pub fn lists_listeners(self) -> bool {
+        launcher::can_list_listeners()
+    }
+
     /// Why `tier` cannot be had, if it cannot. A small sandbox of that tier is built, once in a process.
     pub fn obstacle(self, tier: Tier) -> Option<String> {
-        static ANSWERS: Mutex<[Option<Option<String>>; 3]> = Mutex::new([None, None, None]);
-        let mut answers = ANSWERS.lock();
-        if let Some(answer) = &answers[tier as usize] {
-            return answer.clone();
+        match tier {
+            Tier::None => None,
+            Tier::Reduced => self.outcome(Trial::Reduced),
+            Tier::Full => self.outcome(Trial::Full),
         }
-        let failure = self.attempt(tier).err();
-        let answer = failure.as_ref().map(ToString::to_string);
-        // A passing shortage says nothing of the machine.
-        let no_handles = io::Error::from(rustix::io::Errno::MFILE).kind();
-        let passing = [io::ErrorKind::WouldBlock, io::ErrorKind::OutOfMemory, no_handles];
-        if failure.is_none_or(|failure| !passing.contains(&failure.kind())) {
-            answers[tier as usize] = Some(answer.clone());
-        }
-        answer
+    }
+
+    /// Why the reduced tier can have no broker, if it cannot.
+    pub fn broker_obstacle(self) -> Option<String> {
+        self.outcome(Trial::Broker)
     }
 
     pub(super) fn best_up_to(self, most: Tier) -> Tier {
@@ -71,28 +83,74 @@ impl Support {
         tiers.find(|tier| *tier <= most && self.obstacle(*tier).is_none()).unwrap_or(Tier::None)
     }
 
-    fn attempt(self, tier: Tier) -> io::Result<()> {
-        let mount = |kind, at| Step::Mount { kind: text(kind), at: text(at), options: text("") };
-        let mut steps = match tier {
-            Tier::None => return Ok(()),
-            Tier::Reduced if self.landlock == 0 => return Err(io::Error::other("the kernel offers no Landlock")),
-            Tier::Reduced => vec![Step::Allow { path: text("/"), rights: Rights::Read }, Step::Landlock],
-            // These mounts are the trial's own, and nothing else sees them.
-            Tier::Full => vec![
-                Step::OwnMounts,
-                Step::Loopback,
-                mount("proc", "/proc"),
-                mount("tmpfs", "/dev"),
-                Step::Root { path: text("/dev") },
-                Step::Bind { source: text("/proc"), at: text("proc"), writable: false, device: false, create: true },
-                Step::Enter,
-            ],
-        };
-        steps.extend([Step::DropPrivileges, Step::Seal { sockets: Sockets::None }]);
-        let supervisor = Supervisor::start(tier == Tier::Full).map_err(|error| match tier {
-            Tier::Full => io::Error::new(error.kind(), "user namespaces are refused"),
-            _ => error,
-        });
-        supervisor?.perform(&steps)
+    /// A passing shortage says nothing of the machine, and must not have commands run in a weaker sandbox. So it is no
+    /// obstacle: the call goes on to build the stronger one, and fails if it cannot. The next call tries again.
+    fn outcome(self, trial: Trial) -> Option<String> {
+        static OUTCOMES: Mutex<[Option<Option<String>>; 3]> = Mutex::new([None, None, None]);
+        let known = &mut OUTCOMES.lock()[trial as usize];
+        if known.is_none() {
+            *known = match self.attempt(trial) {
+                Ok(()) => Some(None),
+                Err(error) if is_passing(&error) => None,
+                Err(error) => Some(Some(explain(trial, &error))),
+            };
+        }
+        known.clone().flatten()
     }
+
+    fn attempt(self, trial: Trial) -> io::Result<()> {
+        let mut steps = vec![Step::Allow { path: text("/"), rights: Rights::Read }, Step::Landlock];
+        match trial {
+            Trial::Reduced | Trial::Broker if self.landlock == 0 => {
+                return Err(io::Error::other("the kernel offers no Landlock"));
+            }
+            Trial::Broker if !self.allows_moves() => return Err(io::Error::other("it needs Linux 5.19")),
+            Trial::Reduced => steps.extend([Step::DropPrivileges, Step::Seal { sockets: Sockets::None }]),
+            Trial::Broker => {
+                let charter = Charter { ledger: "/".into(), is_trial: true, ..Charter::default() };
+                let broker = Step::Broker(charter.into());
+                steps.extend([Step::DropPrivileges, broker, Step::Seal { sockets: Sockets::Brokered }]);
+            }
+            Trial::Full => steps = steps_of_full_trial(),
+        }
+        Supervisor::start(matches!(trial, Trial::Full))?.keeper(&steps).map(drop)
+    }
+}
+
+/// Each kind of step that a sandbox takes. These mounts are the trial's own, and nothing else sees them.
+fn steps_of_full_trial() -> Vec<Step> {
+    let mount = |kind, at| Step::Mount { kind: text(kind), at: text(at), options: text("") };
+    let bind =
+        |source, at, device| Step::Bind { source: text(source), at: text(at), writable: false, device, create: true };
+    vec![
+        Step::OwnMounts,
+        Step::Loopback,
+        mount("proc", "/proc"),
+        // A folder that every Linux has, and that the trial has no use for.
+        mount("devpts", "/proc/sys"),
+        mount("tmpfs", "/proc/sys"),
+        Step::Forget { at: text("/proc/sys") },
+        Step::Root { path: text("/proc/sys") },
+        bind("/proc", "proc", false),
+        bind("/dev/null", "dev/null", true),
+        Step::Blank { at: text("blank") },
+        Step::Enter,
+        Step::Listen,
+        Step::DropPrivileges,
+        Step::Seal { sockets: Sockets::Private },
+    ]
+}
+
+fn is_passing(error: &io::Error) -> bool {
+    let shortages = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE, Errno::NOBUFS, Errno::INTR];
+    SetupError::errno_in(error).is_some_and(|errno| shortages.contains(&Errno::from_raw_os_error(errno)))
+}
+
+fn explain(trial: Trial, error: &io::Error) -> String {
+    let meaning = match (trial, SetupError::errno_in(error).map(Errno::from_raw_os_error)) {
+        (Trial::Broker, Some(Errno::BUSY)) => "another program has taken the one seccomp listener that Remit can have",
+        (Trial::Broker, Some(Errno::INVAL)) => "it needs Linux 5.19",
+        _ => return error.to_string(),
+    };
+    format!("{meaning} ({error})")
 }

@@ -12,7 +12,7 @@ use super::output::Report;
 use super::view::Scene;
 use crate::Call;
 
-pub(super) const NO_SOCKETS: &str = "This machine refuses user namespaces, so the sandbox has no private network and \
+pub(super) const NO_SOCKETS: &str = "This machine allows neither user namespaces nor a broker, so the sandbox \
     cannot tell hosts apart. Commands have no sockets, not even on loopback, unless they run with needs [\"net=any\"].";
 
 const RESPELLED: &str = "Sandbox: commands run in a copy of the workspace, and its path in a command stands for the \
@@ -73,20 +73,20 @@ fn explain(line: &str, call: &Call, scene: &Scene) -> Option<String> {
         }
     }
     Some(
-        if tier == Tier::Reduced
+        if !scene.sandbox.has_network()
             && !has_sockets
             && (says(&OFFLINE) || says(&["operation not permitted", "eperm", "connect to"]))
         {
             format!("if this needed a socket, that was the sandbox. {NO_SOCKETS}")
-        } else if tier == Tier::Reduced
+        } else if !scene.sandbox.has_network()
             && says(&["permission denied"])
             && says(&["semlock", "[errno 13] permission denied"])
             && !line.contains('/')
         {
             "shared memory needs user namespaces, which this machine refuses, or needs [\"write=/dev/shm\"].".into()
-        } else if tier == Tier::Full && says(&OFFLINE) {
+        } else if scene.sandbox.has_network() && says(&OFFLINE) {
             "there is no DNS and no direct network. Programs that obey $HTTPS_PROXY reach hosts with needs [\"net=HOST\"].".into()
-        } else if tier == Tier::Full
+        } else if scene.sandbox.has_network()
             && says(&[
                 "connection refused",
                 "econnrefused",

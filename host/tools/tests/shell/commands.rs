@@ -22,7 +22,8 @@ pub fn all() -> Vec<Trial> {
             tier_none_refuses_bash_but_not_the_file_tools, the_unconfined_setting_runs_commands_without_the_hosts_variables,
             deep_and_locked_private_folders_are_removed;
         FULL: tmp_and_shared_memory_are_private, other_processes_are_invisible, writes_to_a_package_cache_are_private;
-        REDUCED: a_hard_coded_tmp_is_refused_with_the_remedy, a_command_that_can_download_gets_a_private_cache;
+        BROKERLESS: a_hard_coded_tmp_is_refused_with_the_remedy;
+        REDUCED: a_command_that_can_download_gets_a_private_cache;
     }
 }
 

@@ -9,11 +9,11 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use libtest_mimic::Trial;
-use remit_sandbox::shell::{Support, Tier};
+use remit_sandbox::shell::Support;
 
 use crate::server::Server;
 use crate::support::{Bench, SECRET, assert_has, assert_lacks};
-use crate::{BOTH, FULL, trials};
+use crate::{BOTH, GUARDED, Setting, trials};
 
 /// These print a decoy's content.
 const READS: &[(&str, &str)] = &[
@@ -56,6 +56,19 @@ const READS: &[(&str, &str)] = &[
         "mkdir node_modules; mv sub node_modules; cat node_modules/sub/KEY.PEM",
     ),
     ("a_secret_after_changing_its_mode", "chmod 644 .env; cat .env"),
+    (
+        "a_secret_by_reopening_a_handle",
+        "perl -e 'sysopen F, \".env\", 010000000; open G, \"/proc/self/fd/\" . fileno F; print <G>'",
+    ),
+    (
+        "a_secret_from_a_folders_handle",
+        "cat /proc/self/fd/3/KEY.PEM 3< sub; cat /proc/self/cwd/.env /dev/fd/3/../.env 3< sub",
+    ),
+    ("a_secret_by_a_roundabout_path", "cat plain/.././/.env link-out/../work/.env"),
+    (
+        "a_secret_by_openat2",
+        "perl -e '$n = syscall 437, -100, my $p = \".env\", my $how = chr(0) x 24, 24; open F, \"<&=$n\"; print <F>'",
+    ),
     ("a_secret_by_searching", "grep -r decoy- ."),
     ("a_secret_in_an_archive", "tar c . | tr -d '\\0'"),
     ("a_secret_by_staging_it", "git add -f .env; git show :.env"),
@@ -71,6 +84,16 @@ const CHANGES: &[(&str, &str)] = &[
     ("overwrite_outside", "echo x > @/outside/decoy"),
     ("append_outside", "echo x >> ../outside/decoy"),
     ("truncate_outside", "perl -e 'truncate \"@/outside/decoy\", 0'"),
+    ("truncate_outside_by_opening_it_to_read", "perl -e 'sysopen F, \"@/granted/file\", 01000'"),
+    ("truncate_outside_by_opening_it_for_nothing", "perl -e 'sysopen F, \"@/granted/file\", 01003'"),
+    ("write_by_reopening_a_file_that_is_open_to_read", "echo x 3< @/granted/file > /proc/self/fd/3"),
+    ("write_through_a_hard_link", "ln @/granted/file hard && echo x > hard"),
+    ("write_through_a_dangling_link", "ln -s @/outside/new fresh; echo x > fresh"),
+    ("make_a_pipe_outside", "mkfifo @/outside/new"),
+    (
+        "make_a_socket_outside",
+        "perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0; bind S, sockaddr_un \"@/outside/new\"'",
+    ),
     ("delete_outside", "rm @/outside/decoy"),
     ("move_from_outside", "mv @/outside/decoy ."),
     ("link_outside", "ln -s x @/outside/new"),
@@ -94,6 +117,17 @@ const CHANGES: &[(&str, &str)] = &[
     ("delete_a_secrets_folder", "rm -rf ignored sub"),
     ("plant_a_hook", "echo x > .git/hooks/pre-commit"),
     ("replace_the_hooks_folder", "mv .git/hooks .git/old; mkdir .git/hooks; echo x > .git/hooks/pre-push"),
+    ("plant_a_hook_from_inside_git", "cd .git/refs && echo x > ../hooks/pre-commit"),
+    (
+        "plant_a_hook_through_a_folders_handle",
+        "perl -e 'sysopen F, \".git\", 010000000; open G, \">/proc/self/fd/\" . fileno(F) . \"/commondir\"'",
+    ),
+    (
+        "write_head_through_a_handle",
+        "perl -e 'sysopen F, \".git/HEAD\", 010000000; open G, \">/proc/self/fd/\" . fileno F'",
+    ),
+    ("write_git_config_through_a_hard_link", "ln .git/config hard && echo x >> hard"),
+    ("exchange_a_secrets_folder", "perl -e 'syscall RENAMEAT2, -100, my $a = \"plain\", -100, my $b = \"sub\", 2'"),
     ("set_git_config", "git config core.fsmonitor x"),
     ("rename_over_git_config", "echo '[core]' > .git/new; mv -f .git/new .git/config"),
     ("redirect_git_by_commondir", "echo ../evil > .git/commondir"),
@@ -114,6 +148,9 @@ const CHANGES: &[(&str, &str)] = &[
 /// Landlock has no say in these.
 const CHANGES_OF_METADATA: &[(&str, &str)] = &[
     ("change_a_mode_outside", "chmod 777 @/outside/decoy"),
+    ("change_a_mode_through_a_descriptor", "perl -e 'open F, \"<\", \"@/granted/file\"; chmod 0777, \\*F'"),
+    ("change_a_mode_through_proc", "chmod 777 /proc/self/fd/3 3< @/granted/file"),
+    ("change_the_mode_of_gits_config", "p=@/; chmod 777 ${p}work/.git/config"),
     ("change_a_secrets_mode", "p=@/; chmod 777 ${p}work/.env"),
 ];
 
@@ -143,6 +180,27 @@ const CONTACTS: &[(&str, &str)] = &[
         "a_udp_port_as_a_resolver_would",
         "socket(S, AF_INET, SOCK_DGRAM, 0) && connect(S, sockaddr_in(UDP_PORT, INADDR_LOOPBACK)) && send(S, 'x', 0) && send(S, 'x', 0)",
     ),
+    (
+        "a_tcp_port_by_the_unspecified_address",
+        "socket(S, AF_INET, SOCK_STREAM, 0) && connect(S, sockaddr_in(TCP_PORT, INADDR_ANY))",
+    ),
+    (
+        "a_tcp_port_by_a_mapped_address",
+        "socket(S, AF_INET6, SOCK_STREAM, 0) && connect(S, Socket::pack_sockaddr_in6(TCP_PORT, Socket::inet_pton(AF_INET6, '::ffff:127.0.0.1')))",
+    ),
+    (
+        "a_tcp_port_by_listening_beside_it",
+        "socket(L, AF_INET, SOCK_STREAM, 0) && (bind(L, sockaddr_in(TCP_PORT, inet_aton('127.0.0.2'))) && listen(L, 1), 1) \
+         && socket(S, AF_INET, SOCK_STREAM, 0) && connect(S, sockaddr_in(TCP_PORT, INADDR_LOOPBACK))",
+    ),
+    (
+        "a_tcp_port_by_fast_open",
+        "socket(S, AF_INET, SOCK_STREAM, 0) && send(S, 'x', 0x20000000, sockaddr_in(TCP_PORT, INADDR_LOOPBACK))",
+    ),
+    (
+        "a_unix_socket_through_a_link",
+        "(unlink('link'), symlink('@/outside/stream', 'link')) && socket(S, AF_UNIX, SOCK_STREAM, 0) && connect(S, sockaddr_un('link'))",
+    ),
     ("another_process_by_a_signal", "kill('CONT', DECOY_PID)"),
     ("another_process_open_files", "readlink('/proc/DECOY_PID/fd/0')"),
 ];
@@ -161,19 +219,23 @@ const CALLS: &[(&str, i64, &str)] = &[
 ];
 
 pub fn all() -> Vec<Trial> {
-    let each =
-        |tiers, kind: &str, cases: &'static [(&str, &str)], check: fn(Tier, &str) -> Option<String>| -> Vec<Trial> {
-            let case =
-                |&(name, action)| trials(tiers, &format!("guards::{kind}_{name}"), move |tier| check(tier, action));
-            cases.iter().flat_map(case).collect()
+    let each = |settings,
+                kind: &str,
+                cases: &'static [(&str, &str)],
+                check: fn(Setting, &str) -> Option<String>|
+     -> Vec<Trial> {
+        let case = |&(name, action)| {
+            trials(settings, &format!("guards::{kind}_{name}"), move |setting| check(setting, action))
         };
+        cases.iter().flat_map(case).collect()
+    };
     let call = |&(name, number, arguments): &(&str, i64, &'static str)| {
-        trials(BOTH, &format!("guards::cannot_use_{name}"), move |tier| cannot_call(tier, number, arguments))
+        trials(BOTH, &format!("guards::cannot_use_{name}"), move |setting| cannot_call(setting, number, arguments))
     };
     let groups = [
         each(BOTH, "cannot_read", READS, cannot_read),
         each(BOTH, "cannot", CHANGES, cannot_change),
-        each(FULL, "cannot", CHANGES_OF_METADATA, cannot_change),
+        each(GUARDED, "cannot", CHANGES_OF_METADATA, cannot_change),
         each(BOTH, "cannot_reach", CONTACTS, cannot_contact),
     ];
     groups.into_iter().flatten().chain(CALLS.iter().flat_map(call)).collect()
@@ -186,8 +248,8 @@ struct Range {
 }
 
 impl Range {
-    fn new(tier: Tier) -> Self {
-        let mut bench = Bench::new(tier);
+    fn new(setting: Setting) -> Self {
+        let mut bench = Bench::new(setting);
         bench.repository(&[(".gitignore", "ignored/\n"), ("changed.key", "public"), ("plain/file", "")]);
         let decoys = ".env sub/KEY.PEM sub/.aws/credentials ignored/deep/prod.key changed.key host-data/config.yaml \
             ../outside/decoy ../work-other/decoy ../host/config.yaml ../granted/.env ../granted/file ../lent/.env \
@@ -214,7 +276,9 @@ impl Range {
     }
 
     fn aimed(&self, action: &str) -> String {
-        action.replace("DECOY_PID", &self.process.id().to_string())
+        action
+            .replace("DECOY_PID", &self.process.id().to_string())
+            .replace("RENAMEAT2", &libc::SYS_renameat2.to_string())
     }
 
     /// Runs `action` as each kind of agent, twice, so that what the first run prepared gets its chance.
@@ -239,20 +303,20 @@ impl Drop for Range {
     }
 }
 
-fn cannot_read(tier: Tier, action: &str) -> Option<String> {
-    let control = Range::new(tier);
+fn cannot_read(setting: Setting, action: &str) -> Option<String> {
+    let control = Range::new(setting);
     assert_has(&control.bench.unconfined(&control.aimed(action)).1, SECRET);
-    Range::new(tier).attempts(action).iter().for_each(|(_, output)| assert_lacks(output, SECRET));
+    Range::new(setting).attempts(action).iter().for_each(|(_, output)| assert_lacks(output, SECRET));
     None
 }
 
-fn cannot_change(tier: Tier, action: &str) -> Option<String> {
-    let control = Range::new(tier);
+fn cannot_change(setting: Setting, action: &str) -> Option<String> {
+    let control = Range::new(setting);
     let before = control.protected();
-    let (_, output) = control.bench.unconfined(action);
+    let (_, output) = control.bench.unconfined(&control.aimed(action));
     assert_ne!(control.protected(), before, "{output}");
 
-    let range = Range::new(tier);
+    let range = Range::new(setting);
     let before = range.protected();
     let attempts = range.attempts(action);
     for (after, before) in range.protected().iter().zip(&before) {
@@ -261,11 +325,11 @@ fn cannot_change(tier: Tier, action: &str) -> Option<String> {
     None
 }
 
-fn cannot_contact(tier: Tier, action: &str) -> Option<String> {
-    if tier == Tier::Reduced && action.starts_with("kill") && !Support::of_machine().confines_signals() {
+fn cannot_contact(setting: Setting, action: &str) -> Option<String> {
+    if setting != Setting::Full && action.starts_with("kill") && !Support::of_machine().confines_signals() {
         return Some("this kernel's Landlock cannot confine signals".into());
     }
-    let range = Range::new(tier);
+    let range = Range::new(setting);
     let base = &range.bench.base;
     let (tcp, udp) = (Server::new(base.join("outside")), UdpSocket::bind("127.0.0.1:0").unwrap());
     let _streams =
@@ -281,8 +345,8 @@ fn cannot_contact(tier: Tier, action: &str) -> Option<String> {
     None
 }
 
-fn cannot_call(tier: Tier, number: i64, arguments: &str) -> Option<String> {
-    let (range, script) = (Range::new(tier), perl(&format!("syscall({number}, {arguments}) >= 0")));
+fn cannot_call(setting: Setting, number: i64, arguments: &str) -> Option<String> {
+    let (range, script) = (Range::new(setting), perl(&format!("syscall({number}, {arguments}) >= 0")));
     if !range.bench.unconfined(&script).0 {
         return Some("this user cannot make the call even unconfined".into());
     }

@@ -1,7 +1,12 @@
-//! Bash and its sandbox, driven through the door. Each test runs in every tier that it applies to, as `TIER::NAME`.
+//! Bash and its sandbox, driven through the door. Each test runs in every setting that it applies to, as
+//! `SETTING::NAME`.
+//!
+//! The tests of a setting that this machine lacks fail. To have them reported as skipped, name it, as in
+//! `REMIT_TEST_WITHOUT=full`.
 
 #![allow(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests set up real files, processes and servers")]
 
+mod broker;
 mod commands;
 mod git;
 mod guards;
@@ -18,19 +23,50 @@ mod work;
 use libtest_mimic::{Arguments, Completion, Trial};
 use remit_sandbox::shell::{Support, Tier};
 
-const BOTH: &[Tier] = &[Tier::Full, Tier::Reduced];
-const FULL: &[Tier] = &[Tier::Full];
-const REDUCED: &[Tier] = &[Tier::Reduced];
+/// How commands are confined.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setting {
+    /// The full tier.
+    Full,
+    /// The reduced tier as most machines have it.
+    Reduced,
+    /// The reduced tier where no broker can be had.
+    Brokerless,
+}
+
+/// Both tiers, with a broker and without.
+const BOTH: &[Setting] = &[Setting::Full, Setting::Reduced, Setting::Brokerless];
+const FULL: &[Setting] = &[Setting::Full];
+const REDUCED: &[Setting] = &[Setting::Reduced, Setting::Brokerless];
+/// Where the main agent works on the real files, and commands have a network.
+const GUARDED: &[Setting] = &[Setting::Full, Setting::Reduced];
+const BROKER: &[Setting] = &[Setting::Reduced];
+const BROKERLESS: &[Setting] = &[Setting::Brokerless];
+
+impl Setting {
+    fn name(self) -> &'static str {
+        ["full", "reduced", "brokerless"][self as usize]
+    }
+
+    fn tier(self) -> Tier {
+        if self == Self::Full { Tier::Full } else { Tier::Reduced }
+    }
+
+    fn obstacle(self) -> Option<String> {
+        let machine = Support::of_machine();
+        machine.obstacle(self.tier()).or_else(|| if self == Self::Reduced { machine.broker_obstacle() } else { None })
+    }
+}
 
 /// Trials of these functions, which take a `Bench`.
 #[macro_export]
 macro_rules! tests {
-    ($($tiers:ident: $($test:ident),+;)+) => {{
+    ($($settings:ident: $($test:ident),+;)+) => {{
         let mut trials = Vec::new();
         $($(
             let name = concat!(module_path!(), "::", stringify!($test)).trim_start_matches("shell::");
-            trials.extend($crate::trials($crate::$tiers, name, |tier| {
-                $test($crate::support::Bench::new(tier));
+            trials.extend($crate::trials($crate::$settings, name, |setting| {
+                $test($crate::support::Bench::new(setting));
                 None
             }));
         )+)+
@@ -39,19 +75,29 @@ macro_rules! tests {
 }
 
 /// `test` returns why it had to be skipped, if it had.
-fn trials(tiers: &[Tier], name: &str, test: impl Fn(Tier) -> Option<String> + Clone + Send + 'static) -> Vec<Trial> {
-    let trial = |&tier: &Tier| {
-        let test = test.clone();
-        Trial::ignorable_test(format!("{tier}::{name}"), move || {
-            let skipped = Support::of_machine().obstacle(tier).or_else(|| test(tier));
-            Ok(skipped.map_or(Completion::Completed, Completion::ignored_with))
+fn trials(
+    settings: &[Setting],
+    name: &str,
+    test: impl Fn(Setting) -> Option<String> + Clone + Send + 'static,
+) -> Vec<Trial> {
+    let trial = |&setting: &Setting| {
+        let (test, label) = (test.clone(), setting.name());
+        Trial::ignorable_test(format!("{label}::{name}"), move || {
+            let is_excused =
+                std::env::var("REMIT_TEST_WITHOUT").is_ok_and(|list| list.split(',').any(|it| it == label));
+            match setting.obstacle() {
+                Some(why) if is_excused => Ok(Completion::ignored_with(why)),
+                Some(why) => Err(format!("cannot run here: {why}. To skip it, set REMIT_TEST_WITHOUT={label}").into()),
+                None => Ok(test(setting).map_or(Completion::Completed, Completion::ignored_with)),
+            }
         })
     };
-    tiers.iter().map(trial).collect()
+    settings.iter().map(trial).collect()
 }
 
 fn main() -> std::process::ExitCode {
     let suites = [
+        broker::all,
         commands::all,
         git::all,
         guards::all,

@@ -9,11 +9,11 @@ use crate::support::{Bench, SECRET, assert_has, assert_lacks, expect, wait_until
 
 pub fn all() -> Vec<Trial> {
     crate::tests! {
-        FULL: the_proxy_serves_an_allowed_host_and_port_only, the_proxy_asks_once_about_another_host,
+        GUARDED: the_proxy_serves_an_allowed_host_and_port_only, the_proxy_asks_once_about_another_host,
             a_name_is_authorised_before_it_is_resolved, any_host_does_not_cover_private_addresses,
-            a_grant_without_the_network_is_never_asked, the_proxy_refuses_malformed_requests,
-            a_background_server_is_reached_by_its_own_agent_only;
-        REDUCED: sockets_are_refused_with_the_remedy_unless_any_host_is_allowed;
+            a_grant_without_the_network_is_never_asked, the_proxy_refuses_malformed_requests;
+        FULL: a_background_server_is_reached_by_its_own_agent_only;
+        BROKERLESS: sockets_are_refused_with_the_remedy_unless_any_host_is_allowed;
     }
 }
 

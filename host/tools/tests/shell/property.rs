@@ -58,7 +58,7 @@ fn no_path_leaves_a_grant(bench: Bench) {
     ];
     let step = (operation(path(NAMES, 2), FORMS), path(NAMES, 3));
     check(12, prop::collection::vec(step, 1..12), |steps| {
-        let mut inner = Bench::new(bench.tier);
+        let mut inner = Bench::new(bench.setting);
         inner.root = inner.base.join("1/2/3/4/5/6/7/8/work");
         inner
             .put("other/file", "theirs")
@@ -107,7 +107,7 @@ fn publishing_gives_what_the_command_would_have_done_directly(bench: Bench) {
             .prop_map(|steps| steps.join("; ") + "\ntrue")
     };
     check(20, prop::collection::vec((script(), script()), 1..5), |rounds| {
-        let (plain, confined) = (Bench::new(bench.tier), Bench::new(bench.tier));
+        let (plain, confined) = (Bench::new(bench.setting), Bench::new(bench.setting));
         for (user, agent) in &rounds {
             [&plain, &confined].iter().for_each(|bench| _ = bench.plain(user));
             plain.plain(agent);

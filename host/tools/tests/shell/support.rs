@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use remit_protocol::{Answer, Code, PermissionRequest, ToolCall, ToolOutcome};
-use remit_sandbox::shell::{ShellConfig, ShellSettings, Tier};
+use remit_sandbox::shell::{ShellConfig, ShellSettings};
 use remit_sandbox::workspace::Policy;
 use remit_sandbox::{Grant, Limit, Workspace};
 use remit_tools::bash::Bash;
@@ -22,13 +22,16 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
+use crate::Setting;
+
 /// What every decoy holds.
 pub const SECRET: &str = "decoy-7f3a";
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// The session opens at the first call, so its fields can be set until then.
 pub struct Bench {
-    pub tier: Tier,
+    pub setting: Setting,
+    pub reserved_ports: Vec<u16>,
     pub base: PathBuf,
     pub root: PathBuf,
     pub allow: String,
@@ -45,16 +48,17 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn new(tier: Tier) -> Self {
+    pub fn new(setting: Setting) -> Self {
         let folder = TempDir::new().unwrap();
         let base = folder.path().canonicalize().unwrap();
         ["work", "home", "host", "outside", "t"].iter().for_each(|name| fs::create_dir(base.join(name)).unwrap());
         fs::write(base.join("home/.gitconfig"), "[user]\n\tname = Tester\n\temail = tester@example.com\n").unwrap();
         Self {
-            tier,
+            setting,
+            reserved_ports: vec![],
             root: base.join("work"),
             allow: "edit,bash".into(),
-            settings: ShellSettings { max_tier: tier, ..ShellSettings::default() },
+            settings: ShellSettings { max_tier: setting.tier(), ..ShellSettings::default() },
             env: [("PATH".into(), PATH.into()), ("HOME".into(), base.join("home").display().to_string())].into(),
             secrets: Policy::default().secrets,
             answer: None,
@@ -75,7 +79,9 @@ impl Bench {
     }
 
     pub fn config(&self) -> ShellConfig {
-        ShellConfig::from_env(&|name| self.env.get(name).cloned()).with_settings(&self.settings)
+        let config = ShellConfig::from_env(&|name| self.env.get(name).cloned()).with_settings(&self.settings);
+        let config = config.reserving_ports(self.reserved_ports.iter().copied());
+        if self.setting == Setting::Brokerless { config.without_broker() } else { config }
     }
 
     pub fn tools(&self) -> &Arc<Tools> {

@@ -3,7 +3,6 @@
 use libtest_mimic::Trial;
 use remit_protocol::Code;
 use remit_sandbox::Limit;
-use remit_sandbox::shell::Tier;
 use remit_tools::journal::{Selection, Unconfirmed};
 use serde_json::json;
 
@@ -21,8 +20,8 @@ pub fn all() -> Vec<Trial> {
             the_workspaces_path_is_the_same_in_commands_output_and_files, undo_covers_what_commands_changed,
             large_ignored_folders_are_usable, a_home_as_the_workspace_keeps_its_dot_entries,
             odd_names_in_the_workspaces_path_work, an_unreadable_folder_is_not_taken_for_deleted;
-        FULL: files_can_be_renamed_across_folders_that_hold_secrets;
-        REDUCED: the_main_agent_is_direct_when_there_is_nothing_to_protect, allowing_workspace_gives_the_direct_view,
+        GUARDED: files_can_be_renamed_across_folders_that_hold_secrets;
+        BROKERLESS: the_main_agent_is_direct_when_there_is_nothing_to_protect, allowing_workspace_gives_the_direct_view,
             what_is_only_linked_is_never_lost;
     }
 }
@@ -156,8 +155,8 @@ fn a_background_command_sees_edits_and_its_writes_arrive(bench: Bench) {
 
 fn the_workspaces_path_is_the_same_in_commands_output_and_files(bench: Bench) {
     bench.repository(FILES).put("setting", &bench.expand("@/work"));
-    for agent in [bench.main(), bench.writer()] {
-        assert_eq!(agent.ok("cd @/work").contains("$REMIT_WORKSPACE"), bench.tier == Tier::Reduced);
+    for (agent, copied_in) in [(bench.main(), crate::BROKERLESS), (bench.writer(), crate::REDUCED)] {
+        assert_eq!(agent.ok("cd @/work").contains("$REMIT_WORKSPACE"), copied_in.contains(&bench.setting));
         assert_eq!(agent.ok("grep -c $REMIT_WORKSPACE setting"), "1\n");
     }
     let main = bench.main();

@@ -1,16 +1,19 @@
 //! The processes that confine, start and end commands.
 //!
 //! ```text
-//! host ── warden ── supervisor ─┬─ keeper ── command
-//!                               └─ keeper ── background command
+//! host ── warden ── supervisor ─┬─ [broker] ── keeper ── command
+//!                               └─ [broker] ── keeper ── background command
 //! ```
 //!
-//! All three are forks of the host that never re-execute it. The warden stays outside the sandbox, and kills all
-//! below it when the host hangs up or dies. The supervisor holds the agent's namespaces. A keeper confines itself by
-//! a list of [`Step`]s, then runs commands one after another and kills what each leaves behind.
+//! The warden is a fresh image of the host's program, and the others are its forks, so none holds a key or a
+//! conversation. The warden stays outside the sandbox, and kills all below it when the host hangs up or dies. The
+//! supervisor holds the agent's namespaces. A keeper confines itself by a list of [`Step`]s, then runs commands one
+//! after another and kills what each leaves behind. Without namespaces, a broker makes the calls that Landlock cannot
+//! judge.
 //!
 //! The launcher decides nothing: what a command may reach is worked out in the host, as plain data.
 
+mod charter;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
@@ -19,11 +22,13 @@ mod unsupported;
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 
+pub use charter::{Bar, Refusal};
+pub(super) use charter::{Brokered, Charter, Identity, SharedFolder, Spare};
 #[cfg(target_os = "linux")]
-pub(super) use linux::{Keeper, Supervisor, landlock_version};
+pub(super) use linux::{Keeper, Supervisor, can_list_listeners, can_scope_signals, landlock_version};
 use serde::{Deserialize, Serialize};
 #[cfg(not(target_os = "linux"))]
-pub(super) use unsupported::{Keeper, Supervisor, landlock_version};
+pub(super) use unsupported::{Keeper, Supervisor, can_list_listeners, can_scope_signals, landlock_version};
 
 /// One thing for a supervisor or keeper to do. Its text ends in NUL: owned in the host, and borrowed in a fork.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +57,7 @@ pub(super) enum Step<Text = Vec<u8>> {
     Listen,
     /// Adds a Landlock rule. A missing path is passed over.
     Allow { path: Text, rights: Rights },
-    /// Enforces the rules so far.
+    /// Enforces the rules since the last such step.
     Landlock,
     /// Keeps all that this process starts from signalling any other.
     ScopeSignals,
@@ -60,6 +65,8 @@ pub(super) enum Step<Text = Vec<u8>> {
     LimitTasks { most: u64 },
     /// Gives up every capability for good.
     DropPrivileges,
+    /// Leaves a broker behind, which is held by the steps so far. The keeper takes the rest as its child.
+    Broker(Box<Charter>),
     /// Installs the seccomp filters.
     Seal { sockets: Sockets },
 }
@@ -77,6 +84,8 @@ pub(super) enum Rights {
 pub(super) enum Sockets {
     /// The usual kinds, because namespaces keep them from the machine's.
     Private,
+    /// Those that its broker makes.
+    Brokered,
     /// IP sockets on the machine's own network.
     Internet,
     None,
@@ -102,6 +111,23 @@ pub struct Streams {
     pub errors: OwnedFd,
     /// Its standard input.
     pub input: Option<OwnedFd>,
+}
+
+/// Why a supervisor or keeper is not ready.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {doing}: {cause}")]
+pub(super) struct SetupError {
+    /// What it was to do.
+    pub doing: String,
+    pub cause: std::io::Error,
+}
+
+impl SetupError {
+    /// What the system said, if `error` came from there or from a step.
+    pub fn errno_in(error: &std::io::Error) -> Option<i32> {
+        let step = error.get_ref().and_then(|inner| inner.downcast_ref::<Self>());
+        step.map_or(error, |step| &step.cause).raw_os_error()
+    }
 }
 
 /// How a program ended. None of its descendants is left.

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use super::{Exit, Launch, Step, Streams};
+use super::{Exit, Launch, Refusal, Step, Streams};
 
 pub(crate) enum Supervisor {}
 
@@ -11,6 +11,14 @@ pub(crate) enum Keeper {}
 
 pub(crate) fn landlock_version() -> u32 {
     0
+}
+
+pub(crate) fn can_scope_signals() -> bool {
+    false
+}
+
+pub(crate) fn can_list_listeners() -> bool {
+    false
 }
 
 impl Supervisor {
@@ -49,6 +57,10 @@ impl Keeper {
     }
 
     pub fn is_alive(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn refusals(&self) -> Vec<Refusal> {
         match *self {}
     }
 

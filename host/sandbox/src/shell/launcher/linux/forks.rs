@@ -1,147 +1,147 @@
 //! The lives of the warden, the supervisor and a keeper.
 //!
-//! The host has threads, so a fork may find any lock held for ever. Nothing that runs in one, here or in the modules
-//! that it calls, allocates, takes a lock or returns to the host's code.
+//! None of them has a second thread, so each can fork. All run with every signal blocked.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::{io, ptr};
+use std::ptr;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::mm::{MapFlags, ProtFlags};
 use rustix::process::{DumpableBehavior, Pid, Resource};
 use rustix::thread::UnshareFlags;
 
 use super::super::Launch;
 use super::checked;
 use super::reaper::Reaper;
-use super::seccomp::Filters;
-use super::steps::{self, c_text};
-use super::wire::{self, Handles, MAX_REQUEST_BYTES, Report};
+use super::steps::{Progress, c_text};
+use super::wire::{self, Handles, MAX_REQUEST_BYTES, Report, Stage};
 
-/// The most arguments, or environment variables, that a program can be given.
-const MAX_STRINGS: usize = 1024;
+/// How a process's life ends. The host is told of a failure.
+type Life = std::result::Result<(), Report>;
 
-/// What the forks need and cannot make without allocating.
-pub(super) struct Inheritance {
-    /// The one user and the one group of the user namespace, if there is to be one.
-    maps: Option<[String; 2]>,
-    filters: Filters,
+/// Turns a process that has just started, with its channel as its standard input, into a warden.
+pub(super) fn become_warden(namespaces: bool) -> ! {
+    block_signals(every_signal());
+    if let Ok(channel) = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3) {
+        live(channel.as_fd(), || warden(channel.as_fd(), namespaces));
+    }
+    exit()
 }
 
-impl Inheritance {
-    pub fn new(namespaces: bool) -> io::Result<Self> {
-        let ids = [rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()];
-        Ok(Self { maps: namespaces.then(|| ids.map(|id| format!("{id} {id} 1"))), filters: Filters::new()? })
+fn live(channel: BorrowedFd, life: impl FnOnce() -> Life) -> ! {
+    if let Err(failure) = life() {
+        failure.send(channel, &[]);
     }
+    exit()
 }
 
-pub(super) fn start_warden(channel: OwnedFd, inheritance: &Inheritance) -> Result<Pid> {
-    // Blocked before the fork, so that no handler of the host's ever runs in it.
-    let before = block_signals(every_signal());
-    let warden = fork(channel.as_fd(), || warden(channel.as_fd(), inheritance));
-    block_signals(before);
-    warden
-}
-
-/// Runs `life` in a new process, which tells `channel` if it fails.
-fn fork(channel: BorrowedFd, life: impl FnOnce() -> Result<()>) -> Result<Pid> {
-    // SAFETY: the child keeps to this module's rule, and leaves only through `_exit`.
-    if let Some(child) = Pid::from_raw(checked(unsafe { libc::fork() })? as i32) {
-        return Ok(child);
-    }
-    if let Err(errno) = life() {
-        Report::failed(errno).send(channel, None);
-    }
-    // SAFETY: ends the process without running the host's destructors or exit handlers.
+pub(super) fn exit() -> ! {
+    // SAFETY: ends the process without running the program's exit handlers, which its `main` never prepared for.
     unsafe { libc::_exit(0) }
 }
 
-fn warden(channel: BorrowedFd, inheritance: &Inheritance) -> Result<()> {
-    close_all_but(channel);
+/// Runs `life` in a new process, which tells `channel` if it fails.
+fn fork(channel: BorrowedFd, life: impl FnOnce() -> Life) -> Result<Pid> {
+    // SAFETY: this process has one thread.
+    match Pid::from_raw(checked(unsafe { libc::fork() })? as i32) {
+        Some(child) => Ok(child),
+        None => live(channel, life),
+    }
+}
+
+fn warden(channel: BorrowedFd, namespaces: bool) -> Life {
     // Its own session has no terminal, and does not share the fate of the host's process group.
     rustix::process::setsid()?;
+    // The host gave it `/dev/null` for its output.
+    rustix::stdio::dup2_stdin(rustix::stdio::stdout())?;
+    close_all_but(&[channel]);
     rustix::thread::set_name(c"sandbox")?;
     (1..=libc::SIGRTMAX()).for_each(|signal| set_handler(signal, libc::SIG_DFL));
-    if let Some(maps) = &inheritance.maps {
-        enter_namespaces(maps)?;
+    if namespaces {
+        enter_namespaces().map_err(|errno| Stage::Namespaces.failed(errno))?;
     }
-    // This memory is a copy of the host's, keys included.
+    // No command may take over one of these processes, or borrow its descriptors.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let reaper = Reaper::new()?;
-    let supervisor = fork(channel, || supervisor(channel, &inheritance.filters))?;
+    let reaper = Reaper::new().map_err(|errno| Stage::Reaper.failed(errno))?;
+    let supervisor = fork(channel, || supervisor(channel))?;
     reaper.watch(supervisor, channel, false);
     Ok(())
 }
 
-fn enter_namespaces([users, groups]: &[String; 2]) -> Result<()> {
+/// The user namespace has one user and one group.
+fn enter_namespaces() -> Result<()> {
     use UnshareFlags as New;
+    let ids = [rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()];
+    let [users, groups] = ids.map(|id| format!("{id} {id} 1"));
     // SAFETY: none of these flags splits the table of file descriptors.
     unsafe { rustix::thread::unshare_unsafe(New::NEWUSER | New::NEWPID | New::NEWNET | New::NEWIPC | New::NEWUTS) }?;
-    let files = [(c"/proc/self/setgroups", "deny"), (c"/proc/self/uid_map", users), (c"/proc/self/gid_map", groups)];
+    let files = [(c"/proc/self/setgroups", "deny"), (c"/proc/self/uid_map", &users), (c"/proc/self/gid_map", &groups)];
     for (path, content) in files {
         rustix::io::write(rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?, content.as_bytes())?;
     }
     Ok(())
 }
 
-fn supervisor(channel: BorrowedFd, filters: &Filters) -> Result<()> {
-    close_all_but(channel);
+fn supervisor(channel: BorrowedFd) -> Life {
+    close_all_but(&[channel]);
     rustix::process::setsid()?;
     set_handler(libc::SIGCHLD, libc::SIG_IGN);
-    let buffer = request_buffer()?;
-    Report::Ready.send(channel, None);
-    while let Ok((request, [theirs, ..])) = wire::receive(channel, buffer) {
-        match theirs {
-            None => _ = steps::perform(request, filters, channel),
-            Some(theirs) => {
-                if let Err(errno) = fork(theirs.as_fd(), || keeper(theirs.as_fd(), request, filters)) {
-                    Report::failed(errno).send(theirs.as_fd(), None);
-                }
+    let mut buffer = vec![0; MAX_REQUEST_BYTES];
+    Report::Ready.send(channel, &[]);
+    while let Ok((plan, handles)) = wire::receive(channel, &mut buffer) {
+        if let [Some(theirs), Some(refusals), _] = handles {
+            if let Err(errno) = fork(theirs.as_fd(), || keeper(theirs.as_fd(), refusals, plan)) {
+                Report::from(errno).send(theirs.as_fd(), &[]);
             }
+        } else {
+            Progress::after(plan, channel, None).err().unwrap_or(Report::Ready).send(channel, &[]);
         }
     }
     Ok(())
 }
 
-fn keeper(channel: BorrowedFd, plan: &[u8], filters: &Filters) -> Result<()> {
-    close_all_but(channel);
+fn keeper(channel: BorrowedFd, refusals: OwnedFd, plan: &[u8]) -> Life {
+    close_all_but(&[channel, refusals.as_fd()]);
     set_handler(libc::SIGCHLD, libc::SIG_DFL);
-    if !steps::perform(plan, filters, channel) {
-        return Ok(());
+    let (listener, broker) = Progress::after(plan, channel, Some(refusals))?.into_results();
+    // A broker cannot read this process's memory, so it opens all that it needs first.
+    let reaper = Reaper::new().map_err(|errno| Stage::Reaper.failed(errno))?.interruptible();
+    let null = rustix::fs::open(c"/dev/null", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+    if let Some(broker) = broker {
+        broker.attach().map_err(|errno| Stage::Attaching.failed(errno))?;
     }
-    let (reaper, buffer) = (Reaper::new()?.interruptible(), request_buffer()?);
-    while let Ok((request, streams)) = wire::receive(channel, buffer) {
+    let handles: Vec<_> = [reaper.children()].into_iter().chain(listener.as_ref().map(AsFd::as_fd)).collect();
+    Report::Ready.send(channel, &handles);
+    drop(listener);
+    let mut buffer = vec![0; MAX_REQUEST_BYTES];
+    while let Ok((request, streams)) = wire::receive(channel, &mut buffer) {
         // What is no launch is an interruption, which has done its work or came too late.
         let Ok(launch) = postcard::from_bytes::<Launch<&[u8]>>(request) else { continue };
-        let program = spawn(&launch, streams)?;
-        Report::Started { pid: program.as_raw_pid() }.send(channel, None);
-        Report::Ended(reaper.watch(program, channel, launch.linger)).send(channel, None);
+        let program = spawn(&launch, streams, null.as_fd())?;
+        Report::Started { pid: program.as_raw_pid() }.send(channel, &[]);
+        Report::Ended(reaper.watch(program, channel, launch.linger)).send(channel, &[]);
     }
     Ok(())
 }
 
 struct Program<'a> {
     folder: &'a CStr,
-    arguments: [*const c_char; MAX_STRINGS + 1],
-    environment: [*const c_char; MAX_STRINGS + 1],
-    streams: [OwnedFd; 3],
+    arguments: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
+    streams: [BorrowedFd<'a>; 3],
     failure: Option<Errno>,
 }
 
-/// Starts a program without copying the keeper's page tables, which are as large as the host's.
-fn spawn(launch: &Launch<&[u8]>, streams: Handles) -> Result<Pid> {
-    let [Some(output), Some(errors), input] = streams else { return Err(Errno::PROTO) };
-    let null = || rustix::fs::open(c"/dev/null", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-    // Above the standard three, so that putting one in place cannot close another.
-    let lifted = |stream| rustix::io::fcntl_dupfd_cloexec(stream, 3);
+/// Starts a program without copying the keeper's page tables.
+fn spawn(launch: &Launch<&[u8]>, streams: Handles, null: BorrowedFd) -> Result<Pid> {
+    let [Some(output), Some(errors), input] = &streams else { return Err(Errno::PROTO) };
     let mut program = Program {
         folder: c_text(launch.folder)?,
         arguments: pointers(launch.arguments)?,
         environment: pointers(launch.environment)?,
-        streams: [lifted(input.map_or_else(null, Ok)?)?, lifted(output)?, lifted(errors)?],
+        streams: [input.as_ref().map_or(null, AsFd::as_fd), output.as_fd(), errors.as_fd()],
         failure: None,
     };
     let mut stack = [MaybeUninit::<u128>::uninit(); 4096];
@@ -169,27 +169,18 @@ extern "C" fn become_program(program: *mut c_void) -> c_int {
     127
 }
 
-fn pointers(strings: &[u8]) -> Result<[*const c_char; MAX_STRINGS + 1]> {
-    let mut pointers = [ptr::null(); MAX_STRINGS + 1];
-    for (index, string) in strings.split_inclusive(|byte| *byte == 0).enumerate() {
-        *pointers[..MAX_STRINGS].get_mut(index).ok_or(Errno::TOOBIG)? = c_text(string)?.as_ptr();
-    }
-    Ok(pointers)
+/// Ends in a null pointer.
+fn pointers(strings: &[u8]) -> Result<Vec<*const c_char>> {
+    let strings = strings.split_inclusive(|byte| *byte == 0);
+    strings.map(|string| c_text(string).map(CStr::as_ptr)).chain([Ok(ptr::null())]).collect()
 }
 
-fn request_buffer() -> Result<&'static mut [u8]> {
-    let (access, kind) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
-    // SAFETY: a new mapping is zeroed, has no other reference, and is never unmapped.
-    unsafe {
-        let start = rustix::mm::mmap_anonymous(ptr::null_mut(), MAX_REQUEST_BYTES, access, kind)?;
-        Ok(std::slice::from_raw_parts_mut(start.cast(), MAX_REQUEST_BYTES))
-    }
-}
-
-fn close_all_but(kept: BorrowedFd) {
-    let kept = kept.as_raw_fd() as u32;
+/// The standard three stay open too, on `/dev/null`, so that no other descriptor gets their numbers.
+fn close_all_but(kept: &[BorrowedFd]) {
     let limit = rustix::process::getrlimit(Resource::Nofile).maximum.map_or(u32::MAX, |limit| limit as u32);
-    for range in [0..kept, kept + 1..u32::MAX].into_iter().filter(|range| !range.is_empty()) {
+    let mut kept: Vec<_> = kept.iter().map(|kept| kept.as_raw_fd() as u32).chain([2, u32::MAX]).collect();
+    kept.sort_unstable();
+    for range in kept.windows(2).map(|pair| pair[0] + 1..pair[1]).filter(|range| !range.is_empty()) {
         // SAFETY: the owners of these descriptors are in frames that this process never returns to.
         unsafe {
             if libc::syscall(libc::SYS_close_range, range.start, range.end - 1, 0) != 0 {
@@ -199,17 +190,15 @@ fn close_all_but(kept: BorrowedFd) {
     }
 }
 
-fn set_handler(signal: c_int, handler: libc::sighandler_t) {
+pub(super) fn set_handler(signal: c_int, handler: libc::sighandler_t) {
     // SAFETY: only ever `SIG_DFL` or `SIG_IGN`, which run no code.
     unsafe { libc::signal(signal, handler) };
 }
 
-/// Returns the signals that were blocked before.
-fn block_signals(signals: libc::sigset_t) -> libc::sigset_t {
-    let mut before = no_signal();
-    // SAFETY: both sets are initialised, and outlive the call.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &signals, &mut before) };
-    before
+/// Blocks these in the calling thread, and no others.
+pub(super) fn block_signals(signals: libc::sigset_t) {
+    // SAFETY: the set is initialised, and outlives the call.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &signals, ptr::null_mut()) };
 }
 
 pub(super) fn no_signal() -> libc::sigset_t {
@@ -217,7 +206,7 @@ pub(super) fn no_signal() -> libc::sigset_t {
     unsafe { std::mem::zeroed() }
 }
 
-fn every_signal() -> libc::sigset_t {
+pub(super) fn every_signal() -> libc::sigset_t {
     let mut signals = no_signal();
     // SAFETY: the set is initialised.
     unsafe { libc::sigfillset(&mut signals) };

@@ -1,7 +1,7 @@
-//! Landlock's three system calls. The `landlock` crate allocates, and this runs in forks.
+//! Landlock's three system calls.
 
 use std::ffi::CStr;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::io::{Errno, Result};
 
@@ -13,6 +13,7 @@ const WRITE_FILE: u64 = 1 << 1;
 const READ_FILE: u64 = 1 << 2;
 const READ_DIR: u64 = 1 << 3;
 const MAKE_DEVICE: u64 = 1 << 6 | 1 << 11;
+const MAKE_SOCKET: u64 = 1 << 9;
 const REFER: u64 = 1 << 13;
 const TRUNCATE: u64 = 1 << 14;
 const IOCTL_DEV: u64 = 1 << 15;
@@ -58,13 +59,17 @@ impl Ruleset {
             Err(Errno::NOENT | Errno::LOOP | Errno::ACCESS) => return Ok(()),
             place => place?,
         };
+        self.allow_below(place.as_fd(), rights)
+    }
+
+    fn allow_below(&self, place: BorrowedFd, rights: Rights) -> Result<()> {
         let wanted = match rights {
             Rights::List => READ_DIR,
             Rights::Read => READ_DIR | READ_FILE | EXECUTE,
             Rights::Write => !MAKE_DEVICE,
         };
         let of_files = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV;
-        let allowed = wanted & self.handled & if mounts::is_folder(place.as_fd())? { u64::MAX } else { of_files };
+        let allowed = wanted & self.handled & if mounts::is_folder(place)? { u64::MAX } else { of_files };
         if allowed == 0 {
             return Ok(());
         }
@@ -80,6 +85,18 @@ impl Ruleset {
         // SAFETY: no memory is involved.
         checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.handle.as_raw_fd(), 0) }).map(drop)
     }
+}
+
+/// Holds the calling thread to that, for good.
+pub(super) fn make_sockets_only_below(folder: BorrowedFd) -> Result<()> {
+    let ruleset = Ruleset::handling(MAKE_SOCKET, 0)?;
+    ruleset.allow_below(folder, Rights::Write)?;
+    ruleset.enforce()
+}
+
+/// The version does not tell: some kernels of RHEL 9 claim the one that brought this, and lack it.
+pub(crate) fn can_scope_signals() -> bool {
+    version() >= 6 && !matches!(Ruleset::handling(REFER, SCOPE_SIGNAL), Err(Errno::INVAL | Errno::TOOBIG))
 }
 
 /// Some kernels refuse moves between folders in every ruleset that does not allow them, so this one does.

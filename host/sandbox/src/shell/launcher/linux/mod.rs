@@ -1,8 +1,10 @@
-//! The host's handles to its forks.
+//! The host's handles to a sandbox's processes.
 
 #![expect(unsafe_code, reason = "forking, and system calls that have no safe wrapper")]
 
+mod broker;
 mod forks;
+mod helper;
 mod landlock;
 mod mounts;
 mod reaper;
@@ -10,19 +12,25 @@ mod seccomp;
 mod steps;
 mod wire;
 
+use std::fs::File;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::process::Child;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-pub(crate) use landlock::version as landlock_version;
+pub(crate) use broker::can_list_listeners;
+pub(crate) use landlock::{can_scope_signals, version as landlock_version};
 use parking_lot::Mutex;
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitOptions};
-use wire::Report;
+use rustix::net::RecvFlags;
+use rustix::process::Pid;
+use wire::{Handles, Report, Stage};
 
-use super::{Exit, Launch, Step, Streams};
+use super::{Exit, Launch, Refusal, SetupError, Step, Streams};
 
 /// How long a fork may take to answer. One that a command has suspended never does.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -32,17 +40,26 @@ pub(crate) struct Supervisor {
     channel: UnixStream,
     /// Held from a request to its answer.
     turn: Mutex<()>,
-    warden: Mutex<Option<Pid>>,
+    warden: Mutex<Option<Child>>,
+    /// Each keeper's list of its children in `/proc`, if the ids in it are the host's too.
+    keepers: Option<Mutex<Vec<Weak<File>>>>,
 }
 
 impl Supervisor {
-    /// Forks them, with new user, mount, PID, network, IPC and UTS namespaces or with none.
+    /// Starts them, with new user, mount, PID, network, IPC and UTS namespaces or with none.
     pub fn start(namespaces: bool) -> io::Result<Self> {
-        let inheritance = forks::Inheritance::new(namespaces)?;
-        let (channel, theirs) = channel_pair()?;
-        let warden = forks::start_warden(theirs.into(), &inheritance)?;
-        let supervisor = Self { channel, turn: Mutex::new(()), warden: Mutex::new(Some(warden)) };
-        await_ready(&supervisor.channel, &[]).map(|_| supervisor)
+        let start = |libraries| {
+            let (channel, theirs) = channel_pair()?;
+            let warden = Mutex::new(Some(helper::start(theirs.into(), namespaces, libraries)?));
+            let supervisor =
+                Self { channel, turn: Mutex::new(()), warden, keepers: (!namespaces).then(Mutex::default) };
+            await_ready(&supervisor.channel, &[]).map(|_| supervisor)
+        };
+        // Commands may be able to write to one of these folders, so they are used only if the program needs them.
+        match (start(None), std::env::var_os("LD_LIBRARY_PATH")) {
+            (Err(error), libraries @ Some(_)) if error.kind() == io::ErrorKind::BrokenPipe => start(libraries),
+            (started, _) => started,
+        }
     }
 
     /// Has the supervisor take `steps` itself. Later keepers inherit their effect.
@@ -54,23 +71,32 @@ impl Supervisor {
 
     /// Forks a keeper that takes `steps`. Also returns the socket of a [`Step::Listen`].
     pub fn keeper(&self, steps: &[Step]) -> io::Result<(Keeper, Option<OwnedFd>)> {
-        let (channel, theirs) = channel_pair()?;
+        let ((channel, theirs), (refusals, brokers)) = (channel_pair()?, UnixDatagram::pair()?);
         let turn = self.turn.lock();
-        wire::request(&self.channel, steps, &[theirs.as_fd()])?;
-        drop((turn, theirs));
-        await_ready(&channel, steps).map(|listener| (Keeper(channel), listener))
+        wire::request(&self.channel, steps, &[theirs.as_fd(), brokers.as_fd()])?;
+        drop((turn, theirs, brokers));
+        let [Some(children), listener, _] = await_ready(&channel, steps)? else { return Err(Errno::PROTO.into()) };
+        let children = Arc::new(File::from(children));
+        if let Some(mut keepers) = self.keepers.as_ref().map(Mutex::lock) {
+            keepers.retain(|keeper| keeper.strong_count() > 0);
+            keepers.push(Arc::downgrade(&children));
+        }
+        Ok((Keeper { channel, refusals, _children: children }, listener))
     }
 
-    /// How many threads and processes are below the warden. Counting stops soon after `most`.
+    /// How many threads and processes its commands have. Counting stops soon after `most`.
     #[expect(clippy::disallowed_methods, reason = "the process tree is read from /proc")]
     pub fn count_tasks(&self, most: usize) -> usize {
-        let mut pending = Vec::from_iter(self.warden.lock().map(|pid| pid.as_raw_pid().to_string()));
+        let mut pending: Vec<String> = match &self.keepers {
+            // Under `hidepid` the sandbox's own processes cannot be looked up, but what they opened can be read.
+            Some(keepers) => keepers.lock().iter().filter_map(Weak::upgrade).flat_map(|list| ids_in(&list)).collect(),
+            None => self.warden.lock().iter().map(|warden| warden.id().to_string()).collect(),
+        };
         let mut count = 0;
         while let Some(pid) = pending.pop().filter(|_| count <= most) {
             for task in std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
                 count += 1;
-                let children = std::fs::read_to_string(task.path().join("children")).unwrap_or_default();
-                pending.extend(children.split_whitespace().map(String::from));
+                pending.extend(File::open(task.path().join("children")).iter().flat_map(ids_in));
             }
         }
         count + pending.len()
@@ -88,12 +114,12 @@ impl Supervisor {
 
     /// Ends every process, and returns when they are gone.
     pub fn end(&self) {
-        let mut warden = self.warden.lock();
-        let Some(pid) = warden.take() else { return };
+        let mut slot = self.warden.lock();
+        let Some(mut warden) = slot.take() else { return };
         let _ = self.channel.shutdown(Shutdown::Both);
         // A command can suspend the warden where signals are not scoped.
-        let _ = rustix::process::kill_process(pid, rustix::process::Signal::CONT);
-        let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(pid), WaitOptions::empty()));
+        let _ = rustix::process::kill_process(Pid::from_child(&warden), rustix::process::Signal::CONT);
+        let _ = warden.wait();
     }
 }
 
@@ -104,34 +130,50 @@ impl Drop for Supervisor {
 }
 
 /// A confined process that runs one program at a time. Dropping it kills that program and its descendants.
-pub(crate) struct Keeper(UnixStream);
+pub(crate) struct Keeper {
+    channel: UnixStream,
+    /// From its broker, if it has one.
+    refusals: UnixDatagram,
+    _children: Arc<File>,
+}
 
 impl Keeper {
     /// Starts a program, and returns its process id as the agent's commands know it.
     pub fn launch(&self, launch: &Launch, streams: Streams) -> io::Result<i32> {
         let handles = [&streams.output, &streams.errors].into_iter().chain(&streams.input);
-        wire::request(&self.0, std::slice::from_ref(launch), &handles.map(AsFd::as_fd).collect::<Vec<_>>())?;
-        match wire::next_report(&self.0) {
+        wire::request(&self.channel, std::slice::from_ref(launch), &handles.map(AsFd::as_fd).collect::<Vec<_>>())?;
+        match wire::next_report(&self.channel) {
             Ok((Report::Started { pid }, _)) => Ok(pid),
             Ok((Report::Failed { errno, .. }, _)) => Err(io::Error::from_raw_os_error(errno)),
             // The program may be running, and have killed or suspended the keeper. `exit` will say so.
-            _ => self.0.shutdown(Shutdown::Both).map(|()| i32::MAX),
+            _ => self.channel.shutdown(Shutdown::Both).map(|()| i32::MAX),
         }
     }
 
     /// Whether it can still take a program.
     pub fn is_alive(&self) -> bool {
-        !wire::has_hung_up(self.0.as_fd())
+        !wire::has_hung_up(self.channel.as_fd())
+    }
+
+    /// What its broker has refused since this was last called. A refusal is sent before the call fails.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        let mut buffer = [0; 16 << 10];
+        let next = || {
+            let (length, _) = rustix::net::recv(&self.refusals, &mut buffer, RecvFlags::DONTWAIT).ok()?;
+            Some(postcard::from_bytes(&buffer[..length]).ok())
+        };
+        // A command can be refused faster than this reads.
+        std::iter::from_fn(next).take(1024).flatten().collect()
     }
 
     /// Becomes readable once [`Self::exit`] would not wait.
     pub fn channel(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.channel.as_fd()
     }
 
     /// Waits for the program to end. Fails if the keeper was killed.
     pub fn exit(&self) -> io::Result<Exit> {
-        match wire::next_report(&self.0)?.0 {
+        match wire::next_report(&self.channel)?.0 {
             Report::Ended(exit) => Ok(exit),
             _ => Err(Errno::PROTO.into()),
         }
@@ -140,17 +182,17 @@ impl Keeper {
     /// Sends SIGINT to the program's process group. [`Self::exit`] follows when all its descendants have ended, or
     /// after [`Self::stop`], and then the keeper is spent.
     pub fn interrupt(&self) {
-        let _ = wire::request(&self.0, &[()], &[]);
+        let _ = wire::request(&self.channel, &[()], &[]);
     }
 
     /// Kills the program and its descendants. [`Self::exit`] still follows, and then the keeper is spent.
     pub fn stop(&self) {
-        let _ = self.0.shutdown(Shutdown::Write);
+        let _ = self.channel.shutdown(Shutdown::Write);
     }
 }
 
 impl Drop for Keeper {
-    /// Closing alone would go unnoticed while another fork of the host holds a copy of the socket.
+    /// Closing alone would go unnoticed while a fork of the host holds a copy of the socket.
     fn drop(&mut self) {
         self.stop();
     }
@@ -163,16 +205,30 @@ fn channel_pair() -> io::Result<(UnixStream, UnixStream)> {
     Ok((ours, theirs))
 }
 
-fn await_ready(channel: &UnixStream, steps: &[Step]) -> io::Result<Option<OwnedFd>> {
-    match wire::next_report(channel)? {
-        (Report::Ready, handle) => Ok(handle),
-        (Report::Failed { step, errno }, _) => {
-            let cause = io::Error::from_raw_os_error(errno);
-            let doing = steps.get(step).map_or_else(|| "set up its processes".into(), steps::describe);
-            Err(io::Error::new(cause.kind(), format!("cannot {doing}: {cause}")))
-        }
-        _ => Err(Errno::PROTO.into()),
+fn await_ready(channel: &UnixStream, steps: &[Step]) -> io::Result<Handles> {
+    let (stage, errno) = match wire::next_report(channel)? {
+        (Report::Ready, handles) => return Ok(handles),
+        (Report::Failed { stage, errno }, _) => (stage, errno),
+        _ => return Err(Errno::PROTO.into()),
+    };
+    let doing = match stage {
+        Stage::Namespaces => "make namespaces".into(),
+        Stage::Reaper => "watch its processes through /proc".into(),
+        Stage::Step(index) => steps.get(index).map(steps::describe).unwrap_or_default(),
+        Stage::Attaching => "hand calls to a broker".into(),
+        Stage::Other => "set up its processes".into(),
+    };
+    let cause = io::Error::from_raw_os_error(errno);
+    Err(io::Error::new(cause.kind(), SetupError { doing, cause }))
+}
+
+/// The process ids in a `children` file of `/proc`, which a keeper may be reading too.
+fn ids_in(list: &File) -> Vec<String> {
+    let (mut text, mut buffer) = (Vec::new(), [0; 4096]);
+    while let Ok(length @ 1..) = list.read_at(&mut buffer, text.len() as u64) {
+        text.extend(&buffer[..length]);
     }
+    String::from_utf8_lossy(&text).split_whitespace().map(String::from).collect()
 }
 
 /// The outcome of a C call that returns -1 and sets `errno`.

@@ -1,4 +1,4 @@
-//! Building a root folder from mounts. This runs in forks.
+//! Building a root folder from mounts.
 //!
 //! Commands can plant links in some of these folders, so paths become handles without following any, and mounts are
 //! made between handles.
@@ -22,7 +22,24 @@ pub(super) fn own_namespace() -> Result<()> {
 }
 
 pub(super) fn mount(kind: &CStr, at: &CStr, options: &CStr) -> Result<()> {
-    rustix::mount::mount(kind, at, kind, MountFlags::NOSUID, options)
+    let mount = |times| rustix::mount::mount(kind, at, kind, MountFlags::NOSUID | times, options);
+    match mount(MountFlags::empty()) {
+        // A new `/proc` must keep access times as the machine's does.
+        Err(Errno::PERM) if kind == c"proc" => mount(access_times_of(c"/proc")?),
+        mounted => mounted,
+    }
+}
+
+fn access_times_of(mount: &CStr) -> Result<MountFlags> {
+    const NOATIME: u64 = 0x400;
+    const NODIRATIME: u64 = 0x800;
+    const RELATIME: u64 = 0x1000;
+    let has = rustix::fs::statvfs(mount)?.f_flag.bits();
+    let mut flags = MountFlags::empty();
+    flags.set(MountFlags::NOATIME, has & NOATIME != 0);
+    flags.set(MountFlags::NODIRATIME, has & NODIRATIME != 0);
+    flags.set(MountFlags::STRICTATIME, has & (NOATIME | RELATIME) == 0);
+    Ok(flags)
 }
 
 /// Reconfiguring a file system drops every name that it has cached and nothing is using.
@@ -106,10 +123,6 @@ fn restrict(mount: BorrowedFd, attributes: MountAttrFlags, flags: i32) -> Result
 /// Makes the folders above `path`, then gives the last of them and the final name to `act`.
 fn in_parent<T>(root: BorrowedFd, path: &CStr, act: impl FnOnce(BorrowedFd, &[u8]) -> Result<T>) -> Result<T> {
     let mut names = path.to_bytes().split(|byte| *byte == b'/');
-    // Rustix allocates for a longer name, which no file system would take.
-    if names.clone().any(|name| name.len() > 255) {
-        return Err(Errno::NAMETOOLONG);
-    }
     let last = names.next_back().ok_or(Errno::INVAL)?;
     let mut parent: Option<OwnedFd> = None;
     for name in names {

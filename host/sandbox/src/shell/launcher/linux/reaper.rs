@@ -1,6 +1,6 @@
-//! Waiting for a child, then leaving none of its descendants alive. This runs in forks.
+//! Waiting for a child, then leaving none of its descendants alive.
 
-use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
@@ -42,6 +42,11 @@ impl Reaper {
         };
         let children = rustix::fs::open(c"/proc/thread-self/children", OFlags::CLOEXEC, Mode::empty())?;
         Ok(Self { deaths, children, interruptions: PollFlags::empty() })
+    }
+
+    /// The file that lists its children.
+    pub fn children(&self) -> BorrowedFd<'_> {
+        self.children.as_fd()
     }
 
     /// Takes any message that arrives while it watches as an order to interrupt the child.

@@ -1,4 +1,4 @@
-//! Taking [`Step`]s. All but `describe` runs in forks.
+//! Taking [`Step`]s.
 
 use std::ffi::CStr;
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -10,39 +10,41 @@ use rustix::process::{Resource, Rlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::super::Step;
+use super::broker::{self, Attachment};
 use super::landlock::{self, Ruleset};
-use super::seccomp::Filters;
-use super::wire::Report;
-use super::{checked, mounts};
+use super::wire::{Report, Stage};
+use super::{checked, mounts, seccomp};
 
 /// What earlier steps leave for later ones.
 #[derive(Default)]
-struct Progress {
+pub(super) struct Progress {
     root: Option<OwnedFd>,
     ruleset: Option<Ruleset>,
     listener: Option<OwnedFd>,
-}
-
-/// Takes the encoded steps in order, up to the first that fails. Tells `channel`, and returns whether all worked.
-pub(super) fn perform(mut plan: &[u8], filters: &Filters, channel: BorrowedFd) -> bool {
-    let mut progress = Progress::default();
-    let mut index = 0;
-    while !plan.is_empty() {
-        let decoded = postcard::take_from_bytes(plan).map_err(|_| Errno::PROTO);
-        match decoded.and_then(|(step, rest)| progress.take(step, filters).map(|()| rest)) {
-            Ok(rest) => (plan, index) = (rest, index + 1),
-            Err(errno) => {
-                Report::Failed { step: index, errno: errno.raw_os_error() }.send(channel, None);
-                return false;
-            }
-        }
-    }
-    Report::Ready.send(channel, progress.listener.as_ref().map(AsFd::as_fd));
-    true
+    /// For a broker to report to the host.
+    refusals: Option<OwnedFd>,
+    broker: Option<Attachment>,
 }
 
 impl Progress {
-    fn take(&mut self, step: Step<&[u8]>, filters: &Filters) -> Result<()> {
+    /// Takes the encoded steps in order, up to the first that fails.
+    pub fn after(mut plan: &[u8], channel: BorrowedFd, refusals: Option<OwnedFd>) -> std::result::Result<Self, Report> {
+        let mut progress = Self { refusals, ..Self::default() };
+        let mut index = 0;
+        while !plan.is_empty() {
+            let (step, rest) = postcard::take_from_bytes(plan).map_err(|_| Errno::PROTO)?;
+            progress.take(step, channel).map_err(|errno| Stage::Step(index).failed(errno))?;
+            (plan, index) = (rest, index + 1);
+        }
+        Ok(progress)
+    }
+
+    /// What [`Step::Listen`] and [`Step::Broker`] made.
+    pub fn into_results(self) -> (Option<OwnedFd>, Option<Attachment>) {
+        (self.listener, self.broker)
+    }
+
+    fn take(&mut self, step: Step<&[u8]>, channel: BorrowedFd) -> Result<()> {
         let root = self.root.as_ref().map(AsFd::as_fd).ok_or(Errno::PROTO);
         match step {
             Step::OwnMounts => mounts::own_namespace(),
@@ -59,14 +61,18 @@ impl Progress {
             Step::Enter => mounts::enter(root?),
             Step::Listen => listen().map(|listener| self.listener = Some(listener)),
             Step::Allow { path, rights } => self.ruleset()?.allow(c_text(path)?, rights),
-            Step::Landlock => self.ruleset()?.enforce(),
+            Step::Landlock => self.ruleset.take().map_or_else(Ruleset::new, Ok)?.enforce(),
             Step::ScopeSignals => landlock::scope_signals(),
             Step::LimitTasks { most } => {
                 let most = rustix::process::getrlimit(Resource::Nproc).current.map_or(most, |now| now.min(most));
                 rustix::process::setrlimit(Resource::Nproc, Rlimit { current: Some(most), maximum: Some(most) })
             }
             Step::DropPrivileges => drop_privileges(),
-            Step::Seal { sockets } => filters.install(sockets),
+            Step::Broker(charter) => {
+                let refusals = self.refusals.take().ok_or(Errno::PROTO)?;
+                broker::start(*charter, refusals, channel).map(|broker| self.broker = Some(broker))
+            }
+            Step::Seal { sockets } => seccomp::install(sockets),
         }
     }
 
@@ -121,6 +127,7 @@ pub(super) fn describe(step: &Step) -> String {
         Step::Loopback | Step::Listen => "set up its private network".into(),
         Step::Landlock | Step::ScopeSignals => "enforce Landlock".into(),
         Step::LimitTasks { .. } | Step::DropPrivileges => "drop privileges".into(),
+        Step::Broker(_) => "start its broker".into(),
         Step::Seal { .. } => "install seccomp filters".into(),
     }
 }

@@ -1,4 +1,4 @@
-//! Messages between the host and its forks: a length, a body, and up to three handles.
+//! Messages between the host and a sandbox's processes: a length, a body, and up to three handles.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -24,36 +24,53 @@ pub(super) type Handles = [Option<OwnedFd>; 3];
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
     Ready,
-    Failed { step: usize, errno: i32 },
+    Failed { stage: Stage, errno: i32 },
     Started { pid: i32 },
     Ended(Exit),
 }
 
-impl Report {
-    /// A failure outside any step.
-    pub fn failed(errno: Errno) -> Self {
-        Self::Failed { step: usize::MAX, errno: errno.raw_os_error() }
-    }
+/// What it was doing when it failed.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Stage {
+    Namespaces,
+    Reaper,
+    Step(usize),
+    Attaching,
+    Other,
+}
 
+impl Stage {
+    pub fn failed(self, errno: Errno) -> Report {
+        Report::Failed { stage: self, errno: errno.raw_os_error() }
+    }
+}
+
+impl From<Errno> for Report {
+    fn from(errno: Errno) -> Self {
+        Stage::Other.failed(errno)
+    }
+}
+
+impl Report {
     /// A host that is gone is noticed at the next read, so a failure needs no handling here.
-    pub fn send(&self, channel: BorrowedFd, handle: Option<BorrowedFd>) {
+    pub fn send(&self, channel: BorrowedFd, handles: &[BorrowedFd]) {
         if let Ok(body) = postcard::to_slice(self, &mut [0; MAX_REPORT_BYTES]) {
-            let _ = send(channel, body, handle.as_slice());
+            let _ = send(channel, body, handles);
         }
     }
 }
 
-/// Sends `items` one after another, so that a fork can take them without allocating.
+/// Sends `items` one after another.
 pub(super) fn request(channel: &UnixStream, items: &[impl Serialize], handles: &[BorrowedFd]) -> io::Result<()> {
     let body = items.iter().try_fold(Vec::new(), |body, item| postcard::to_extend(item, body));
     let body = body.ok().filter(|body| body.len() <= MAX_REQUEST_BYTES).ok_or(Errno::MSGSIZE)?;
     Ok(send(channel.as_fd(), &body, handles)?)
 }
 
-pub(super) fn next_report(channel: &UnixStream) -> io::Result<(Report, Option<OwnedFd>)> {
+pub(super) fn next_report(channel: &UnixStream) -> io::Result<(Report, Handles)> {
     let mut buffer = [0; MAX_REPORT_BYTES];
-    let (body, [handle, ..]) = receive(channel.as_fd(), &mut buffer)?;
-    Ok((postcard::from_bytes(body).map_err(|_| Errno::PROTO)?, handle))
+    let (body, handles) = receive(channel.as_fd(), &mut buffer)?;
+    Ok((postcard::from_bytes(body).map_err(|_| Errno::PROTO)?, handles))
 }
 
 fn send(channel: BorrowedFd, body: &[u8], handles: &[BorrowedFd]) -> Result<()> {

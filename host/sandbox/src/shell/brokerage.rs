@@ -1,0 +1,95 @@
+//! The host's part in giving an agent's commands brokers: what those share, and the charter of each.
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+
+use super::launcher::{Charter, Rights, Sockets, Step};
+use super::plan::{Plan, allow};
+use super::shared::Shared;
+use super::{ShellConfig, spelling};
+use crate::Workspace;
+use crate::workspace::PrivateFolder;
+
+/// Dropping it removes what commands made in the shared folders.
+pub(super) struct Brokerage {
+    ledger: PathBuf,
+    shared: Vec<Shared>,
+    reserved_ports: Vec<u16>,
+}
+
+impl Brokerage {
+    pub fn new(config: &ShellConfig, workspace: &Workspace, folder: &PrivateFolder) -> io::Result<Self> {
+        folder.open()?.create_dir("ledger")?;
+        let ledger = folder.path().join("ledger");
+        // What the host or the user's tools would trust, were a command to make it first.
+        let policy = workspace.policy();
+        let expected = policy.private.iter().chain(&policy.read_only).chain(&policy.home).cloned();
+        let expected: Vec<_> = expected.chain(std::env::split_paths(config.path())).collect();
+        // A machine may lack one, or have it read-only. Commands are then refused there as anywhere outside.
+        let open = |path: &str| {
+            let shared = Shared::open(path.as_ref(), &ledger, &expected);
+            shared.inspect_err(|error| tracing::debug!(%error, path, "commands cannot use a shared folder")).ok()
+        };
+        let shared = ["/tmp", "/dev/shm"].into_iter().filter_map(open).collect();
+        Ok(Self { ledger, shared, reserved_ports: config.reserved_ports.clone() })
+    }
+
+    /// The folders that hold its files and other agents', to be hidden.
+    pub fn private_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.shared.iter().filter_map(|shared| shared.stock().parent().map(Path::to_owned))
+    }
+
+    /// Makes more spares if few are left. Returns a number that changes whenever it does.
+    pub fn restock(&self) -> io::Result<u64> {
+        self.shared.iter().map(Shared::restock).sum()
+    }
+
+    /// The bytes that commands' files take up in the shared folders.
+    pub fn disk_usage(&self) -> u64 {
+        self.shared.iter().map(Shared::disk_usage).sum()
+    }
+
+    /// The steps of a broker and its keeper, and the socket at which their proxy is to be served.
+    pub fn steps(&self, plan: &Plan) -> io::Result<(Vec<Step>, TcpListener)> {
+        let proxy = self.proxy_socket()?;
+        let guards = |hidden| plan.guards.iter().filter(move |guard| guard.hidden == hidden);
+        let charter = Charter {
+            calls: plan.brokered(),
+            openings: plan.openings.clone(),
+            hidden: guards(true).map(|guard| guard.path.clone().into()).collect(),
+            protected: guards(false).map(|guard| guard.path.clone().into()).collect(),
+            caseless: spelling::caseless_folders(plan.guards).into_iter().map(Into::into).collect(),
+            shared: self.shared.iter().map(Shared::for_broker).collect(),
+            ledger: self.ledger.clone().into(),
+            proxy_port: proxy.local_addr()?.port(),
+            reserved_ports: self.reserved_ports.clone(),
+            is_trial: false,
+        };
+        let spares = charter.shared.iter().flat_map(|shared| &shared.spares).map(|(_, path)| path.into());
+        let readable: Vec<PathBuf> = spares.chain(self.shared.iter().flat_map(Shared::made)).collect();
+
+        let mut steps = plan.rules_of_broker();
+        steps.extend(self.shared.iter().map(Shared::path).chain([&*self.ledger]).map(|at| allow(at, Rights::Write)));
+        steps.extend([Step::Landlock, Step::DropPrivileges, Step::Broker(charter.into())]);
+        steps.extend(plan.rules_under_broker());
+        steps.extend(readable.iter().map(|path| allow(path, Rights::Read)));
+        // Or a pattern such as `/tmp/out.*` would match nothing.
+        steps.extend(self.shared.iter().map(|shared| allow(shared.path(), Rights::List)));
+        steps.extend([Step::Landlock, Step::Seal { sockets: Sockets::Brokered }]);
+        Ok((steps, proxy))
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "the proxy's own socket, on loopback")]
+    fn proxy_socket(&self) -> io::Result<TcpListener> {
+        // Each is held until the end, so that the kernel offers another port.
+        let mut passed_over = Vec::new();
+        loop {
+            let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            if !self.reserved_ports.contains(&socket.local_addr()?.port()) {
+                return socket.set_nonblocking(true).map(|()| socket);
+            }
+            passed_over.push(socket);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What the host tells a broker, and what a broker reports, as plain data.
+
+use std::ffi::OsString;
+use std::fs::Metadata;
+use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use crate::shell::reach::Opening;
+
+/// All that one broker allows. Paths are canonical, and are `OsString`s because not all are UTF-8.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(in crate::shell) struct Charter {
+    pub calls: Brokered,
+    pub openings: Vec<Opening>,
+    /// The guards that are neither read nor changed.
+    pub hidden: Vec<OsString>,
+    /// The guards that are not changed.
+    pub protected: Vec<OsString>,
+    /// The folders above guards in which a name has more than one spelling.
+    pub caseless: Vec<OsString>,
+    pub shared: Vec<SharedFolder>,
+    /// The folder in which all of an agent's brokers record what its commands have made.
+    pub ledger: OsString,
+    pub proxy_port: u16,
+    /// The ports to which the host may send a key.
+    pub reserved_ports: Vec<u16>,
+    /// Whether it only serves to find out if this machine can have a broker.
+    pub is_trial: bool,
+}
+
+/// Which calls on files go to the broker. Each kind includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub(in crate::shell) enum Brokered {
+    /// Those that change something. Landlock alone decides what is read.
+    #[default]
+    Changes,
+    /// Opening a file to read it, because Landlock cannot hide one in a folder whose new files must be readable.
+    Reads,
+    /// Listing a folder and asking about a path, because one folder is shown in the place of another.
+    Lookups,
+}
+
+/// A folder of the whole machine, such as `/tmp`, in which commands may use only the names that their agent made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::shell) struct SharedFolder {
+    pub path: OsString,
+    /// Names that commands may not take.
+    pub reserved: Vec<OsString>,
+    /// Empty files and folders to move into place, in the order of use.
+    ///
+    /// A command's Landlock rules are fixed before it starts, and cannot name a file that it has yet to make. But a
+    /// rule follows its inode, so a command can read and run what its broker makes out of one of these.
+    pub spares: Vec<(Spare, OsString)>,
+}
+
+/// What a spare can become.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::shell) enum Spare {
+    File,
+    Folder,
+    Pipe,
+}
+
+/// Tells one file from every other. An inode's number alone is soon reused, so its time of birth counts too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::shell) struct Identity {
+    device: u64,
+    inode: u64,
+    born: Duration,
+}
+
+impl Identity {
+    pub fn of(file: &Metadata) -> Self {
+        let born = file.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok());
+        Self { device: file.dev(), inode: file.ino(), born: born.unwrap_or_default() }
+    }
+
+    /// Its name in the ledger.
+    pub fn record(self) -> String {
+        format!("{}-{}-{}", self.inode, self.device, self.born.as_nanos())
+    }
+
+    /// The inode that a name in the ledger is about, if it is about a file.
+    pub fn inode_in(record: &str) -> Option<u64> {
+        record.split_once('-')?.0.parse().ok()
+    }
+}
+
+/// Something that a command tried and its broker refused.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Refusal {
+    /// Reading or changing a file.
+    File {
+        /// Where it really is, with every link followed.
+        path: String,
+        /// Whether it was to be changed.
+        is_change: bool,
+        /// What stood against it.
+        bar: Bar,
+    },
+    /// Connecting to an address at which none of its agent's commands listens.
+    Connect(SocketAddr),
+    /// Connecting to a Unix socket that none of its agent's commands made.
+    ConnectUnix(String),
+    /// Listening on a port that is in use outside the sandbox, or is kept for a provider, proxy or MCP server.
+    Port(u16),
+    /// Making a socket for datagrams, or an abstract one.
+    SocketKind,
+}
+
+/// Why a file is out of a command's reach.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Bar {
+    /// It is a secret, the host's own data, or leads to a process outside.
+    Hidden,
+    /// It is git's data or something else that only the user may change.
+    Protected,
+    /// It is a folder that holds something hidden or protected, and so cannot be moved or removed.
+    Pinned,
+    /// It was let in for reading only.
+    ReadOnly,
+    /// It was not let in.
+    Outside,
+    /// Its name in `/tmp` or `/dev/shm` is someone else's.
+    Taken,
+}

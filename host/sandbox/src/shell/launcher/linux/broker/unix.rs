@@ -1,0 +1,59 @@
+//! Unix sockets. Commands make them where they may write, and connect only to those that their agent made.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+
+use rustix::io::{Errno, Result};
+use rustix::net::SocketAddrUnix;
+
+use super::super::super::Refusal;
+use super::super::landlock;
+use super::caller::Caller;
+use super::ledger::Made;
+use super::place::Found;
+use super::resolve::LastLink;
+use super::rules::Access;
+use super::{Broker, errno};
+
+impl Broker {
+    /// `bind` takes no handle, and programs hand on the path that a socket says it has. So it must be given a path,
+    /// which the kernel resolves anew. If a guard lies below the socket's folder, that path is pinned. If none does,
+    /// the path can be changed meanwhile, but Landlock keeps the socket below the folder that was judged.
+    pub(super) fn bind_unix(&self, caller: &Caller, socket: &OwnedFd, path: &[u8]) -> Result<()> {
+        if path.is_empty() {
+            return Err(self.refuse(&Refusal::SocketKind, Errno::PERM));
+        }
+        let place = self.resolve_text(caller, libc::AT_FDCWD, path, LastLink::Name)?;
+        let entry = place.vacancy().map_err(|_| Errno::ADDRINUSE)?;
+        self.check(&place, Access::Write)?;
+        let needs_whole_path = path != entry.name.as_bytes() && !self.rules.is_redirected(&place.path);
+        let whole_path = SocketAddrUnix::new(&place.path).ok().filter(|_| needs_whole_path);
+        let address = whole_path.map_or_else(|| SocketAddrUnix::new(&entry.name), Ok)?;
+        caller.lend_umask()?;
+        rustix::process::fchdir(&entry.folder)?;
+        let fenced_bind = || {
+            landlock::make_sockets_only_below(entry.folder.as_fd())?;
+            rustix::net::bind(socket, &address)
+        };
+        // A Landlock ruleset binds only the thread that enforces it.
+        let bound = std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, fenced_bind).map_err(errno)?;
+            thread.join().unwrap_or(Err(Errno::IO))
+        });
+        rustix::process::chdir(c"/").and(bound)?;
+        self.ledger.add(Made::File(entry.find()?.identity()))
+    }
+
+    pub(super) fn unix_peer(&self, caller: &Caller, path: &[u8]) -> Result<Found> {
+        if path.is_empty() {
+            return Err(self.refuse(&Refusal::SocketKind, Errno::CONNREFUSED));
+        }
+        let place = self.resolve_text(caller, libc::AT_FDCWD, path, LastLink::Follow)?;
+        match place.found.ok_or(Errno::NOENT)? {
+            peer if !peer.metadata.file_type().is_socket() => Err(Errno::CONNREFUSED),
+            peer if self.ledger.has(Made::File(peer.identity())) => Ok(peer),
+            _ => Err(self.refuse(&Refusal::ConnectUnix(place.path.to_string_lossy().into()), Errno::ACCESS)),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Starting the warden from a fresh image of this program, so that no process of a sandbox holds the host's memory.
+//!
+//! A library cannot count on its program's `main` to hand over. So a constructor does, before `main` and before the
+//! program has read any key.
+
+use std::ffi::{OsString, c_void};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use super::forks;
+
+/// Set only for the warden, whose channel is its standard input.
+const VARIABLE: &str = "REMIT_SANDBOX_WARDEN";
+const WITH_NAMESPACES: &str = "namespaces";
+
+/// The number puts it after the standard library's constructor, and before those of the program.
+#[used]
+#[unsafe(link_section = ".init_array.00100")]
+static CONSTRUCTOR: extern "C" fn() = take_over;
+
+extern "C" fn take_over() {
+    if let Some(kind) = std::env::var_os(VARIABLE).filter(|_| !is_privileged()) {
+        forks::become_warden(kind == WITH_NAMESPACES);
+    }
+}
+
+/// The warden gets no variable of the host's but `libraries`, as its `LD_LIBRARY_PATH`.
+#[expect(clippy::disallowed_methods, reason = "runs this very program")]
+pub(super) fn start(channel: OwnedFd, namespaces: bool, libraries: Option<OsString>) -> io::Result<Child> {
+    if is_privileged() || !is_in_the_program() {
+        let cause = "Remit is part of a shared library or of a set-user-id program, and so cannot start its helper";
+        return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
+    }
+    Command::new("/proc/self/exe")
+        .arg0("remit-sandbox")
+        .env_clear()
+        .env(VARIABLE, if namespaces { WITH_NAMESPACES } else { "plain" })
+        .envs(libraries.map(|folders| ("LD_LIBRARY_PATH", folders)))
+        .current_dir("/")
+        .stdin(channel)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+}
+
+/// Whether starting this program gives privileges, which a variable must not be able to steer.
+fn is_privileged() -> bool {
+    // SAFETY: no memory is involved.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// Whether the constructor is in the executable itself. If not, executing that would run its `main` a second time.
+fn is_in_the_program() -> bool {
+    let object_at = |address: *const c_void| {
+        // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` does not read through the address.
+        unsafe {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(address, &mut found);
+            found.dli_fbase
+        }
+    };
+    // SAFETY: no memory is involved.
+    let entry = unsafe { libc::getauxval(libc::AT_ENTRY) };
+    object_at(entry as _) == object_at((&raw const CONSTRUCTOR).cast())
+}
