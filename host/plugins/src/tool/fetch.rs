@@ -71,6 +71,7 @@ async fn authorize(call: &Call, request: &reqwest::Request, to: &Destination) ->
     Ok(held)
 }
 
+#[expect(clippy::disallowed_methods, reason = "this is where an authorised name is resolved")]
 async fn exchange(
     request: reqwest::Request,
     to: &Destination,

@@ -40,6 +40,7 @@ enum Mount<'a> {
 
 impl Plan<'_> {
     /// Builds a root at `root` that holds only the openings, and enters it.
+    #[expect(clippy::disallowed_methods, reason = "fixed paths in /dev")]
     pub fn mounts(&self, root: &Path, terminals: &Path) -> Vec<Step> {
         let mut steps = vec![
             Step::OwnMounts,
@@ -203,6 +204,7 @@ fn allow_around(path: &Path, rights: Rights, barred: &[&Path], steps: &mut Vec<S
 }
 
 /// Opening one fails by itself.
+#[expect(clippy::disallowed_methods, reason = "only identifies a path that the kernel is to protect")]
 fn is_socket(guard: &Guard) -> bool {
     guard.kind == Kind::Other && guard.path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket())
 }

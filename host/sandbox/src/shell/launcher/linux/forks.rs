@@ -71,6 +71,7 @@ fn warden(channel: BorrowedFd, namespaces: bool) -> Life {
 }
 
 /// The user namespace has one user and one group.
+#[expect(clippy::disallowed_methods, reason = "fixed paths in /proc")]
 fn enter_namespaces() -> Result<()> {
     use UnshareFlags as New;
     let ids = [rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()];
@@ -102,6 +103,7 @@ fn supervisor(channel: BorrowedFd) -> Life {
     Ok(())
 }
 
+#[expect(clippy::disallowed_methods, reason = "a fixed system path")]
 fn keeper(channel: BorrowedFd, refusals: OwnedFd, plan: &[u8]) -> Life {
     close_all_but(&[channel, refusals.as_fd()]);
     set_handler(libc::SIGCHLD, libc::SIG_DFL);

@@ -32,6 +32,7 @@ enum Event {
 
 impl Reaper {
     /// `SIGCHLD` must be blocked.
+    #[expect(clippy::disallowed_methods, reason = "a fixed path in /proc")]
     pub fn new() -> Result<Self> {
         rustix::process::set_child_subreaper(Some(Pid::INIT))?;
         let mut signals = no_signal();
