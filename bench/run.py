@@ -2,7 +2,7 @@
 """Times Remit as its users call it, on small inputs and on ten times as much, and prints a Markdown table.
 
 Every figure is checked: a call that did not do its work voids its group and makes the exit status 1.
-Needs Linux, Python 3.11, git, ripgrep, openssl and GNU time.
+Needs Linux, Python 3.11, pytest, Rust, git, ripgrep, openssl and GNU time.
 """
 
 import argparse

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from report import Sample
 from world import Bench
 
-from . import files, interfaces, search, sessions, shell, start, terminal
+from . import confinement, files, interfaces, search, sessions, shell, start, terminal
 
 GROUPS: dict[str, Callable[[Bench], Iterator[Sample]]] = {
     "start": start.starts,
     "search": search.searches,
     "shell": shell.commands,
+    "confinement": confinement.beside_bash,
     "files": files.large_files,
     "sessions": sessions.long_sessions,
     "terminal": terminal.keystrokes,

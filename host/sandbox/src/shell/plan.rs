@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::launcher::{Brokered, Rights, Step, text};
 use super::reach::{Opening, enclosing};
+use super::spelling;
 use crate::workspace::Guard;
 use crate::workspace::walk::Kind;
 
@@ -137,16 +138,21 @@ impl Plan<'_> {
         rules.chain([allow("/".as_ref(), Rights::Read), Step::Landlock]).collect()
     }
 
-    /// Landlock rules for the machine's own root.
+    /// Whether a guarded name has another spelling, which a mount on it would not cover.
+    pub fn has_caseless_guard(&self) -> bool {
+        !spelling::caseless_folders(self.effective_guards()).is_empty()
+    }
+
+    /// Landlock rules that need no help from mounts or a broker.
     pub fn rules(&self) -> Vec<Step> {
         let mut steps: Vec<_> = DEVICES.iter().map(|path| allow(path.as_ref(), Rights::Write)).collect();
         let hidden: Vec<_> = self.guards.iter().filter(|guard| guard.hidden).map(|guard| &*guard.path).collect();
         for opening in &self.openings {
             let read_only = self.openings.iter().filter(|inner| !inner.writable && inner.at != opening.at);
             let fixed = self.guards.iter().map(|guard| &*guard.path).chain(read_only.map(|inner| &*inner.at));
-            allow_around(&opening.source, Rights::Read, &hidden, &mut steps);
+            allow_around(&opening.at, Rights::Read, &hidden, &mut steps);
             if opening.writable {
-                allow_around(&opening.source, Rights::Write, &fixed.collect::<Vec<_>>(), &mut steps);
+                allow_around(&opening.at, Rights::Write, &fixed.collect::<Vec<_>>(), &mut steps);
             }
         }
         steps.push(Step::Landlock);

@@ -14,8 +14,8 @@ use remit_protocol::{Code, Permission, ToolError};
 
 use super::brokerage::Brokerage;
 use super::environment::{self, Variables};
-use super::launcher::{Keeper, Launch, Sockets, Step, Streams, Supervisor, text};
-use super::plan::Plan;
+use super::launcher::{Keeper, Launch, Rights, Sockets, Step, Streams, Supervisor, text};
+use super::plan::{Plan, allow};
 use super::process::Gauge;
 use super::reach::{Opening, enclosing};
 use super::{Process, Reach, ShellConfig, Support, Tier, spelling};
@@ -161,6 +161,10 @@ impl Sandbox {
     pub fn mount_overlay(&self, name: &str, layers: &[&Path]) -> io::Result<PathBuf> {
         let [upper, work, merged] = ["upper", "work", "merged"].map(|part| Path::new(name).join(part));
         [&upper, &work, &merged].into_iter().try_for_each(|part| self.dir.create_dir_all(part))?;
+        // Without this an overlay mounts, but then fails halfway through removing a folder. tmpfs lacks it before 6.6.
+        let (upper_path, attribute) = (self.path().join(&upper), "user.remit-trial");
+        rustix::fs::setxattr(&upper_path, attribute, b"", rustix::fs::XattrFlags::empty())?;
+        rustix::fs::removexattr(&upper_path, attribute)?;
         let escaped = |path: &Path| -> Vec<u8> {
             let bytes = path.as_os_str().as_bytes().iter();
             bytes.flat_map(|byte| b"\\,:".contains(byte).then_some(b'\\').into_iter().chain([*byte])).collect()
@@ -299,7 +303,13 @@ impl Sandbox {
             openings.push(Opening::own(&self.path().join("proc"), "/proc".as_ref(), false));
             openings.push(Opening::own(&self.path().join("shm"), "/dev/shm".as_ref(), true));
             // At their usual paths if those are free, because builds record where their dependencies lie.
-            let is_free = |path: &&Path| path.parent().is_some() && enclosing(&reach.openings, path).is_none();
+            // A Landlock rule covers all that is mounted below its folder, which matters where it must do the guarding.
+            let caseless = spelling::caseless_folders(&reach.guards);
+            let is_free = |path: &&Path| {
+                path.parent().is_some()
+                    && enclosing(&reach.openings, path).is_none()
+                    && !caseless.iter().any(|folder| folder.starts_with(path))
+            };
             let usual = [(&mut temp, Some(Path::new("/tmp"))), (&mut home, found.home.as_deref())];
             for (folder, at) in usual.into_iter().filter_map(|(folder, at)| Some((folder, at.filter(is_free)?))) {
                 openings.push(Opening::own(folder, at, true));
@@ -326,7 +336,7 @@ impl Sandbox {
                 (self.supervisor.keeper(&steps)?.0, Some(listener))
             }
             None => {
-                let (keeper, listener) = self.supervisor.keeper(&self.steps(&plan, &reach))?;
+                let (keeper, listener) = self.supervisor.keeper(&self.steps(&plan, &reach)?)?;
                 (keeper, listener.map(TcpListener::from))
             }
         };
@@ -339,22 +349,31 @@ impl Sandbox {
     }
 
     /// The steps of a keeper that has no broker.
-    fn steps(&self, plan: &Plan, reach: &Reach) -> Vec<Step> {
+    fn steps(&self, plan: &Plan, reach: &Reach) -> io::Result<Vec<Step>> {
         let (mut steps, sockets) = match self.tier {
-            Tier::None => return vec![Step::DropPrivileges],
+            Tier::None => return Ok(vec![Step::DropPrivileges]),
             Tier::Reduced if reach.hosts.contains(&Permission::Net(None)) => (plan.rules(), Sockets::Internet),
             Tier::Reduced => (plan.rules(), Sockets::None),
             Tier::Full => {
                 let mut steps = plan.mounts(&self.path().join("root"), &self.path().join("pts"));
                 steps.extend([Step::Listen, Step::LimitTasks { most: self.config.settings().max_processes.into() }]);
-                if Support::of_machine().allows_moves() {
-                    steps.extend(plan.second_line());
+                match (plan.has_caseless_guard(), Support::of_machine().allows_moves()) {
+                    (false, true) => steps.extend(plan.second_line()),
+                    (false, false) => {}
+                    (true, true) => {
+                        steps.extend([allow("/dev".as_ref(), Rights::Write)].into_iter().chain(plan.rules()))
+                    }
+                    (true, false) => {
+                        let cause = "guarding files where case is ignored needs Landlock and Linux 5.19; \
+                                     work on a file system that heeds case";
+                        return Err(io::Error::other(cause));
+                    }
                 }
                 (steps, Sockets::Private)
             }
         };
         steps.extend([Step::DropPrivileges, Step::Seal { sockets }]);
-        steps
+        Ok(steps)
     }
 }
 

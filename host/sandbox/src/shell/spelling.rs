@@ -10,8 +10,8 @@ use std::path::Path;
 use crate::workspace::Guard;
 
 /// The folders above `guards` that ignore case. Some file systems decide that folder by folder.
-pub(super) fn caseless_folders(guards: &[Guard]) -> BTreeSet<&Path> {
-    let on_the_way: BTreeSet<_> = guards.iter().flat_map(|guard| guard.path.ancestors()).collect();
+pub(super) fn caseless_folders<'a>(guards: impl IntoIterator<Item = &'a Guard>) -> BTreeSet<&'a Path> {
+    let on_the_way: BTreeSet<_> = guards.into_iter().flat_map(|guard| guard.path.ancestors()).collect();
     let mut caseless = BTreeSet::new();
     for path in on_the_way {
         if let (Some(folder), Some(name)) = (path.parent(), path.file_name())

@@ -1,5 +1,6 @@
 //! What this machine can enforce, found by trying it.
 
+use std::path::Path;
 use std::{fmt, io};
 
 use parking_lot::Mutex;
@@ -62,6 +63,13 @@ impl Support {
     /// Whether a broker can tell whose a TCP port is. If not, commands can use no port but their proxy's.
     pub fn lists_listeners(self) -> bool {
         launcher::can_list_listeners()
+    }
+
+    /// False if `folder` is on a file system that is mounted `noexec`.
+    pub fn runs_programs_in(self, folder: &Path) -> bool {
+        /// `ST_NOEXEC`, which only Linux has.
+        const NOEXEC: u64 = 8;
+        !rustix::fs::statvfs(folder).is_ok_and(|found| found.f_flag.bits() & NOEXEC != 0)
     }
 
     /// Why `tier` cannot be had, if it cannot. A small sandbox of that tier is built, once in a process.

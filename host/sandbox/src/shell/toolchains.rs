@@ -165,7 +165,7 @@ impl Toolchains {
         for folder in own.iter().map(PathBuf::as_path).chain([Path::new("/etc")]) {
             self.hidden.extend(SETTINGS.iter().map(|name| folder.join(name)).filter(|path| mentions_credentials(path)));
         }
-        self.hidden.push("/etc/environment".into());
+        self.hidden.extend(["/etc/environment", "/etc/secrets"].map(PathBuf::from));
         // Root owns these, and so could read them without any capability.
         if rustix::process::geteuid().is_root() {
             closed_to_others("/etc".as_ref(), &mut self.hidden);

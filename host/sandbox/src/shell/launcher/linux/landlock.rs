@@ -18,6 +18,8 @@ const REFER: u64 = 1 << 13;
 const TRUNCATE: u64 = 1 << 14;
 const IOCTL_DEV: u64 = 1 << 15;
 const SCOPE_SIGNAL: u64 = 1 << 1;
+/// The type of the file system by which WSL and many virtual machines reach their host's files.
+const NINE_P: u64 = 0x0102_1997;
 
 /// The kernel's Landlock ABI version, or 0 without Landlock.
 pub(crate) fn version() -> u32 {
@@ -59,7 +61,12 @@ impl Ruleset {
             Err(Errno::NOENT | Errno::LOOP | Errno::ACCESS) => return Ok(()),
             place => place?,
         };
-        self.allow_below(place.as_fd(), rights)
+        self.allow_below(place.as_fd(), rights)?;
+        // A rule holds for one inode, and 9p makes another for a file unless it is kept open.
+        if rustix::fs::fstatfs(&place).is_ok_and(|system| system.f_type as u64 == NINE_P) {
+            std::mem::forget(place);
+        }
+        Ok(())
     }
 
     fn allow_below(&self, place: BorrowedFd, rights: Rights) -> Result<()> {

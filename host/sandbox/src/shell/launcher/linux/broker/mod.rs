@@ -42,7 +42,7 @@ use std::sync::Arc;
 use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
-use rustix::process::{DumpableBehavior, Resource, Rlimit, Signal};
+use rustix::process::{DumpableBehavior, Resource, Rlimit, Signal, WaitOptions};
 
 use super::super::{Bar, Brokered, Charter, Refusal};
 use super::wire::{self, Report};
@@ -95,6 +95,9 @@ pub(super) fn start(charter: Charter, refusals: OwnedFd, channel: BorrowedFd) ->
     forks::set_handler(libc::SIGCHLD, libc::SIG_IGN);
     if let Ok((_, [Some(listener), ..])) = wire::receive(to_keeper.as_fd(), &mut [0; 8]) {
         broker.serve(&Arc::new(Listener::new(listener)));
+    } else {
+        // The keeper is telling the host why it has no listener, and would die with this process.
+        let _ = rustix::process::wait(WaitOptions::empty());
     }
     forks::exit()
 }
