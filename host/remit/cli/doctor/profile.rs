@@ -52,6 +52,7 @@ fn apparmor(program: &Path) -> anyhow::Result<String> {
     Ok(include_str!("profiles/apparmor").replace(USUAL_PATH, path))
 }
 
+#[expect(clippy::disallowed_methods, reason = "the path of this very program")]
 fn only_root_can_change(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0)
 }

@@ -1,5 +1,7 @@
 //! What stands in the way of a stronger sandbox here, and what would remove it.
 
+#![expect(clippy::disallowed_methods, reason = "fixed files of the kernel's")]
+
 use std::path::Path;
 
 use remit::Host;
@@ -89,7 +91,6 @@ fn kernel_version() -> Option<(u32, u32)> {
     Some((numbers.next()??, numbers.next()??))
 }
 
-#[expect(clippy::disallowed_methods, reason = "fixed files of the kernel's")]
 fn read(path: &str) -> String {
     std::fs::read_to_string(path).unwrap_or_default().trim().into()
 }

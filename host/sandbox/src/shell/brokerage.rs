@@ -31,7 +31,8 @@ impl Brokerage {
             let shared = Shared::open(path.as_ref(), &ledger, &expected);
             shared.inspect_err(|error| tracing::debug!(%error, path, "commands cannot use a shared folder")).ok()
         };
-        let shared = ["/tmp", "/dev/shm"].into_iter().filter_map(open).collect();
+        let shared = ["/tmp", "/dev/shm"].into_iter().filter(|path| !Path::new(path).starts_with(workspace.root()));
+        let shared = shared.filter_map(open).collect();
         Ok(Self { ledger, shared, reserved_ports: config.reserved_ports.clone() })
     }
 

@@ -5,8 +5,9 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::{DirBuilder, OpenOptions};
 use std::io;
-use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, DirEntryExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
@@ -64,9 +65,10 @@ impl Shared {
         // What is left of the last batch stays, for the commands that are still running.
         *batches += 1;
         for (kind, path) in self.spares(*batches) {
+            // Closed to other users, because a spare gets its real mode only after it is in place.
             match kind {
-                Spare::File => drop(std::fs::File::create_new(path)?),
-                Spare::Folder => std::fs::create_dir(path)?,
+                Spare::File => drop(OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?),
+                Spare::Folder => DirBuilder::new().mode(0o700).create(path)?,
                 Spare::Pipe => make_pipe(&path)?,
             }
         }

@@ -12,6 +12,9 @@ use rustix::io::{Errno, Result};
 use super::super::super::Identity;
 use super::errno;
 
+/// What `/proc` adds to the path of an open file that has lost its name.
+pub(super) const DELETED: &[u8] = b" (deleted)";
+
 pub(super) struct Place {
     /// As commands know it, with no link, `.` or `..`.
     pub path: PathBuf,
@@ -51,8 +54,12 @@ impl Place {
         self.path.is_relative() || is_memory
     }
 
+    /// Whether no name leads to it any more. Some file systems count no links for any file, so both signs are needed.
     pub fn is_unlinked(&self) -> bool {
-        self.found.as_ref().is_some_and(|found| found.metadata.nlink() == 0)
+        self.found.as_ref().is_some_and(|found| {
+            let path = || rustix::fs::readlink(found.own_path(), Vec::new());
+            found.metadata.nlink() == 0 && path().is_ok_and(|path| path.as_bytes().ends_with(DELETED))
+        })
     }
 }
 

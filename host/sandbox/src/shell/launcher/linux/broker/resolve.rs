@@ -18,7 +18,7 @@ use super::super::super::Identity;
 use super::Broker;
 use super::caller::Caller;
 use super::calls::{FileAt, PathAt};
-use super::place::{Entry, Found, Place};
+use super::place::{DELETED, Entry, Found, Place};
 use super::rules::Rules;
 
 /// As in the kernel.
@@ -204,7 +204,7 @@ impl Walk<'_> {
 fn identify(rules: &Rules, handle: File) -> Result<Place> {
     let mut found = Found::new(handle)?;
     let mut real = rustix::fs::readlink(found.own_path(), Vec::new())?.into_bytes();
-    if let Some(length) = real.strip_suffix(b" (deleted)").map(<[u8]>::len) {
+    if let Some(length) = real.strip_suffix(DELETED).map(<[u8]>::len) {
         let is_its_name = std::fs::symlink_metadata(OsStr::from_bytes(&real))
             .is_ok_and(|named| Identity::of(&named) == found.identity());
         if !is_its_name {
