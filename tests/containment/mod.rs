@@ -97,6 +97,27 @@ fn no_key_of_the_host_is_reachable() {
 }
 
 #[test]
+fn no_command_listens_where_a_key_would_be_sent() {
+    let sockets = [(); 4].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let [provider, own_proxy, usual_proxy, server] = sockets.map(|socket| socket.local_addr().unwrap().port());
+    let world = World::new();
+    world.config(format!(
+        "shell: {{max-tier: reduced}}
+providers:
+  local: {{adapter: openai-chat, base-url: 'http://localhost:{provider}/v1', proxy: 'http://127.0.0.1:{own_proxy}'}}
+mcp-servers:
+  local: {{url: 'http://[::1]:{server}/mcp'}}"
+    ));
+    let binds = format!(
+        "perl -MSocket -e 'socket(S, AF_INET, SOCK_STREAM, 0), print bind(S, sockaddr_in($_, INADDR_ANY)) ? q(bound ) : q(refused ) \
+         for 0, {provider}, {own_proxy}, {usual_proxy}, {server}'"
+    );
+    let mut command = world.command(&["tool", "Bash", &bash(&binds), "--allow", "bash"]);
+    let ran = Ran::from(command.env("HTTPS_PROXY", format!("127.0.0.1:{usual_proxy}")).output().unwrap());
+    assert_has(&ran.stdout, "bound refused refused refused refused");
+}
+
+#[test]
 fn nothing_outlives_a_killed_host() {
     for (tier, seconds) in TIERS.into_iter().zip(1..) {
         let (world, seconds) = (at_most(tier), format!("999{seconds}.{}", std::process::id()));

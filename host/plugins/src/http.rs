@@ -41,11 +41,20 @@ impl Proxies {
             http: first(&["http_proxy", "HTTP_PROXY"]).or(all),
             except: first(&["no_proxy", "NO_PROXY"]),
         }
+        .reserved()
     }
 
     /// One proxy for everything.
     pub fn only(proxy: &str) -> Self {
-        Self { https: Some(proxy.into()), http: Some(proxy.into()), except: None }
+        Self { https: Some(proxy.into()), http: Some(proxy.into()), except: None }.reserved()
+    }
+
+    fn reserved(self) -> Self {
+        for proxy in self.https.iter().chain(&self.http) {
+            let with_scheme = if proxy.contains("://") { proxy.clone() } else { format!("http://{proxy}") };
+            Url::parse(&with_scheme).iter().for_each(reserve);
+        }
+        self
     }
 
     /// The way to `url`. Plain HTTP to this machine never takes a proxy.
@@ -101,6 +110,16 @@ impl Clients {
         };
         cell.get_or_try_init(build).await.cloned()
     }
+}
+
+/// Keeps commands from taking the place of the server at `url`.
+pub(crate) fn reserve(url: &Url) {
+    /// The one scheme of a proxy whose usual port `Url` does not know.
+    const SOCKS_PORT: u16 = 1080;
+    remit_sandbox::net::reserve_port(
+        url.host_str().unwrap_or_default(),
+        url.port_or_known_default().unwrap_or(SOCKS_PORT),
+    );
 }
 
 /// An error with its causes, which is where reqwest keeps what went wrong, and without its URL.

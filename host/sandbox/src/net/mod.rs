@@ -2,6 +2,9 @@
 
 mod address;
 pub(crate) mod proxy;
+mod reserved;
 
 pub use address::{Destination, is_public};
 pub use proxy::{Admission, Gatekeeper, Unasked};
+pub use reserved::reserve_port;
+pub(crate) use reserved::reserved_ports;

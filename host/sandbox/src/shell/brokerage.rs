@@ -9,6 +9,7 @@ use super::plan::{Plan, allow};
 use super::shared::Shared;
 use super::{ShellConfig, spelling};
 use crate::Workspace;
+use crate::net::reserved_ports;
 use crate::workspace::PrivateFolder;
 
 /// Dropping it removes what commands made in the shared folders.
@@ -41,9 +42,11 @@ impl Brokerage {
         self.shared.iter().filter_map(|shared| shared.stock().parent().map(Path::to_owned))
     }
 
-    /// Makes more spares if few are left. Returns a number that changes whenever it does.
-    pub fn restock(&self) -> io::Result<u64> {
-        self.shared.iter().map(Shared::restock).sum()
+    /// Makes more spares if few are left. Returns a number that grows whenever earlier brokers are out of date, as
+    /// they are after that, or once another port is reserved.
+    pub fn refresh(&self) -> io::Result<u64> {
+        let batches = self.shared.iter().map(Shared::restock).sum::<io::Result<u64>>()?;
+        Ok(batches + reserved_ports().len() as u64)
     }
 
     /// The bytes that commands' files take up in the shared folders.
@@ -53,7 +56,8 @@ impl Brokerage {
 
     /// The steps of a broker and its keeper, and the socket at which their proxy is to be served.
     pub fn steps(&self, plan: &Plan) -> io::Result<(Vec<Step>, TcpListener)> {
-        let proxy = self.proxy_socket()?;
+        let reserved_ports: Vec<_> = self.reserved_ports.iter().copied().chain(reserved_ports()).collect();
+        let proxy = proxy_socket(&reserved_ports)?;
         let guards = |hidden| plan.guards.iter().filter(move |guard| guard.hidden == hidden);
         let charter = Charter {
             calls: plan.brokered(),
@@ -64,7 +68,7 @@ impl Brokerage {
             shared: self.shared.iter().map(Shared::for_broker).collect(),
             ledger: self.ledger.clone().into(),
             proxy_port: proxy.local_addr()?.port(),
-            reserved_ports: self.reserved_ports.clone(),
+            reserved_ports,
             is_trial: false,
         };
         let spares = charter.shared.iter().flat_map(|shared| &shared.spares).map(|(_, path)| path.into());
@@ -80,17 +84,17 @@ impl Brokerage {
         steps.extend([Step::Landlock, Step::Seal { sockets: Sockets::Brokered }]);
         Ok((steps, proxy))
     }
+}
 
-    #[expect(clippy::disallowed_methods, reason = "the proxy's own socket, on loopback")]
-    fn proxy_socket(&self) -> io::Result<TcpListener> {
-        // Each is held until the end, so that the kernel offers another port.
-        let mut passed_over = Vec::new();
-        loop {
-            let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-            if !self.reserved_ports.contains(&socket.local_addr()?.port()) {
-                return socket.set_nonblocking(true).map(|()| socket);
-            }
-            passed_over.push(socket);
+#[expect(clippy::disallowed_methods, reason = "the proxy's own socket, on loopback")]
+fn proxy_socket(reserved_ports: &[u16]) -> io::Result<TcpListener> {
+    // Each is held until the end, so that the kernel offers another port.
+    let mut passed_over = Vec::new();
+    loop {
+        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        if !reserved_ports.contains(&socket.local_addr()?.port()) {
+            return socket.set_nonblocking(true).map(|()| socket);
         }
+        passed_over.push(socket);
     }
 }

@@ -92,7 +92,8 @@ impl ShellConfig {
         Self { settings: settings.clone(), toolchains: Arc::default(), ..self }
     }
 
-    /// This, with ports that the host may send a key to. Commands that share the machine's loopback cannot take them.
+    /// This, with more ports that commands cannot listen on where they share the machine's loopback. Those of
+    /// providers, proxies and MCP servers are reserved anyway.
     #[must_use]
     pub fn reserving_ports(mut self, ports: impl IntoIterator<Item = u16>) -> Self {
         self.reserved_ports.extend(ports);

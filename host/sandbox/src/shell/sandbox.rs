@@ -60,8 +60,8 @@ pub(super) struct Cell {
     pub listener: Option<TcpListener>,
     pub reach: Reach,
     variables: Variables,
-    /// Which spares its Landlock rules cover.
-    spares: u64,
+    /// What [`Brokerage::refresh`] gave when it was made.
+    edition: u64,
 }
 
 impl Sandbox {
@@ -171,7 +171,7 @@ impl Sandbox {
         };
         let lower = layers.iter().map(|layer| escaped(layer)).collect::<Vec<_>>().join(&b':');
         let (upper, work) = (escaped(&self.path().join(upper)), escaped(&self.path().join(work)));
-        // `volatile` spares a sync of the whole disk when it is unmounted.
+        // `volatile` edition a sync of the whole disk when it is unmounted.
         let options = [b"userxattr,volatile,lowerdir=", &lower[..], b",upperdir=", &upper, b",workdir=", &work, b"\0"];
         let at = self.path().join(merged);
         self.supervisor.perform(&[Step::Mount { kind: text("overlay"), at: text(&at), options: options.concat() }])?;
@@ -259,10 +259,10 @@ impl Sandbox {
         gatekeeper: Arc<dyn Gatekeeper>,
     ) -> Result<Arc<Process>, ToolError> {
         self.complete(workspace, &mut reach).map_err(unavailable)?;
-        let spares = self.brokerage.as_ref().map_or(Ok(0), Brokerage::restock).map_err(unavailable)?;
-        let fits = |cell: &Arc<Cell>| cell.reach == reach && cell.spares == spares && cell.keeper.is_alive();
+        let edition = self.brokerage.as_ref().map_or(Ok(0), Brokerage::refresh).map_err(unavailable)?;
+        let fits = |cell: &Arc<Cell>| cell.reach == reach && cell.edition == edition && cell.keeper.is_alive();
         let idle = self.idle.lock().take().filter(fits);
-        let cell = idle.map_or_else(|| self.cell(reach, spares).map(Arc::new), Ok).map_err(unavailable)?;
+        let cell = idle.map_or_else(|| self.cell(reach, edition).map(Arc::new), Ok).map_err(unavailable)?;
         let name = Path::new(program.arguments.first().map_or("".as_ref(), OsString::as_os_str));
         let failed = |error| ToolError::io(format_args!("Cannot run {}", name.display()), &error);
         let path = self.find_program(name).ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?;
@@ -295,7 +295,7 @@ impl Sandbox {
         used.map(|(name, place)| (name.into(), self.path().join(place).into())).collect()
     }
 
-    fn cell(&self, reach: Reach, spares: u64) -> io::Result<Cell> {
+    fn cell(&self, reach: Reach, edition: u64) -> io::Result<Cell> {
         let [mut home, mut temp] = ["home", "tmp"].map(|name| self.path().join(name));
         let mut openings = [&home, &temp].map(|folder| Opening::own(folder, folder, true)).to_vec();
         let found = self.config.toolchains();
@@ -345,7 +345,7 @@ impl Sandbox {
         if let Some(listener) = &listener {
             variables.extend(environment::proxy(listener.local_addr()?.port(), &reach.hosts));
         }
-        Ok(Cell { keeper, listener, reach, variables, spares })
+        Ok(Cell { keeper, listener, reach, variables, edition })
     }
 
     /// The steps of a keeper that has no broker.

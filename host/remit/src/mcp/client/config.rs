@@ -141,11 +141,12 @@ fn address(config: &ServerConfig) -> Result<Address, String> {
             ];
             refuse("url", &strays)?;
             let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = url.ok_or("needs a `url` that begins with http:// or https://")?;
+            if let (Some(host), Some(port)) = (url.host_str(), url.port_or_known_default()) {
+                remit_sandbox::net::reserve_port(host, port);
+            }
             let headers = config.headers.iter().map(|(name, value)| header(name, value));
-            Ok(Address::Web {
-                url: url.ok_or("needs a `url` that begins with http:// or https://")?,
-                headers: headers.collect::<Result<_, _>>()?,
-            })
+            Ok(Address::Web { url, headers: headers.collect::<Result<_, _>>()? })
         }
         _ => Err("needs either a `command` or a `url`".into()),
     }
