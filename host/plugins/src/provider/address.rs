@@ -5,16 +5,12 @@ use reqwest::Url;
 pub const DEFAULT_AWS_REGION: &str = "us-east-1";
 pub const OLLAMA_PORT: u16 = 11434;
 
-/// A key will be sent there, so this also keeps commands from listening at that address.
 pub fn parse(text: &str) -> Result<Url, String> {
     match Url::parse(text) {
         Ok(url) if !url.username().is_empty() || url.password().is_some() => {
             Err("base-url cannot hold a user or password; use api-key-env or headers".into())
         }
-        Ok(url) if matches!(url.scheme(), "http" | "https") => {
-            crate::http::reserve(&url);
-            Ok(url)
-        }
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
         _ => Err(format!("base-url `{text}` is not an http:// or https:// URL")),
     }
 }

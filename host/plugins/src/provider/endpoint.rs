@@ -59,6 +59,7 @@ impl Endpoint {
     }
 
     pub async fn client(&self, url: &Url) -> Result<Client, String> {
+        crate::http::reserve(url);
         self.runtime.clients.get(&Route { ca_file: self.ca_file.clone(), ..self.proxies.route(url) }).await
     }
 

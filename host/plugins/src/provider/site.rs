@@ -137,6 +137,9 @@ impl Site<'_> {
             return Err(format!("a price of {name} is negative or not a number"));
         }
         let (source, installed_as) = self.source(&config)?;
+        let base_url = config.base_url.as_deref().map(address::parse).transpose()?;
+        // The usual port of a preset, such as 8080, stays free for commands until the preset is used.
+        base_url.iter().filter(|_| !has_usual_address).for_each(crate::http::reserve);
         Ok(Arc::new(Ready(Arc::new(Endpoint {
             runtime: self.runtime.clone(),
             info,
@@ -144,7 +147,7 @@ impl Site<'_> {
             installed_as,
             adapter: Default::default(),
             adapter_timeout: seconds("adapter-timeout", config.adapter_timeout)?.unwrap_or(adapter::TIME_LIMIT),
-            base_url: config.base_url.as_deref().map(address::parse).transpose()?,
+            base_url,
             has_usual_address,
             proxies: config.proxy.as_deref().map_or_else(|| self.proxies.clone(), Proxies::only),
             ca_file: config.ca_file.as_ref().map(|path| self.path(path)),

@@ -13,8 +13,8 @@ pub fn all() -> Vec<Trial> {
     };
     let asked_for: Vec<Trial> = crate::tests! {
         BOTH: make_builds_with_gcc_and_only_what_changed, npm_test_runs, pytest_runs_in_a_venv, asyncio_works_with_a_thread;
-        FULL: npm_and_pip_install_through_the_proxy, multiprocessing_and_a_loopback_server_work;
-        REDUCED: multiprocessing_is_refused_with_the_remedy;
+        GUARDED: npm_and_pip_install_through_the_proxy, multiprocessing_and_a_loopback_server_work;
+        BROKERLESS: multiprocessing_is_refused_with_the_remedy;
     };
     always.into_iter().chain(asked_for.into_iter().map(|trial| trial.with_ignored_flag(true))).collect()
 }
@@ -142,7 +142,7 @@ fn npm_and_pip_install_through_the_proxy(bench: Bench) {
         &bench.main().ok(&format!("npm install --registry {url} tiny && node -e 'require(\"tiny\")'")),
         "tiny ran",
     );
-    bench.writer().ok(&format!("python3 -m pip install -q --index-url {url} --target site iniconfig"));
+    bench.writer().ok(&format!("python3 -m python3 -m pip install -q --index-url {url} --target site iniconfig"));
     assert!(bench.has("node_modules/tiny/index.js") && bench.has("site/iniconfig/__init__.py"));
 }
 
@@ -151,8 +151,9 @@ const POOL: &str = "python3 -c 'import multiprocessing as m; print(m.Pool(2).map
 fn multiprocessing_and_a_loopback_server_work(bench: Bench) {
     let bench = equipped(bench);
     assert_eq!(bench.main().ok(POOL), "[1, 2]\n");
-    bench.put("page", "served").main().background("python3 -m http.server 8000");
-    let fetch = "python3 -c 'import urllib.request as r; print(r.urlopen(\"http://localhost:8000/page\").read())'";
+    bench.put("page", "served").main().background("python3 -um http.server 0 > $TMPDIR/log");
+    let fetch = "python3 -c 'import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read())' \
+        http://localhost:$(grep -oP 'port \\K\\d+' $TMPDIR/log)/page";
     crate::support::wait_until("it serves", || bench.main().run(fetch).text() == "b'served'\n");
     assert_eq!(bench.main().ok("python3 -c 'import pty; pty.openpty(); print(1)'"), "1\n");
 }
