@@ -142,7 +142,9 @@ fn npm_and_pip_install_through_the_proxy(bench: Bench) {
         &bench.main().ok(&format!("npm install --registry {url} tiny && node -e 'require(\"tiny\")'")),
         "tiny ran",
     );
-    bench.writer().ok(&format!("python3 -m python3 -m pip install -q --index-url {url} --target site iniconfig"));
+    // Not through pyenv's shim, which afterwards writes to pyenv's own folder.
+    let python = "$(python3 -c 'import sys; print(sys.executable)')";
+    bench.writer().ok(&format!("{python} -m pip install -q --index-url {url} --target site iniconfig"));
     assert!(bench.has("node_modules/tiny/index.js") && bench.has("site/iniconfig/__init__.py"));
 }
 
