@@ -170,6 +170,7 @@ fn git_sees_its_own_changes_by_every_call(mut bench: Bench) {
     bench.plain("chmod +x .git/hooks/pre-commit");
     let script = "echo x > a; git commit -qam two; git branch new/one
         test -f .git/refs/heads/new/one && test -r .git/refs/heads/new/one && find .git/refs -name one
+        mkdir .git/lfs; cp a .git/lfs; ls -l .git/lfs/a > /dev/null; cp -a .git/lfs/a b; rm -r b .git/lfs
         cd .git/refs && stat -c %s heads/new/one && ls heads/new && cat ../../a";
     assert_eq!(bench.main().ok(script), ".git/index.lock\n.git/refs/heads/new/one\n41\none\nx\n");
     assert_eq!(bench.plain("git log --format=%s new/one"), "two\nfirst\n");

@@ -12,7 +12,7 @@ use super::calls::{Attribute, FileAt};
 use super::entries::permissions;
 use super::rules::Access;
 
-const MAX_EXTENDED_BYTES: usize = 64 << 10;
+pub(super) const MAX_EXTENDED_BYTES: usize = 64 << 10;
 /// As an owner, this leaves the present one.
 const UNCHANGED: u32 = u32::MAX;
 

@@ -80,6 +80,8 @@ pub(super) enum Question {
     Statx { mask: u32, answer: u64 },
     Access { mode: u32 },
     Readlink { answer: Buffer },
+    Extended { name: u64, answer: Buffer },
+    ExtendedNames { answer: Buffer },
 }
 
 impl Call {
@@ -122,6 +124,10 @@ impl Call {
             libc::SYS_statx => look(file(at(a, b), c), Question::Statx { mask: d as u32, answer: e }),
             libc::SYS_faccessat => look(file(at(a, b), 0), Question::Access { mode: c as u32 }),
             libc::SYS_faccessat2 => look(file(at(a, b), d), Question::Access { mode: c as u32 }),
+            libc::SYS_getxattr => look(follow, Question::Extended { name: b, answer: buffer(c, d) }),
+            libc::SYS_lgetxattr => look(stay, Question::Extended { name: b, answer: buffer(c, d) }),
+            libc::SYS_listxattr => look(follow, Question::ExtendedNames { answer: buffer(b, c) }),
+            libc::SYS_llistxattr => look(stay, Question::ExtendedNames { answer: buffer(b, c) }),
             libc::SYS_readlinkat => readlink(at(a, b), c, d),
             libc::SYS_socket => Self::Socket { family: a as i32, kind: b as i32, protocol: c as i32 },
             libc::SYS_bind => Self::Bind { socket: a as RawFd, address: socket_address },

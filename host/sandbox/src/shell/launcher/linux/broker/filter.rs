@@ -75,7 +75,7 @@ fn handed_over(calls: Brokered) -> Filter {
     filter
 }
 
-/// `O_PATH` gives no access, and overrides the other flags. Nor could such a descriptor be handed over.
+/// `O_PATH` gives no access, and overrides the other flags.
 fn hand_over_opens(filter: &mut Filter, call: c_long, flags: u8, calls: Brokered) {
     for change in [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC] {
         filter.add(call, &[lacks(flags, libc::O_PATH), has_bits(flags, change)]);
@@ -83,7 +83,7 @@ fn hand_over_opens(filter: &mut Filter, call: c_long, flags: u8, calls: Brokered
     match calls {
         Brokered::Changes => {}
         Brokered::Reads => filter.add(call, &[lacks(flags, libc::O_PATH | libc::O_DIRECTORY)]),
-        Brokered::Lookups => filter.add(call, &[lacks(flags, libc::O_PATH)]),
+        Brokered::Lookups => filter.add(call, &[]),
     }
 }
 

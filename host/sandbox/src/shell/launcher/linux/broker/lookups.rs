@@ -8,13 +8,14 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::Access;
+use rustix::fs::{Access, AtFlags, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::super::checked;
-use super::Broker;
+use super::attributes::MAX_EXTENDED_BYTES;
 use super::caller::{Caller, Reply};
-use super::calls::{FileAt, Question};
+use super::calls::{Buffer, FileAt, PathAt, Question};
+use super::{Broker, rules};
 
 impl Broker {
     pub(super) fn look(&self, caller: &Caller, file: FileAt, question: Question) -> Result<Reply> {
@@ -48,7 +49,31 @@ impl Broker {
                 text.truncate(answer.length);
                 caller.write(answer.address, &text).map(|()| Reply::Value(text.len() as i64))
             }
+            Question::Extended { name, answer } => {
+                let name = caller.text(name)?;
+                fill(caller, answer, |buffer| rustix::fs::getxattr(found.own_path(), name, buffer))
+            }
+            Question::ExtendedNames { answer } => {
+                fill(caller, answer, |buffer| rustix::fs::listxattr(found.own_path(), buffer))
+            }
         }
+    }
+
+    /// An `O_PATH` descriptor cannot be handed over, so one that is open for reading stands in for it.
+    pub(super) fn open_handle(&self, caller: &Caller, path: PathAt, flags: OFlags) -> Result<Reply> {
+        let stays = if flags.contains(OFlags::NOFOLLOW) { AtFlags::SYMLINK_NOFOLLOW } else { AtFlags::empty() };
+        let file = FileAt::Path(path, stays);
+        if !self.may_be_redirected(caller, file).unwrap_or(false) {
+            return Ok(Reply::Proceed);
+        }
+        let place = self.resolve_file(caller, file)?;
+        let found = place.existing()?;
+        if !self.rules.is_redirected(&place.path) || !(found.metadata.is_file() || found.metadata.is_dir()) {
+            return Ok(Reply::Proceed);
+        }
+        self.check(&place, rules::Access::Read)?;
+        let flags = flags & (OFlags::DIRECTORY | OFlags::CLOEXEC);
+        Ok(Reply::Descriptor(found.open(flags)?, flags))
     }
 
     /// Git asks about every tracked file, so this goes by the path's text, which is far cheaper than resolving it.
@@ -61,4 +86,12 @@ impl Broker {
         let start = rustix::fs::readlink(caller.link_to(path.start), Vec::new())?;
         Ok(self.rules.may_redirect(Some(Path::new(OsStr::from_bytes(start.as_bytes()))), &text))
     }
+}
+
+/// A caller that gives no room is told how much it needs.
+fn fill(caller: &Caller, answer: Buffer, ask: impl FnOnce(&mut [u8]) -> Result<usize>) -> Result<Reply> {
+    let mut bytes = vec![0; answer.length.min(MAX_EXTENDED_BYTES)];
+    let length = ask(&mut bytes)?;
+    bytes.truncate(length);
+    caller.write(answer.address, &bytes).map(|()| Reply::Value(length as i64))
 }

@@ -39,7 +39,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::Mode;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
 use rustix::process::{DumpableBehavior, Resource, Rlimit, Signal, WaitOptions};
@@ -152,6 +152,7 @@ impl Broker {
 
     fn make(&mut self, caller: &Caller, call: Call) -> Result<Reply> {
         match call {
+            Call::Open { path, flags, .. } if flags.contains(OFlags::PATH) => self.open_handle(caller, path, flags),
             Call::Open { path, flags, mode } => self.open(caller, path, flags, mode),
             Call::Make { path, what } => self.make_entry(caller, path, what).map(Reply::done),
             Call::Remove { path, flags } => self.remove(caller, path, flags).map(Reply::done),
