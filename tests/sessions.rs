@@ -179,7 +179,11 @@ fn two_thousand_rounds_on_a_32k_window_complete_in_flat_memory() {
             let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
             samples.lock().unwrap().push(line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap());
         }
-        if round < ROUNDS { Reply::call("Read", json!({"path": "a.txt"})) } else { Reply::text("done") }
+        if round < ROUNDS {
+            Reply::call("Read", json!({"path": "a.txt", "limit": 300 + round}))
+        } else {
+            Reply::text("done")
+        }
     });
     let model = model.unwrap();
     world.use_model(&model, "    models: {model: {context-window: 32768}}\n");

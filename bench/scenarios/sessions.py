@@ -22,7 +22,8 @@ def converse(world: World, size: int) -> None:
             return say("Many files were read.")
         if next(world.state.glob("sessions/*/main.jsonl")).stat().st_size >= size:
             return say("The survey is over.")
-        return call("Read", *({"path": f"f{rng.randrange(FILES)}.rs"} for _ in range(READS_A_ROUND)))
+        limit = rng.randrange(2000, 10**9)  # a model that repeated its calls would be stopped
+        return call("Read", *({"path": f"f{rng.randrange(FILES)}.rs", "limit": limit} for _ in range(READS_A_ROUND)))
 
     with model(world, answer):
         world.run("run", "Survey the files")

@@ -1,9 +1,12 @@
 //! Providers and tool plugins, as their users and authors meet them.
 
 mod authoring;
+mod logins;
 mod providers;
 mod recordings;
+mod strict;
 mod tools;
+mod trial;
 
 use remit::scripted::{Reply, Script, Step};
 

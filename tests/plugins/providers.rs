@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
 
+use remit::scripted::{Reply, Request, Server};
 use serde_json::{Value, json};
 
 use super::{converse_through, fixture};
@@ -38,6 +39,39 @@ fn an_adapter_is_checked_installed_used_refused_once_changed_and_removed() {
     assert_has(&world.remit(&["run", "--model", "mine/m", "hi"]).exits(1).stderr, "has changed since it was pinned");
     world.remit(&["provider", "remove", "example-provider"]).exits(0);
     assert_eq!(world.remit_home.join("adapters").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn what_an_adapter_declares_is_shown_at_install_and_its_suggestion_is_only_printed() {
+    let world = World::new();
+    let mut component = std::fs::read(fixture("rogue-provider")).unwrap();
+    for setting in ["own header=x-initiator", "key header=x-zeta-token", "suggestion=https://z.invalid #: a"] {
+        let start = component.windows(11).position(|words| words == &setting.as_bytes()[..11]).unwrap();
+        component[start..start + setting.len()].copy_from_slice(setting.as_bytes());
+    }
+    let said = world.write("zeta.wasm", component).remit(&["provider", "add", "zeta.wasm"]).exits(0).stdout;
+    for line in ["sets headers: x-initiator", "x-zeta-token: Token KEY", r#"base-url: "https://z.invalid #: a""#] {
+        assert_has(&said, line);
+    }
+    assert!(!world.remit_home.join("config.yaml").exists());
+}
+
+#[test]
+fn a_fallback_in_the_config_is_shown_and_the_turn_limit_has_its_own_status() {
+    let world = World::new();
+    let reply = |request: &Request| match request.body["model"].as_str() {
+        Some("spare") => {
+            Reply::text("So far.").and_call("Glob", json!({"pattern": request.messages().len().to_string()}))
+        }
+        _ => Reply::error(529, "busy"),
+    };
+    let server = Server::start(reply).unwrap();
+    world.use_model(&server, "fallback-models: [scripted/spare]\n");
+    let ran = world.remit(&["run", "--max-turns", "2", "go"]).exits(4);
+    for words in ["Retrying in", "Falling back from scripted/model to scripted/spare", "used all its turns"] {
+        assert_has(&ran.stderr, words);
+    }
+    assert_eq!((&*ran.stdout, server.requests().len()), ("So far.\n", 5));
 }
 
 #[test]
@@ -137,7 +171,9 @@ fn a_real_server_answers_through_three_apis_and_a_conversation_moves_between_the
         let model = format!("{adapter}/smol");
         let mut args = vec!["run", "--json", "--model", &model, "What is the capital of France?"];
         args.extend((index > 0).then_some("--continue"));
-        let result = world.remit(&args).exits(0).json();
+        let result = world.remit(&args).json();
+        // So small a model may ramble on past the server's limit.
+        assert!(result["status"] == "completed" || result["status"] == "truncated", "{adapter}: {result}");
         assert!(result["text"] != "" && result["usage"]["output_tokens"].as_u64() > Some(0), "{adapter}: {result}");
     }
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import botocore.session
-from anthropic.types.message_create_params import MessageCreateParamsStreaming
+from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
@@ -28,7 +28,7 @@ Body = dict[str, Any]
 Validate = Callable[[Body], None]
 
 LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
-CLAUDES = ("claude-3-5-haiku", "claude-sonnet-4-5", "claude-opus-4-6", "claude-opus-4-7")
+CLAUDES = ("claude-3-5-haiku", "claude-sonnet-4-5", "claude-opus-4-6", "claude-opus-4-7", "claude-sonnet-5-6")
 
 
 def by_schema(params: Any) -> Validate:
@@ -52,8 +52,8 @@ validate_chat = by_schema(CompletionCreateParamsStreaming)
 def chat(body: Body) -> None:
     # Reasoning goes back only to the compatible server that sent it, in that server's own fields.
     for message in body["messages"]:
-        message.pop("reasoning_content", None)
-        message.pop("reasoning_details", None)
+        for field in ("reasoning", "reasoning_content", "reasoning_details"):
+            message.pop(field, None)
     validate_chat(body)
 
 

@@ -12,6 +12,8 @@ const ROOMY_REPLY_TOKENS: u64 = 4096;
 const SMALLEST_REPLY_TOKENS: u64 = 64;
 /// The most that is reserved for a model whose own output limit is unknown.
 const UNKNOWN_REPLY_LIMIT: u64 = 8192;
+/// The least that is taken to be left of a window, since the size of the input is only an estimate.
+const LEAST_LEFT_OF_WINDOW: u64 = 1024;
 
 /// The most that may be spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,6 +60,18 @@ impl Account {
             left => (left * 1e6 / price.output) as u64,
         });
         by_tokens.into_iter().chain(by_cost).min()
+    }
+
+    fn charge(&mut self, tokens: u64, dollars: f64) {
+        self.charged_tokens = self.charged_tokens.saturating_add(tokens);
+        self.charged_cost += dollars;
+    }
+
+    fn is_overdrawn(&self) -> bool {
+        // Less than any token costs, and more than sums of prices are off by.
+        const ROUNDING: f64 = 1e-10;
+        self.limits.max_tokens.is_some_and(|max| self.charged_tokens > max)
+            || self.limits.max_cost.is_some_and(|max| self.charged_cost > max + ROUNDING)
     }
 
     fn exhausted(&self) -> String {
@@ -109,7 +123,7 @@ impl Budget {
     }
 
     fn try_reserve(&self, model: &ModelInfo, input_tokens: u64) -> Result<Option<Reservation>, String> {
-        let price = model.price.unwrap_or_default();
+        let price = model.price_at(input_tokens).unwrap_or_default();
         let mut held = match price.cache_write > price.input {
             true => Usage { cache_write_tokens: input_tokens, ..Usage::default() },
             false => Usage { input_tokens, ..Usage::default() },
@@ -119,7 +133,7 @@ impl Budget {
         let mut reply_limit = None;
         if let Some((room, tightest)) = rooms.min_by_key(|(room, _)| *room) {
             let tightest = tightest.lock();
-            let longest = model.max_output_tokens.unwrap_or(UNKNOWN_REPLY_LIMIT);
+            let longest = longest_reply(model, input_tokens);
             if room < ROOMY_REPLY_TOKENS.min(longest) && tightest.open_reservations > 0 {
                 return Ok(None);
             }
@@ -133,32 +147,46 @@ impl Budget {
         }
         for account in &self.accounts {
             let mut account = account.lock();
-            account.charged_tokens = account.charged_tokens.saturating_add(held.total());
-            account.charged_cost += price.of(&held);
+            account.charge(held.total(), price.of(&held));
             account.open_reservations += 1;
         }
         let (max_output_tokens, if_cut_short) = reply_limit.unzip();
-        let charge = Usage { output_tokens: 0, ..held };
-        let if_cut_short = if_cut_short.flatten();
         Ok(Some(Reservation {
             budget: self.clone(),
-            price: model.price,
+            model: model.clone(),
             held,
-            charge,
-            spent: None,
+            held_cost: price.of(&held),
+            has_failed_at_a_cost: false,
             max_output_tokens,
-            if_cut_short,
+            if_cut_short: if_cut_short.flatten(),
         }))
     }
 }
 
-/// Money and tokens set aside for one request. If it is dropped unsettled, the input is charged as estimated.
+/// Some providers refuse a cap that does not fit in the window beside the input. Half of what is left allows for an
+/// estimate of the input that is too low.
+fn longest_reply(model: &ModelInfo, input_tokens: u64) -> u64 {
+    let left = model.context_window.map(|window| (window.saturating_sub(input_tokens) / 2).max(LEAST_LEFT_OF_WINDOW));
+    model.max_output_tokens.unwrap_or(UNKNOWN_REPLY_LIMIT).min(left.unwrap_or(u64::MAX))
+}
+
+/// What is known of the cost of one attempt at a request.
+pub(crate) struct Attempt {
+    /// The provider's counts.
+    pub(crate) reported: Option<Usage>,
+    /// An estimate of the output that arrived.
+    pub(crate) seen_tokens: u64,
+    /// The provider's own figure, in dollars.
+    pub(crate) billed: Option<f64>,
+}
+
+/// Money and tokens set aside for one request, until it is dropped.
 pub(crate) struct Reservation {
     budget: Budget,
-    price: Option<Price>,
+    model: ModelInfo,
     held: Usage,
-    charge: Usage,
-    spent: Option<Spend>,
+    held_cost: f64,
+    has_failed_at_a_cost: bool,
     /// The cap that keeps the reply inside the reservation.
     pub(crate) max_output_tokens: Option<u64>,
     /// Set when that cap is all that the budget has left: the error for a reply that reaches it.
@@ -166,41 +194,71 @@ pub(crate) struct Reservation {
 }
 
 impl Reservation {
-    /// Charges what the provider reported.
-    pub(crate) fn settle(mut self, reported: Usage) -> Spend {
-        self.charge = reported;
-        let spent = if reported.total() == 0 { Spend::default() } else { Spend::new(reported, self.price.as_ref()) };
-        *self.spent.insert(spent)
+    /// Charges a whole reply. If it came with no counts, the limits are charged an estimate, and its cost is unknown.
+    pub(crate) fn settle(self, Attempt { reported, seen_tokens, billed }: Attempt) -> Spend {
+        let charged = self.priced(reported.unwrap_or(self.estimate(seen_tokens)), billed);
+        let unreported = Spend { tokens: Usage::default(), cost_usd: billed };
+        self.charge(charged, if reported.is_some() { charged } else { unreported })
     }
 
-    /// Charges an estimate for a reply that was cut off. The provider bills for it, but has reported nothing. If
-    /// the reply had not begun, it may never have seen the request, so the estimate counts only against limits.
-    pub(crate) fn abandon(mut self, output_tokens: u64) -> Spend {
-        self.charge.output_tokens = output_tokens;
-        *self.spent.insert(if output_tokens == 0 {
-            Spend::default()
-        } else {
-            Spend::new(self.charge, self.price.as_ref())
-        })
+    /// Charges an attempt that failed. The provider bills for what it had made, which its last counts may leave out.
+    pub(crate) fn charge_failure(&mut self, Attempt { reported, seen_tokens, billed }: Attempt) -> Spend {
+        let tokens = match reported {
+            Some(reported) => Usage { output_tokens: reported.output_tokens.max(seen_tokens), ..reported },
+            None if seen_tokens > 0 => self.estimate(seen_tokens),
+            None => Usage::default(),
+        };
+        let spent = self.priced(tokens, billed);
+        self.has_failed_at_a_cost |= spent != Spend::default();
+        self.charge(spent, spent)
     }
 
-    /// Charges an estimate for a reply that came with no counts. The reported cost becomes unknown.
-    pub(crate) fn settle_unreported(mut self, output_tokens: u64) -> Spend {
-        self.charge.output_tokens = output_tokens;
-        *self.spent.insert(Spend::new(Usage::default(), None))
+    /// Charges an attempt that the host gave up on. If the reply had not begun, the provider may never have seen the
+    /// request, so the estimate counts only against the limits.
+    pub(crate) fn charge_abandoned(&mut self, attempt: Attempt) -> Spend {
+        match attempt.seen_tokens {
+            0 => self.charge(self.priced(self.estimate(0), None), Spend::default()),
+            _ => self.charge_failure(attempt),
+        }
+    }
+
+    /// The error to stop with, if failed attempts have used up what another would need.
+    pub(crate) fn overdrawn(&self) -> Option<String> {
+        let accounts = self.budget.accounts.iter().filter(|_| self.has_failed_at_a_cost);
+        accounts.map(|account| account.lock()).find(|account| account.is_overdrawn()).map(|account| account.exhausted())
+    }
+
+    fn estimate(&self, output_tokens: u64) -> Usage {
+        Usage { output_tokens, ..self.held }
+    }
+
+    fn priced(&self, tokens: Usage, billed: Option<f64>) -> Spend {
+        match billed {
+            Some(dollars) => Spend { tokens, cost_usd: Some(dollars) },
+            None if tokens.total() == 0 => Spend::default(),
+            None => Spend::new(tokens, self.model.price_at(tokens.input()).as_ref()),
+        }
+    }
+
+    /// Counts `charged` against the limits, and reports `spent`.
+    fn charge(&self, charged: Spend, spent: Spend) -> Spend {
+        let _consistent = self.budget.tree.consistent.lock();
+        for account in &self.budget.accounts {
+            let mut account = account.lock();
+            account.charge(charged.tokens.total(), charged.cost_usd.unwrap_or_default());
+            account.spent += spent;
+        }
+        spent
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        let price = self.price.unwrap_or_default();
         let _consistent = self.budget.tree.consistent.lock();
         for account in &self.budget.accounts {
             let mut account = account.lock();
-            account.charged_tokens =
-                account.charged_tokens.saturating_sub(self.held.total()).saturating_add(self.charge.total());
-            account.charged_cost += price.of(&self.charge) - price.of(&self.held);
-            account.spent += self.spent.unwrap_or_default();
+            account.charged_tokens = account.charged_tokens.saturating_sub(self.held.total());
+            account.charged_cost -= self.held_cost;
             account.open_reservations -= 1;
         }
         self.budget.tree.settled.notify_waiters();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use remit_protocol::text::one_line;
-use remit_protocol::{Attribution, Code, Content, EventKind, Message, Part, Stop, ToolOutcome};
+use remit_protocol::{Attribution, Code, Content, EventKind, Message, Part, Stop, ToolCall, ToolOutcome, Workaround};
 
 use crate::names::{TASK, is_submission};
 
@@ -11,7 +11,7 @@ use crate::names::{TASK, is_submission};
 const IMAGE_BYTES: usize = 6_000;
 const MESSAGE_OVERHEAD_BYTES: usize = 24;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct History {
     messages: Vec<Message>,
     /// The newest reply's calls, until all have results. They may settle in any order.
@@ -23,8 +23,11 @@ pub(crate) struct History {
     bytes: usize,
     /// The provider's last count of the whole context, and how many bytes the messages had then.
     counted: Option<(u64, usize)>,
+    /// The changes that every request to a model needs, each with that model's id.
+    workarounds: Vec<(String, Workaround)>,
 }
 
+#[derive(Clone)]
 struct OpenCall {
     id: String,
     tool: String,
@@ -72,8 +75,46 @@ impl History {
             EventKind::ToolEnd { call_id, outcome, .. } => self.settle(&call_id, outcome),
             EventKind::Compacted { summary, kept, clip, .. } => self.replace(summary, kept, clip),
             EventKind::ImagesRemoved { reason } => self.remove_images(&reason),
+            EventKind::Workaround { model, change: Workaround::WithoutReasoning, .. } => self.remove_reasoning(&model),
+            EventKind::Workaround { model, change, .. } => self.workarounds.push((model, change)),
             _ => {}
         }
+    }
+
+    pub(crate) fn workarounds<'a>(&'a self, model: &'a str) -> impl Iterator<Item = &'a Workaround> {
+        self.workarounds.iter().filter(move |(needs_it, _)| needs_it == model).map(|(_, change)| change)
+    }
+
+    /// Whether `model` would be sent any reasoning or signature of its own.
+    pub(crate) fn has_reasoning(&self, model: &str) -> bool {
+        let is_private = |part: &Part| match part {
+            Part::Reasoning { .. } => true,
+            Part::Text { opaque, .. } | Part::ToolCall(ToolCall { opaque, .. }) => opaque.is_some(),
+        };
+        self.messages.iter().any(|message| {
+            matches!(message, Message::Assistant { origin, parts } if origin == model && parts.iter().any(is_private))
+        })
+    }
+
+    fn remove_reasoning(&mut self, model: &str) {
+        for message in &mut self.messages {
+            if let Message::Assistant { origin, parts } = message
+                && origin == model
+            {
+                parts.retain_mut(|part| match part {
+                    Part::Reasoning { .. } => false,
+                    Part::Text { opaque, .. } | Part::ToolCall(ToolCall { opaque, .. }) => {
+                        *opaque = None;
+                        true
+                    }
+                });
+            }
+        }
+        self.weigh_again();
+    }
+
+    fn weigh_again(&mut self) {
+        (self.bytes, self.counted) = (self.messages.iter().map(size).sum(), None);
     }
 
     pub(crate) fn has_images(&self) -> bool {
@@ -91,7 +132,7 @@ impl History {
                 content.iter_mut().filter(|piece| is_image(piece)).for_each(|image| *image = note.clone());
             }
         }
-        (self.bytes, self.counted) = (self.messages.iter().map(size).sum(), None);
+        self.weigh_again();
     }
 
     fn push(&mut self, message: Message) {
@@ -190,7 +231,7 @@ impl History {
     }
 }
 
-fn is_image(piece: &Content) -> bool {
+pub(crate) fn is_image(piece: &Content) -> bool {
     matches!(piece, Content::Image { .. })
 }
 

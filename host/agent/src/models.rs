@@ -1,6 +1,6 @@
-//! From a name, as a user or a definition writes it, to exactly one model. There is no fallback.
+//! From a name, as a user or a definition writes it, to exactly one model. None is ever guessed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use remit_protocol::{Model, Provider};
@@ -17,6 +17,8 @@ pub struct ModelError {
 pub(crate) struct Models {
     pub(crate) providers: Vec<Arc<dyn Provider>>,
     pub(crate) aliases: BTreeMap<String, String>,
+    /// The session's fallback models, as the user named them.
+    pub(crate) fallbacks: Vec<String>,
 }
 
 impl Models {
@@ -29,6 +31,11 @@ impl Models {
             None => self.bare(wanted),
         };
         found.map_err(|cause| ModelError { name: name.into(), cause })
+    }
+
+    /// Those of `names` that can be fallen back to, in order.
+    pub(crate) fn resolve_fallbacks(&self, names: &[String]) -> VecDeque<Arc<dyn Model>> {
+        names.iter().filter_map(|name| self.resolve(name).ok()).collect()
     }
 
     /// `PROVIDER/MODEL` for every model known to be usable.

@@ -82,7 +82,8 @@ def rates(entry: Entry) -> str:
     """Every tier at first, and again from each date on which one of them changes."""
     found: list[str] = []
     latest: list[str | None] = []
-    for change in [{}, *sorted(entry.get("scheduled_pricing", []), key=lambda change: change["effective_at"])]:
+    changes: list[Entry] = sorted(entry.get("scheduled_pricing", []), key=lambda change: change["effective_at"])
+    for change in [{}, *changes]:
         entry = entry | change
         start = int(datetime.fromisoformat(change["effective_at"]).timestamp()) if change else 0
         previous, latest = latest, [rate(above, prices) for above, prices in tiers(entry)]

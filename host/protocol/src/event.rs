@@ -96,6 +96,9 @@ pub enum EventKind {
         delay_ms: u64,
         /// Why it failed.
         reason: String,
+        /// What the failed attempt spent, if anything.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Spend>,
     },
     /// A tool call entered `tools.execute`. It is logged before any effect.
     ToolStart {
@@ -167,6 +170,15 @@ pub enum EventKind {
         /// What the provider said.
         reason: String,
     },
+    /// A model's provider refused a request, and accepted it with this change, which later requests to it keep.
+    Workaround {
+        /// `PROVIDER/MODEL`.
+        model: String,
+        /// What was changed.
+        change: Workaround,
+        /// What the provider said.
+        reason: String,
+    },
     /// Something that the user should know. No model sees it.
     Notice {
         /// The message.
@@ -181,6 +193,27 @@ impl EventKind {
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::TextDelta { .. } | Self::ReasoningDelta { .. })
     }
+}
+
+/// A change to requests that a provider would otherwise refuse for ever.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Workaround {
+    /// The model's reasoning so far is left out, with its signatures. The log keeps it.
+    WithoutReasoning,
+    /// A short reply stands between tool results and whatever the user says next.
+    AlternatingRoles,
+    /// These tools' schemas are cut down to what every provider takes.
+    PlainSchemas {
+        /// Their names.
+        tools: Vec<String>,
+    },
+    /// These tools are not offered.
+    WithoutTools {
+        /// Their names.
+        tools: Vec<String>,
+    },
 }
 
 /// What the main agent may do.
@@ -259,4 +292,10 @@ pub enum RunStatus {
     OverBudget,
     /// It was interrupted.
     Interrupted,
+    /// The limit on turns was reached. The text is the agent's account of where it got to.
+    OutOfTurns,
+    /// The model's output limit cut the answer short, even after it was asked to go on.
+    Truncated,
+    /// The model, or its provider's policy, refused.
+    Refused,
 }

@@ -13,7 +13,7 @@ mod usage;
 
 pub use delegate::{DelegateResult, DelegateStatus, ReportSections};
 pub use diff::{DiffLine, FileChange, FileDiff, Hunk, LineChange, Omission};
-pub use event::{Attribution, Event, EventKind, Mode, ProposalKind, RunResult, RunStatus, SESSION_FORMAT};
+pub use event::{Attribution, Event, EventKind, Mode, ProposalKind, RunResult, RunStatus, SESSION_FORMAT, Workaround};
 pub use message::{Content, Message, Part, ToolCall};
 pub use permission::{Answer, Decision, Permission, PermissionParseError, PermissionRequest, Verdict};
 pub use provider::{

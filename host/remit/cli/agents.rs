@@ -54,6 +54,7 @@ fn describe(definition: &Definition) -> serde_json::Value {
         "inherit": definition.tools.inherit,
         "model": definition.model,
         "thinking": definition.thinking,
+        "fallback_models": definition.fallback_models,
         "max_turns": definition.max_turns,
         "idle_timeout": definition.idle_timeout.as_secs(),
         "max_duration": definition.max_duration.as_secs(),

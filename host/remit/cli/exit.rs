@@ -26,9 +26,9 @@ impl From<RunStatus> for Exit {
     fn from(status: RunStatus) -> Self {
         match status {
             RunStatus::Completed => Self::Done,
-            RunStatus::Failed => Self::Failed,
+            RunStatus::Failed | RunStatus::Truncated | RunStatus::Refused => Self::Failed,
             RunStatus::NeedsApproval => Self::NeedsApproval,
-            RunStatus::OverBudget => Self::OverBudget,
+            RunStatus::OverBudget | RunStatus::OutOfTurns => Self::OverBudget,
             RunStatus::Interrupted => Self::Interrupted,
         }
     }

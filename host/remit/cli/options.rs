@@ -37,6 +37,9 @@ pub struct Options {
     /// The most tokens, input included, that the agent and its delegates may use
     #[arg(long, value_name = "N", global = true)]
     pub max_tokens: Option<u64>,
+    /// The most turns that the agent gets for a prompt, before one without tools to report
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), global = true)]
+    pub max_turns: Option<u32>,
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
@@ -62,6 +65,7 @@ impl Options {
             .limits(Limits { max_cost: self.max_cost, max_tokens: self.max_tokens });
         builder = self.model.iter().fold(builder, SessionBuilder::model);
         builder = self.thinking.into_iter().fold(builder, SessionBuilder::thinking);
+        builder = self.max_turns.into_iter().fold(builder, SessionBuilder::max_turns);
         builder = self.mode.into_iter().fold(builder, SessionBuilder::mode);
         if self.continue_latest {
             let none =

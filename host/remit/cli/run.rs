@@ -77,7 +77,7 @@ impl Headless {
     pub async fn run(self, prompt: Prompt) -> io::Result<RunResult> {
         let result = self.session.prompt(prompt.cancelled_by(self.cancel)).await;
         self.session.close().await;
-        let answered = matches!(result.status, RunStatus::Completed | RunStatus::NeedsApproval);
+        let answered = !matches!(result.status, RunStatus::Failed | RunStatus::OverBudget | RunStatus::Interrupted);
         let printed = if answered && !self.json { print_answer(&result.text) } else { Ok(()) };
         self.progress.inspect(|progress| progress.finish(&result));
         // A reader that left early does not change how the run went.

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use remit_protocol::{Content, ErrorKind, EventKind, Message, Part, Spend};
+use remit_protocol::{Content, ErrorKind, EventKind, Message, Part, Progress, Spend};
 
 use super::{Agent, Halt};
 use crate::history::{BYTES_PER_TOKEN, History, clipped, size};
@@ -25,12 +25,13 @@ const EXCERPT_BYTES: usize = 2_000;
 
 pub(crate) struct Compactor {
     window: Option<u64>,
+    has_asked_server: bool,
     futile_in_a_row: u32,
 }
 
 impl Compactor {
     pub(crate) fn new(window: Option<u64>) -> Self {
-        Self { window, futile_in_a_row: 0 }
+        Self { window, has_asked_server: false, futile_in_a_row: 0 }
     }
 }
 
@@ -39,8 +40,26 @@ impl Agent<'_> {
         self.history.tokens(self.fixed_bytes())
     }
 
+    /// A local server's window can be far smaller than its model's.
+    async fn learn_window(&mut self) -> Result<(), Halt> {
+        let caller = &self.setup.caller;
+        let mut tell = |progress: Progress<'_>| {
+            if let Progress::Notice(text) = progress {
+                // If the log fails, the sink cancels this.
+                let _ = caller.emit(EventKind::Notice { text: text.into() });
+            }
+        };
+        let asked = caller.cancellation().run_until_cancelled(self.channel.ask_window(&mut tell)).await;
+        self.compactor.window = asked.ok_or(Halt::Cancelled)?.or(self.compactor.window);
+        self.compactor.has_asked_server = true;
+        Ok(())
+    }
+
     /// Compacts if the next request would come close to the window.
     pub(crate) async fn make_room(&mut self) -> Result<(), Halt> {
+        if !self.compactor.has_asked_server {
+            self.learn_window().await?;
+        }
         let Some(window) = self.compactor.window else { return Ok(()) };
         if self.context_tokens() <= share(window, COMPACT_ABOVE) || !self.compact(window).await? {
             return Ok(());
@@ -94,14 +113,19 @@ impl Agent<'_> {
         let cause = match answer {
             Ok(summary) if !summary.trim().is_empty() => return Ok((summary, usage)),
             Ok(_) => "it was empty".to_owned(),
-            // With no key or no credit the next request fails too, and the cut would have been for nothing.
-            Err(Halt::Provider(error)) if !matches!(error.kind, ErrorKind::Auth | ErrorKind::Quota) => error.message,
+            Err(Halt::Provider(error)) if !fails_every_request(error.kind) => error.message,
             Err(halt) => return Err(halt),
         };
         let text = format!("The model gave no summary ({cause}), so older messages were cut instead.");
         self.record(EventKind::Notice { text })?;
         Ok((transcript, usage))
     }
+}
+
+/// Whether the next request would fail too, so that cutting the conversation would be for nothing.
+fn fails_every_request(kind: ErrorKind) -> bool {
+    use ErrorKind::*;
+    matches!(kind, Auth | Quota | RateLimit | Overloaded | Network)
 }
 
 fn share(window: u64, percent: u64) -> u64 {

@@ -1,8 +1,13 @@
 //! The one loop. The main agent and every delegate run it, with different grants, prompts and limits.
 
 mod compaction;
+mod exchange;
+mod repeats;
 mod request;
+mod schema;
+mod workaround;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -21,14 +26,19 @@ use crate::history::History;
 use crate::names::TASK;
 use crate::prompts;
 use compaction::Compactor;
+use repeats::{Repeats, Verdict};
 
 const MAX_EDIT_FAILURES: u32 = 3;
+/// How often in a row the model is asked to go on with a reply that its output limit cut short.
+const MAX_CONTINUATIONS: u32 = 3;
 
 /// All that tells one agent from another.
 pub(crate) struct Setup {
     pub(crate) caller: Caller,
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) model: Arc<dyn Model>,
+    /// The models that take over, in order, when the one before cannot be reached.
+    pub(crate) fallbacks: VecDeque<Arc<dyn Model>>,
     pub(crate) system: String,
     pub(crate) thinking: Option<ThinkingLevel>,
     pub(crate) budget: Budget,
@@ -69,6 +79,8 @@ pub(crate) enum Halt {
     Log(#[from] LogError),
     #[error("{MAX_EDIT_FAILURES} edits of {0} in a row found no single match; read the file again before editing it")]
     StuckEditing(String),
+    #[error("the model repeated a call of {0} {times} times with the same result; give it other directions", times = repeats::STOP_AT)]
+    Repeating(String),
     #[error(
         "the conversation does not fit the model's window even after compaction; use a model with a larger window, or a shorter prompt and AGENTS.md"
     )]
@@ -82,9 +94,12 @@ pub(crate) struct Agent<'a> {
     pub(crate) compactor: Compactor,
     specs: Vec<ToolSpec>,
     channel: Box<dyn Channel>,
+    repeats: Repeats,
+    /// How many replies in a row were cut short before they made a call.
+    continuations: u32,
     pub(crate) turns: u32,
     pub(crate) tool_calls: u32,
-    /// The text of the newest reply.
+    /// The text of the newest reply, and of those that it continues.
     pub(crate) answer: String,
     /// The newest text of the replies before that one.
     pub(crate) earlier_text: String,
@@ -92,13 +107,21 @@ pub(crate) struct Agent<'a> {
 
 impl<'a> Agent<'a> {
     pub(crate) fn new(tools: &'a Arc<Tools>, setup: Setup, history: &'a mut History) -> Self {
+        let mut specs = tools.specs(&setup.caller);
+        for spec in &mut specs {
+            if let Some(completed) = schema::completed(&spec.schema) {
+                spec.schema = completed;
+            }
+        }
         Self {
             tools,
             history,
             compactor: Compactor::new(setup.model.info().context_window),
-            specs: tools.specs(&setup.caller),
+            specs,
             channel: setup.model.open(),
             setup,
+            repeats: Repeats::default(),
+            continuations: 0,
             turns: 0,
             tool_calls: 0,
             answer: String::new(),
@@ -127,6 +150,7 @@ impl<'a> Agent<'a> {
             let steering = std::mem::take(&mut *inbox.steering.lock());
             for content in steering {
                 self.record(EventKind::User { content })?;
+                (self.repeats, self.continuations) = Default::default();
             }
             let out_of_turns = self.setup.max_turns.is_some_and(|cap| self.turns >= cap);
             if out_of_turns {
@@ -136,6 +160,12 @@ impl<'a> Agent<'a> {
             if out_of_turns {
                 return Ok(Finish::OutOfTurns);
             }
+            if calls.is_empty() && stop == Stop::Length && self.continuations < MAX_CONTINUATIONS {
+                self.continuations += 1;
+                self.record(EventKind::Reminder { text: prompts::GO_ON.into() })?;
+                continue;
+            }
+            self.continuations = 0;
             if calls.is_empty() {
                 return Ok(Finish::Answered(stop));
             }
@@ -143,10 +173,23 @@ impl<'a> Agent<'a> {
             if inbox.hand_back.swap(false, Ordering::Relaxed) {
                 return Ok(Finish::HandedBack);
             }
-            let activity = self.setup.caller.activity();
-            if let Some((path, _)) = activity.edit_failures.iter().find(|(_, count)| **count >= MAX_EDIT_FAILURES) {
-                return Err(Halt::StuckEditing(path.clone()));
+            if stop == Stop::Length {
+                self.record(EventKind::Reminder { text: prompts::CALLS_CUT.into() })?;
             }
+            self.check_progress()?;
+        }
+    }
+
+    /// Warns, and then stops, a model that is getting nowhere.
+    fn check_progress(&mut self) -> Result<(), Halt> {
+        let is_stuck = |(_, failures): &(&String, &u32)| **failures >= MAX_EDIT_FAILURES;
+        if let Some((path, _)) = self.setup.caller.activity().edit_failures.iter().find(is_stuck) {
+            return Err(Halt::StuckEditing(path.clone()));
+        }
+        match self.repeats.end_round() {
+            None => Ok(()),
+            Some(Verdict::Tell(tool)) => Ok(self.record(EventKind::Reminder { text: prompts::repeating(&tool) })?),
+            Some(Verdict::Stop(tool)) => Err(Halt::Repeating(tool)),
         }
     }
 
@@ -157,6 +200,7 @@ impl<'a> Agent<'a> {
         for batch in calls.chunks(if fans_out { calls.len() } else { 1 }) {
             let outcomes = join_all(batch.iter().map(|call| self.tools.execute(&self.setup.caller, call))).await;
             for (call, outcome) in batch.iter().zip(outcomes) {
+                self.repeats.note(call, &outcome);
                 self.history.settle(&call.id, outcome);
             }
         }
@@ -181,6 +225,9 @@ impl<'a> Agent<'a> {
 
     fn note_text(&mut self, parts: &[Part]) {
         const KEPT_BYTES: usize = 64 << 10;
+        if self.continuations > 0 {
+            return self.answer.push_str(&Part::joined(parts));
+        }
         let previous = std::mem::replace(&mut self.answer, Part::joined(parts));
         if !previous.trim().is_empty() {
             self.earlier_text += &previous;

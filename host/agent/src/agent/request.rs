@@ -1,35 +1,25 @@
-//! One turn: make room, reserve, send, watch for idleness, record.
+//! One turn: make room, send until some model accepts the request, and record its reply.
 
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use remit_protocol::{
-    Channel, ErrorKind, EventKind, Message, Part, Progress, ProviderError, Request, Spend, Stop, ToolCall,
-};
-use tokio::time::Instant;
-use tracing::{Instrument, Span, field};
+use remit_protocol::{ErrorKind, EventKind, Message, Part, ProviderError, Request, Spend, Stop, ToolCall};
 
-use super::{Agent, Halt, Setup};
-use crate::history::{size, tokens_in};
+use super::compaction::Compactor;
+use super::exchange::{Exchange, exchange, retry_event};
+use super::workaround::{self, Outgoing};
+use super::{Agent, Halt};
+use crate::history::{History, size, tokens_in};
 
-/// What came of one request, even a failed one.
-struct Exchange {
-    parts: Vec<Part>,
-    usage: Spend,
-    ending: Result<Stop, Halt>,
+/// Changes that are being tried, and a copy of the history that has them.
+struct Trial {
+    changes: Vec<EventKind>,
+    history: History,
 }
 
 impl Agent<'_> {
     /// Asks the model, records its reply, and returns the calls that it made.
     pub(super) async fn take_turn(&mut self, forbid_calls: bool) -> Result<(Vec<ToolCall>, Stop), Halt> {
-        self.make_room().await?;
-        let mut exchange = self.send_history(forbid_calls).await;
-        if let Err(Halt::Provider(error)) = &exchange.ending
-            && self.recover_from(error).await?
-        {
-            exchange = self.send_history(forbid_calls).await;
-        }
-        let Exchange { mut parts, usage, ending } = exchange;
+        let Exchange { mut parts, usage, ending } = self.send_until_accepted(forbid_calls).await?;
         if forbid_calls || ending.is_err() {
             parts.retain(|part| !matches!(part, Part::ToolCall(_)));
         }
@@ -59,159 +49,112 @@ impl Agent<'_> {
         }
     }
 
-    /// Mends a conversation that would otherwise be refused for ever, and returns whether anything changed.
-    async fn recover_from(&mut self, error: &ProviderError) -> Result<bool, Halt> {
-        let said = error.message.to_lowercase();
-        let blames_images = ["image", "vision", "multimodal"].iter().any(|word| said.contains(word));
-        match error.kind {
-            ErrorKind::ContextOverflow => self.recover_from_overflow().await,
-            // Some local servers answer 500 when their model cannot see.
-            ErrorKind::InvalidRequest | ErrorKind::Server if blames_images && self.history.has_images() => {
-                self.record(EventKind::Notice { text: format!("Going on without the images: {error}") })?;
-                self.record(EventKind::ImagesRemoved { reason: error.message.clone() })?;
-                Ok(true)
+    /// The provider has already retried. What is left is to shorten the request, change it, or ask another model.
+    async fn send_until_accepted(&mut self, forbid_calls: bool) -> Result<Exchange, Halt> {
+        let (mut trial, mut has_compacted) = (None::<Trial>, false);
+        self.make_room().await?;
+        loop {
+            let exchange = self.send_history(trial.as_ref(), forbid_calls).await;
+            let error = match &exchange.ending {
+                Err(Halt::Provider(error)) => error,
+                Err(_) => return Ok(exchange),
+                Ok(_) => {
+                    trial.into_iter().try_for_each(|trial| self.adopt(trial))?;
+                    return Ok(exchange);
+                }
+            };
+            if error.kind == ErrorKind::InvalidRequest && self.extend_trial(&mut trial, error) {
+                self.record(retry_event(Duration::ZERO, error.to_string(), exchange.usage))?;
+            } else if error.kind == ErrorKind::ContextOverflow && !has_compacted && self.recover_from_overflow().await?
+            {
+                self.record(retry_event(Duration::ZERO, error.to_string(), exchange.usage))?;
+                (trial, has_compacted) = (None, true);
+            } else if self.fall_back(error, exchange.usage)? {
+                (trial, has_compacted) = (None, false);
+                self.make_room().await?;
+            } else {
+                return Ok(exchange);
             }
-            _ => Ok(false),
         }
     }
 
-    async fn send_history(&mut self, forbid_calls: bool) -> Exchange {
-        let input_tokens = self.history.tokens(self.fixed_bytes());
+    /// Adds the next change to try, and returns whether there was one.
+    fn extend_trial(&self, trial: &mut Option<Trial>, refusal: &ProviderError) -> bool {
+        let history = trial.as_ref().map_or(&*self.history, |trial| &trial.history);
+        let outgoing = Outgoing { history, specs: &self.specs, model: &self.setup.model.info().id() };
+        let Some(change) = outgoing.next_change(&refusal.message) else { return false };
+        let trial = trial.get_or_insert_with(|| Trial { changes: vec![], history: self.history.clone() });
+        trial.history.apply(change.clone());
+        trial.changes.push(change);
+        true
+    }
+
+    fn adopt(&mut self, trial: Trial) -> Result<(), Halt> {
+        for change in trial.changes {
+            let notice = workaround::notice(&change).map(|text| EventKind::Notice { text });
+            notice.into_iter().chain([change]).try_for_each(|event| self.record(event))?;
+        }
+        Ok(())
+    }
+
+    /// Changes to the next model that the user listed, if `error` is one that another model may not have. It keeps
+    /// that model for as long as this agent runs.
+    fn fall_back(&mut self, error: &ProviderError, spent: Spend) -> Result<bool, Halt> {
+        use ErrorKind::*;
+        if !matches!(error.kind, RateLimit | Quota | Overloaded | Server | Network) {
+            return Ok(false);
+        }
+        let failed = self.setup.model.info().id();
+        while let Some(next) = self.setup.fallbacks.pop_front() {
+            let id = next.info().id();
+            if id == failed {
+                continue;
+            }
+            if let Err(why) = self.setup.budget.admit(next.info()) {
+                self.record(EventKind::Notice { text: format!("Not falling back to {id}: {why}") })?;
+                continue;
+            }
+            self.record(retry_event(Duration::ZERO, error.to_string(), spent))?;
+            self.record(EventKind::Notice { text: format!("Falling back from {failed} to {id}.") })?;
+            (self.channel, self.compactor) = (next.open(), Compactor::new(next.info().context_window));
+            self.setup.model = next;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    async fn send_history(&mut self, trial: Option<&Trial>, forbid_calls: bool) -> Exchange {
+        let history = trial.map_or(&*self.history, |trial| &trial.history);
+        let outgoing = Outgoing { history, specs: &self.specs, model: &self.setup.model.info().id() };
         let request = Request {
             system: &self.setup.system,
-            messages: self.history.messages(),
-            tools: &self.specs,
+            messages: &outgoing.messages(),
+            tools: &outgoing.tools(),
             forbid_calls,
             thinking: self.setup.thinking,
             max_output_tokens: None,
             cache_key: &self.setup.cache_key,
         };
+        let input_tokens = history.tokens(self.fixed_bytes());
         exchange(&self.setup, &mut *self.channel, request, input_tokens, true).await
     }
 
     /// Puts one question to the model outside the conversation. Its answer is not streamed or recorded.
-    pub(crate) async fn ask_aside(&mut self, system: &str, message: Message) -> (Result<String, Halt>, Spend) {
+    pub(super) async fn ask_aside(&mut self, system: &str, message: Message) -> (Result<String, Halt>, Spend) {
         let input_tokens = tokens_in(system.len() + size(&message));
-        let request = Request { system, messages: &[message], cache_key: &self.setup.cache_key, ..Request::default() };
-        let exchange = exchange(&self.setup, &mut *self.channel, request, input_tokens, false).await;
-        (exchange.ending.map(|_| Part::joined(&exchange.parts)), exchange.usage)
-    }
-}
-
-async fn exchange(
-    setup: &Setup,
-    channel: &mut dyn Channel,
-    request: Request<'_>,
-    input_tokens: u64,
-    streams: bool,
-) -> Exchange {
-    let (caller, model) = (&setup.caller, setup.model.info());
-    let unsent = |halt| Exchange { parts: vec![], usage: Spend::default(), ending: Err(halt) };
-    let mut reservation =
-        match caller.cancellation().run_until_cancelled(setup.budget.reserve(model, input_tokens)).await {
-            Some(Ok(reservation)) => reservation,
-            Some(Err(message)) => return unsent(Halt::OverBudget(message)),
-            None => return unsent(Halt::Cancelled),
-        };
-    let request = Request { max_output_tokens: reservation.max_output_tokens, ..request };
-
-    let busy_until = Mutex::new(Instant::now());
-    let mut streamed = String::new();
-    let mut received = 0;
-    let mut on_progress = |progress: Progress<'_>| {
-        if let Progress::Text(text) | Progress::Reasoning(text) = progress {
-            received += text.len();
-        }
-        let (event, pause) = observe(progress, &mut streamed);
-        *busy_until.lock() = Instant::now() + pause;
-        if let Some(event) = event.filter(|event| streams || !event.is_transient()) {
-            // If the log fails, the sink cancels this request.
-            let _ = caller.emit(event);
-        }
-    };
-    let span = request_span(setup);
-    let completed = tokio::select! {
-        biased;
-        () = caller.cancellation().cancelled() => Err(Halt::Cancelled),
-        reply = channel.complete(&request, &mut on_progress).instrument(span.clone()) => reply.map_err(Halt::from),
-        idle = idleness(setup.idle_timeout, &busy_until) => Err(Halt::Idle(idle)),
-    };
-
-    match completed {
-        Ok(reply) => {
-            let over_budget = reservation.if_cut_short.take().filter(|_| reply.stop == Stop::Length);
-            let usage = match reply.usage {
-                Some(reported) => reservation.settle(reported),
-                None => {
-                    let estimate = size(&Message::Assistant { origin: String::new(), parts: reply.parts.clone() });
-                    reservation.settle_unreported(tokens_in(estimate))
+        let messages = &[message];
+        loop {
+            let request = Request { system, messages, cache_key: &self.setup.cache_key, ..Request::default() };
+            let Exchange { parts, usage, ending } =
+                exchange(&self.setup, &mut *self.channel, request, input_tokens, false).await;
+            if let Err(Halt::Provider(error)) = &ending {
+                match self.fall_back(error, usage) {
+                    Ok(true) => continue,
+                    Ok(false) => {}
+                    Err(halt) => return (Err(halt), usage),
                 }
-            };
-            span.record("gen_ai.usage.input_tokens", usage.tokens.total().saturating_sub(usage.tokens.output_tokens));
-            span.record("gen_ai.usage.output_tokens", usage.tokens.output_tokens);
-            Exchange {
-                parts: reply.parts,
-                usage,
-                ending: over_budget.map_or(Ok(reply.stop), |why| Err(Halt::OverBudget(why))),
             }
-        }
-        Err(halt) => {
-            match &halt {
-                Halt::Provider(error) => span.record("error.type", field::debug(error.kind)),
-                _ => span.record("error.type", "Abandoned"),
-            };
-            let usage = match &halt {
-                Halt::Provider(error) if error.usage.is_some() || received == 0 => {
-                    reservation.settle(error.usage.unwrap_or_default())
-                }
-                _ => reservation.abandon(tokens_in(received)),
-            };
-            let parts = if streamed.is_empty() { vec![] } else { vec![Part::text(streamed)] };
-            Exchange { parts, usage, ending: Err(halt) }
+            return (ending.map(|_| Part::joined(&parts)), usage);
         }
     }
-}
-
-/// The event for a piece of progress, and for how long silence is expected after it.
-fn observe(progress: Progress<'_>, streamed: &mut String) -> (Option<EventKind>, Duration) {
-    let event = match progress {
-        Progress::Text(text) => {
-            streamed.push_str(text);
-            EventKind::TextDelta { text: text.into() }
-        }
-        Progress::Reasoning(text) => EventKind::ReasoningDelta { text: text.into() },
-        Progress::Notice(text) => EventKind::Notice { text: text.into() },
-        Progress::Alive | Progress::Billed(_) => return (None, Duration::ZERO),
-        Progress::Paused(delay) => return (None, delay),
-        Progress::Retrying { delay, error } => {
-            streamed.clear();
-            return (Some(EventKind::Retry { delay_ms: delay.as_millis() as u64, reason: error.to_string() }), delay);
-        }
-    };
-    (Some(event), Duration::ZERO)
-}
-
-/// Returns once nothing has happened for `timeout`. It runs only while a model is awaited, so time spent in tools,
-/// approvals and queues is never idleness.
-async fn idleness(timeout: Option<Duration>, busy_until: &Mutex<Instant>) -> Duration {
-    let Some(timeout) = timeout else { return std::future::pending().await };
-    loop {
-        let deadline = *busy_until.lock() + timeout;
-        if Instant::now() >= deadline {
-            return timeout;
-        }
-        tokio::time::sleep_until(deadline).await;
-    }
-}
-
-fn request_span(setup: &Setup) -> Span {
-    tracing::info_span!(
-        "chat",
-        gen_ai.operation.name = "chat",
-        gen_ai.provider.name = setup.model.info().provider,
-        gen_ai.request.model = setup.model.info().name,
-        gen_ai.usage.input_tokens = field::Empty,
-        gen_ai.usage.output_tokens = field::Empty,
-        "error.type" = field::Empty,
-    )
 }

@@ -31,6 +31,8 @@ pub struct Definition {
     pub tools: ToolList,
     /// The model that it is pinned to. `None` inherits its parent's.
     pub model: Option<String>,
+    /// The models that take over, in order, when that one cannot be reached.
+    pub fallback_models: Vec<String>,
     /// How hard it thinks. `None` follows the session.
     pub thinking: Option<ThinkingLevel>,
     /// How many turns it gets before it must report.
@@ -73,6 +75,11 @@ impl Definition {
             None if same_name(&name, "worker") => vec!["explorer".into()],
             None => vec![],
         };
+        let fallback_models = match front.get("fallbackmodels") {
+            Some(field) => items(&field.value)
+                .ok_or_else(|| front.fault(field.line, "`fallbackModels` must be a list of models"))?,
+            None => vec![],
+        };
         for key in ["hooks", "isolation"] {
             let message = format!("`{key}` is not supported, so nothing that it would enforce is enforced");
             warnings.extend(
@@ -94,6 +101,7 @@ impl Definition {
             body: front.body.into(),
             source: document.source.clone(),
             model: pin(&front).filter(|model| !is_any(model, &["inherit", "default"])),
+            fallback_models,
             thinking: front.parsed(&["thinkinglevel"], LEVELS, thinking)?.or(foreign_thinking).flatten(),
             max_turns: front.parsed(&["maxturns", "maxsteps"], TURNS, turns)?.or(foreign_turns).flatten(),
             switched_off: says("disable", true) || says("disabled", true) || says("enabled", false),

@@ -19,7 +19,7 @@ pub(super) const DENY_KEYS: [&str; 9] = [
 /// The other keys that bound a delegate, and so must not be set twice.
 const BOUNDING_KEYS: &str = "tools allowedtools model thinkinglevel maxturns maxsteps idletimeout maxduration timeoutmins \
     delegates maxcost projectinstructions readonly permission permissions permissionmode sandboxmode write edit bash \
-    spawning disable disabled enabled";
+    fallbackmodels spawning disable disabled enabled";
 /// Of these the first counts.
 const OTHER_KEYS: &str = "name description thinking steps hooks isolation color category mode kind temperature skills";
 

@@ -1,6 +1,6 @@
 //! The catalog as one prompt sees it: read once, with its model pins resolved.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -37,6 +37,11 @@ impl Roster {
         let mut warnings: Vec<_> = catalog.diagnostics.iter().map(ToString::to_string).collect();
         let surroundings =
             Surroundings::read(workspace, &shared.ceiling, &shared.date, |warning| warnings.push(warning));
+        // Said now, not in the outage for which they were listed.
+        let of_definitions = catalog.definitions.iter().flat_map(|definition| &definition.fallback_models);
+        let unusable =
+            shared.models.fallbacks.iter().chain(of_definitions).filter_map(|name| shared.models.resolve(name).err());
+        warnings.extend(unusable.map(|error| format!("A fallback is left out: {error}")));
         Self { pins: resolve_pins(&catalog, &shared.models), catalog, surroundings, warnings, mode, shared }
     }
 
@@ -53,6 +58,13 @@ impl Roster {
             ));
         }
         Ok(())
+    }
+
+    /// The models that `definition` lists to fall back to. With neither a list nor a pin, it has the session's.
+    pub(super) fn fallbacks(&self, definition: &Definition) -> VecDeque<Arc<dyn Model>> {
+        let models = &self.shared.models;
+        let inherits = definition.fallback_models.is_empty() && definition.model.is_none();
+        models.resolve_fallbacks(if inherits { &models.fallbacks } else { &definition.fallback_models })
     }
 
     /// The model that `definition` pins, or else its parent's.

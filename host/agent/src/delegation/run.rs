@@ -71,6 +71,7 @@ pub(super) async fn delegate(
         idle_timeout: Some(definition.idle_timeout),
         cache_key: format!("{}-{id}", shared.recorder.session),
         model: model.clone(),
+        fallbacks: roster.fallbacks(definition),
     };
     let mut agent = Agent::new(call.tools(), setup, &mut history);
 
@@ -143,6 +144,7 @@ fn ending(finish: Result<Finish, Halt>, answer: &str) -> Ending {
         Halt::Provider(_) => (Failed, "provider_error"),
         Halt::Log(_) => (Failed, "log_error"),
         Halt::StuckEditing(_) => (Failed, "edit_failures"),
+        Halt::Repeating(_) => (Failed, "repeating"),
         Halt::ContextFull => (Failed, "context_full"),
     };
     Ending::because(status, code, halt.to_string())

@@ -20,6 +20,8 @@ pub(crate) struct Shared {
     pub(crate) sources: Sources,
     pub(crate) lanes: Lanes,
     pub(crate) thinking: Option<ThinkingLevel>,
+    /// How many turns the main agent gets for a prompt. A delegate's are in its definition.
+    pub(crate) max_turns: Option<u32>,
     /// Fixed when the session opens, so that midnight does not move the request prefix.
     pub(crate) date: String,
 }

@@ -55,6 +55,7 @@ pub struct SessionBuilder {
     lanes: Option<usize>,
     explore_while_planning: bool,
     limits: Limits,
+    max_turns: Option<u32>,
     store: Option<Arc<dyn Store>>,
     undo_baselines: Option<PathBuf>,
     resume: Option<String>,
@@ -101,6 +102,8 @@ impl SessionBuilder {
         explore_while_planning: bool => explore_while_planning;
         /// The most that the whole tree may spend while the session is open.
         limits: Limits => limits;
+        /// How many turns the main agent gets for each prompt. It then gets one more, without tools, to report.
+        max_turns: u32 => Some(max_turns);
         /// Where the log is kept.
         store: Arc<dyn Store> => Some(store);
         /// A private folder in which sessions share the file contents that undo needs.
@@ -187,6 +190,13 @@ impl SessionBuilder {
         self
     }
 
+    /// Models that take over, in order and until the prompt ends, when the one before is down, rate-limited or out of
+    /// credit even after its retries.
+    pub fn fallback_models(mut self, models: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.models.fallbacks.extend(models.into_iter().map(Into::into));
+        self
+    }
+
     /// Adds a delegate from the Markdown of its definition.
     pub fn definition(mut self, name: impl Into<String>, markdown: impl Into<String>) -> Self {
         self.sources.inline.push((name.into(), markdown.into()));
@@ -263,7 +273,17 @@ impl SessionBuilder {
         let mode = self.mode.or(past.mode).unwrap_or_default();
         let agent_mode = recorder.alive.child_token();
         let session = Session(Arc::new(Inner {
-            shared: Arc::new(Shared { tools, recorder, ceiling, models, sources, lanes, thinking, date }),
+            shared: Arc::new(Shared {
+                tools,
+                recorder,
+                ceiling,
+                models,
+                sources,
+                lanes,
+                thinking,
+                max_turns: self.max_turns,
+                date,
+            }),
             log,
             main,
             inbox,

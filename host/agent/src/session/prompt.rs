@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use remit_protocol::{Content, EventKind, Mode, Rule, RunResult, RunStatus, Stop, ToolCall};
+use remit_protocol::{Content, ErrorKind, EventKind, Mode, Rule, RunResult, RunStatus, Stop, ToolCall};
 use remit_sandbox::Limit;
 use remit_tools::{Activity, Caller};
 use tokio_util::sync::CancellationToken;
@@ -71,6 +71,7 @@ impl From<Halt> for Failure {
         let status = match halt {
             Halt::Cancelled => RunStatus::Interrupted,
             Halt::OverBudget(_) => RunStatus::OverBudget,
+            Halt::Provider(ref error) if error.kind == ErrorKind::Refused => RunStatus::Refused,
             _ => RunStatus::Failed,
         };
         Self(status, halt.to_string())
@@ -157,10 +158,23 @@ impl Session {
                 }
                 (Finish::HandedBack, _) => {
                     self.0.controls.lock().mode = Mode::Agent;
+                    let turns = agent.turns;
                     agent = self.main_agent(agent.history, budget, cancel).await?;
+                    agent.turns = turns;
                     continue;
                 }
+                (Finish::OutOfTurns, _) => {
+                    let why = "the agent used all its turns; continue the session to give it more";
+                    return Err(Failure(RunStatus::OutOfTurns, why.into()));
+                }
                 _ if !self.0.inbox.steering.lock().is_empty() => continue,
+                (Finish::Answered(Stop::Length), _) => {
+                    let why = "the model's output limit cut its reply short each time; ask for less at once";
+                    return Err(Failure(RunStatus::Truncated, why.into()));
+                }
+                (Finish::Answered(Stop::Refusal), _) => {
+                    return Err(Failure(RunStatus::Refused, "the model would not answer".into()));
+                }
                 _ if let Some(reminder) = negotiation.reminder() => {
                     spend_try(
                         &mut goal_reminders,
@@ -169,7 +183,7 @@ impl Session {
                     )?;
                     reminder
                 }
-                (finish, _) => match prompt.check.as_ref().map(|check| check(text)) {
+                _ => match prompt.check.as_ref().map(|check| check(text)) {
                     Some(Ok(checked)) => {
                         *text = checked;
                         return Ok(());
@@ -182,7 +196,7 @@ impl Session {
                         )?;
                         format!("Your answer was not accepted: {fault}\nSend the corrected answer and nothing else.")
                     }
-                    None => return Ok(remark_on(finish, text, &mut agent)?),
+                    None => return Ok(remark_on(text, &mut agent)?),
                 },
             };
             agent.record(EventKind::Reminder { text: reminder }).map_err(Halt::from)?;
@@ -254,10 +268,11 @@ impl Session {
             caller,
             inbox: self.0.inbox.clone(),
             model,
+            fallbacks: self.0.shared.models.resolve_fallbacks(&self.0.shared.models.fallbacks),
             system,
             thinking: self.0.shared.thinking,
             budget: budget.clone(),
-            max_turns: None,
+            max_turns: self.0.shared.max_turns,
             idle_timeout: None,
             cache_key: self.id().into(),
         };
@@ -284,13 +299,9 @@ fn spend_try(used: &mut u32, allowed: u32, otherwise: &str) -> Result<(), Failur
     if *used > allowed { Err(Failure(RunStatus::Failed, otherwise.into())) } else { Ok(()) }
 }
 
-/// Tells the user when an answer is not what the model set out to give.
-fn remark_on(finish: Finish, answer: &str, agent: &mut Agent<'_>) -> Result<(), Halt> {
-    let text = match finish {
-        Finish::Answered(Stop::Length) => "The answer was cut short by the model's output limit.",
-        Finish::Answered(Stop::Refusal) => "The model refused.",
-        _ if answer.trim().is_empty() => "The model ended its turn with no answer.",
-        _ => return Ok(()),
-    };
-    Ok(agent.record(EventKind::Notice { text: text.into() })?)
+fn remark_on(answer: &str, agent: &mut Agent<'_>) -> Result<(), Halt> {
+    if answer.trim().is_empty() {
+        agent.record(EventKind::Notice { text: "The model ended its turn with no answer.".into() })?;
+    }
+    Ok(())
 }

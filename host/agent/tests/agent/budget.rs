@@ -14,7 +14,7 @@ fn priced() -> Bench {
 
 fn spendthrifts(bench: &Bench) {
     let fan_out = (0..4).fold(Turn::default(), |batch, _| batch.and_task("explorer", "spend"));
-    let spending = vec![Turn { output_tokens: 3_000, ..glob().after(1) }; 1000];
+    let spending = globs(1000).map(|turn| Turn { output_tokens: 3_000, ..turn.after(1) });
     bench.on("go", [fan_out].into_iter().chain(spending.clone())).on("spend", spending);
 }
 
@@ -80,4 +80,39 @@ async fn what_an_abandoned_reply_streamed_counts_against_the_budget() {
         go_then(&session, 1, || session.interrupt()).await;
     }
     assert!(bench.requests("go").len() <= 60_000 / 3_750);
+}
+
+#[tokio::test]
+async fn a_long_request_is_priced_by_its_tier_and_the_providers_own_figure_beats_any_price() {
+    let mut bench = priced();
+    bench.model.price_tiers = vec![(1000, Price { input: 500.0, output: 1000.0, ..Price::default() })];
+    for (input_tokens, billed, dollars) in [(1000, None, 0.101), (1001, None, 0.5105), (1001, Some(0.25), 0.25)] {
+        bench.on("go", [Turn { input_tokens: Some(input_tokens), billed, ..say("done") }]);
+        assert_eq!(bench.run().await.usage.cost_usd, Some(dollars));
+    }
+    let unpriced = Bench::new();
+    assert_eq!(unpriced.on("go", [Turn { billed: Some(0.5), ..say("done") }]).run().await.usage.cost_usd, Some(0.5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_attempts_are_paid_for_logged_and_stopped_by_the_limit() {
+    let bench = priced();
+    bench.on("go", [Turn { failed_attempts: vec![100_000], ..say("done") }]);
+    assert_eq!(bench.run().await.usage.tokens.input_tokens, 100_100);
+    assert_eq!(
+        bench.count(|kind| matches!(kind, EventKind::Retry { usage: Some(usage), .. } if usage.cost_usd == Some(10.0))),
+        1
+    );
+
+    bench.on("go", [Turn { failed_attempts: vec![2_000; 16], ..say("done") }]);
+    let result = go(bench.builder().limits(Limits { max_cost: Some(2.0), max_tokens: None })).await;
+    assert!(result.status == RunStatus::OverBudget && result.usage.cost_usd <= Some(2.0), "{result:?}");
+}
+
+#[tokio::test]
+async fn the_cap_on_a_reply_leaves_room_in_the_window_for_the_input() {
+    let mut bench = priced();
+    (bench.model.context_window, bench.model.max_output_tokens) = (Some(262_144), Some(262_144));
+    go(bench.on("go", [say("done")]).builder().limits(Limits { max_cost: Some(1e6), max_tokens: None })).await;
+    assert!((100_000..=131_072).contains(&bench.last("go").max_output_tokens.unwrap()));
 }

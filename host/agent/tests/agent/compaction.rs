@@ -18,6 +18,11 @@ fn read() -> Turn {
     call("Read", json!({"path": "big"}))
 }
 
+/// So many reads of the whole file, no two of which are the same call.
+fn reads(count: usize) -> impl Iterator<Item = Turn> {
+    (0..count).map(|number| call("Read", json!({"path": "big", "limit": 1000 + number})))
+}
+
 fn compactions(bench: &Bench) -> usize {
     bench.count(|kind| matches!(kind, EventKind::Compacted { .. }))
 }
@@ -36,7 +41,7 @@ fn assert_every_request_fits(bench: &Bench) {
 #[tokio::test]
 async fn compaction_comes_before_the_window_fills_and_keeps_instructions_and_the_users_words() {
     let bench = bench(10);
-    bench.on("never touch the schema", []).on("go", vec![read(); 30]).on(SUMMARY, vec![say("I read big."); 9]);
+    bench.on("never touch the schema", []).on("go", reads(30)).on(SUMMARY, vec![say("I read big."); 9]);
     let session = bench.builder().build().unwrap();
     session.prompt("never touch the schema").await;
     assert_eq!(session.prompt("go").await.status, RunStatus::Completed);
@@ -58,7 +63,7 @@ async fn compaction_comes_before_the_window_fills_and_keeps_instructions_and_the
 #[tokio::test]
 async fn delegates_compact_too() {
     let bench = bench(10);
-    bench.on("go", [task("explorer", "job")]).on("job", vec![read(); 20]).run().await;
+    bench.on("go", [task("explorer", "job")]).on("job", reads(20)).run().await;
     assert!(compactions(&bench) > 0 && bench.statuses() == [DelegateStatus::Completed]);
     assert_every_request_fits(&bench);
 }
@@ -66,8 +71,8 @@ async fn delegates_compact_too() {
 #[tokio::test]
 async fn several_large_results_at_once_are_cut_mechanically_even_with_no_summary() {
     let bench = bench(100);
-    let batch = (0..5).fold(Turn::default(), |batch, _| batch.and("Read", json!({"path": "big"})));
-    bench.on("go", vec![batch; 4]).on(SUMMARY, vec![Turn::default().failing(ErrorKind::Server); 4]);
+    let batch = |read: Turn| Turn { parts: vec![read.parts[0].clone(); 5], ..read };
+    bench.on("go", reads(4).map(batch)).on(SUMMARY, vec![Turn::default().failing(ErrorKind::Server); 4]);
     assert_eq!(bench.run().await.status, RunStatus::Completed);
     assert_every_request_fits(&bench);
     assert_eq!(bench.last("go").results().len(), 5);
@@ -131,4 +136,16 @@ async fn nothing_is_cut_while_the_account_is_out_of_credit() {
     let bench = bench(10);
     let result = bench.on("go", vec![read(); 30]).on(SUMMARY, [Turn::default().failing(ErrorKind::Quota)]).run().await;
     assert_eq!((result.status, compactions(&bench)), (RunStatus::Failed, 0));
+}
+
+#[tokio::test]
+async fn an_outage_cuts_nothing_and_a_fallback_writes_the_summary() {
+    for (fallbacks, status, compacted) in
+        [(vec![], RunStatus::Failed, false), (vec!["fake/b"], RunStatus::Completed, true)]
+    {
+        let bench = bench(10);
+        bench.on("go", reads(12)).on(SUMMARY, [Turn::default().failing(ErrorKind::Overloaded)]);
+        assert_eq!(go(bench.builder().fallback_models(fallbacks)).await.status, status);
+        assert_eq!(compactions(&bench) > 0, compacted);
+    }
 }

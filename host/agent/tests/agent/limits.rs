@@ -40,7 +40,7 @@ async fn answering_on_the_last_allowed_turn_is_completing() {
 
 #[tokio::test]
 async fn without_a_cap_turns_are_unlimited() {
-    let (result, ..) = ending("maxTurns: none", vec![glob(); 100]).await;
+    let (result, ..) = ending("maxTurns: none", globs(100)).await;
     assert_eq!((result.status, result.turns), (Completed, 101));
 }
 
@@ -52,7 +52,7 @@ async fn an_empty_final_message_fails_and_returns_earlier_text() {
 
 #[tokio::test]
 async fn a_report_cut_by_the_output_limit_is_truncated() {
-    let (result, ..) = ending("", [Turn { stop: Some(Stop::Length), ..say("the first hal") }]).await;
+    let (result, ..) = ending("", vec![Turn { stop: Some(Stop::Length), ..say("a piece") }; 4]).await;
     assert_eq!(cause(&result), (Truncated, "max_output"));
 }
 

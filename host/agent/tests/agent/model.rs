@@ -21,6 +21,13 @@ pub struct Turn {
     pub trickle: u64,
     pub back_off: u64,
     pub error: Option<ErrorKind>,
+    /// The error's words.
+    pub refusal: Option<&'static str>,
+    /// The input tokens of each attempt that fails before this reply.
+    pub failed_attempts: Vec<u64>,
+    pub billed: Option<f64>,
+    /// By default 100.
+    pub input_tokens: Option<u64>,
     pub stop: Option<Stop>,
     pub output_tokens: u64,
 }
@@ -45,6 +52,16 @@ pub fn write(path: &str) -> Turn {
 
 pub fn glob() -> Turn {
     call("Glob", json!({"pattern": "*"}))
+}
+
+/// So many turns, no two of which make the same call.
+pub fn globs(count: usize) -> impl Iterator<Item = Turn> + Clone {
+    (0..count).map(|number| call("Glob", json!({"pattern": format!("{number}*")})))
+}
+
+/// A request that the provider refuses in these words.
+pub fn refusal(words: &'static str) -> Turn {
+    Turn { refusal: Some(words), ..Turn::default().failing(ErrorKind::InvalidRequest) }
 }
 
 impl Turn {
@@ -81,6 +98,7 @@ pub struct Seen {
     pub tools: Vec<ToolSpec>,
     pub forbid_calls: bool,
     pub thinking: Option<ThinkingLevel>,
+    pub max_output_tokens: Option<u64>,
     /// Since the script was made.
     pub second: u64,
 }
@@ -149,6 +167,7 @@ impl Script {
             tools: request.tools.into(),
             forbid_calls: request.forbid_calls,
             thinking: request.thinking,
+            max_output_tokens: request.max_output_tokens,
             second: self.began.elapsed().as_secs(),
         });
         turn
@@ -235,6 +254,13 @@ impl Channel for Fake {
             progress(Progress::Retrying { delay, error: &ProviderError::new(ErrorKind::RateLimit, "slow down") });
             sleep(delay).await;
         }
+        for input_tokens in turn.failed_attempts {
+            let usage = Some(Usage { input_tokens, ..Usage::default() });
+            let error = &ProviderError { usage, ..ProviderError::new(ErrorKind::Overloaded, "busy") };
+            progress(Progress::Retrying { delay: Duration::from_secs(1), error });
+            sleep(Duration::from_secs(1)).await;
+        }
+        turn.billed.into_iter().for_each(|dollars| progress(Progress::Billed(dollars)));
         let text = Part::joined(&turn.parts);
         if !text.is_empty() {
             progress(Progress::Text(&text));
@@ -247,14 +273,14 @@ impl Channel for Fake {
             sleep(Duration::from_secs(turn.wait)).await;
         }
         if let Some(kind) = turn.error {
-            return Err(ProviderError::new(kind, "scripted failure"));
+            return Err(ProviderError::new(kind, turn.refusal.unwrap_or("scripted failure")));
         }
         let output_tokens = turn.output_tokens.max(10).min(request.max_output_tokens.unwrap_or(u64::MAX));
         let stop = if output_tokens < turn.output_tokens { Stop::Length } else { turn.stop.unwrap_or(Stop::End) };
         Ok(Reply {
             parts: turn.parts,
             stop,
-            usage: Some(Usage { input_tokens: 100, output_tokens, ..Usage::default() }),
+            usage: Some(Usage { input_tokens: turn.input_tokens.unwrap_or(100), output_tokens, ..Usage::default() }),
         })
     }
 }

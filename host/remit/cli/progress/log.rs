@@ -19,7 +19,7 @@ pub fn line(event: &Event) -> Option<String> {
             description.as_ref().map_or_else(|| format!("queued, on {model}"), |job| format!("queued: {job}"))
         }
         EventKind::DelegateStarted => "started".into(),
-        EventKind::Retry { delay_ms, reason } => words::retry(*delay_ms, reason),
+        EventKind::Retry { delay_ms, reason, .. } => words::retry(*delay_ms, reason),
         EventKind::Compacted { .. } => "compacted the conversation".into(),
         EventKind::Notice { text } => return Some(labelled(event, &text.replace('\n', " "), usize::MAX)),
         _ => return None,

@@ -3,6 +3,7 @@
 mod offline;
 pub mod plugin;
 mod scaffold;
+mod trial;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -25,6 +26,8 @@ pub struct Args {
 enum Command {
     /// List the adapters, and the providers with what each still needs
     List,
+    /// Try a provider for real: text, tools, thinking, an image, its cache and compaction
+    Test(trial::Test),
     /// Create a project for a new adapter
     New {
         /// The adapter's name, and its new folder
@@ -57,6 +60,7 @@ enum Command {
 pub async fn run(options: &Options, args: Args) -> Outcome {
     match args.command {
         Command::List => list(),
+        Command::Test(test) => test.run(options).await,
         Command::New { name, language } => scaffold::create(&name, language.provider(), "provider"),
         Command::Check(check) => check.run(options).await,
         Command::Add { file, sha256 } => add(pin(file, sha256)?).await,

@@ -163,6 +163,8 @@ impl Candidate {
 /// Sends one short prompt, in a session that has no tools and is not stored.
 fn try_out(console: &mut Console, host: &Host, options: &Options, candidate: &Candidate) -> Result<(), Stop> {
     let config: ProviderConfig = serde_json::from_value(candidate.entry(("api-key-env", TRIAL_KEY_VARIABLE)))?;
+    // Retries are not shown here, and the error is more use than a long wait.
+    let config = ProviderConfig { retries: Some(1), ..config };
     let env = |name: &str| if name == TRIAL_KEY_VARIABLE { candidate.key.clone() } else { std::env::var(name).ok() };
     let providers = host.runtime.providers(&[(candidate.provider.clone(), config)].into(), &host.paths.config, &env)?;
     let builder = Session::builder(options.workspace()?).model(candidate.id());

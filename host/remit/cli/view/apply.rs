@@ -45,9 +45,10 @@ impl View {
                     self.context_tokens = usage.tokens.total();
                 }
             }
-            EventKind::Retry { delay_ms, reason } => {
+            EventKind::Retry { delay_ms, reason, usage } => {
                 agent.draft = Reply::default();
                 agent.note(Tone::Warning, words::retry(delay_ms, &reason), String::new());
+                self.spend(who, usage.unwrap_or_default());
             }
             EventKind::ToolStart { call_id, tool, arguments, within } => {
                 let place = self.start(who, Call::new(tool, arguments, within.is_some(), at));
@@ -84,7 +85,7 @@ impl View {
                 }
             }
             // A notice has said so.
-            EventKind::ImagesRemoved { .. } => {}
+            EventKind::ImagesRemoved { .. } | EventKind::Workaround { .. } => {}
             EventKind::Notice { text } => agent.note(Tone::Warning, text, String::new()),
             EventKind::Result(result) => {
                 agent.draft = Reply::default();
@@ -265,6 +266,9 @@ impl End {
             RunStatus::Interrupted => (Tone::Warning, "Interrupted.".into()),
             RunStatus::NeedsApproval => (Tone::Warning, format!("Needs approval: {cause}")),
             RunStatus::OverBudget => (Tone::Bad, format!("Over budget: {cause}")),
+            RunStatus::OutOfTurns => (Tone::Warning, format!("Out of turns: {cause}")),
+            RunStatus::Truncated => (Tone::Bad, format!("Cut short: {cause}")),
+            RunStatus::Refused => (Tone::Bad, format!("Refused: {cause}")),
             RunStatus::Failed => (Tone::Bad, format!("Failed: {cause}")),
         })
     }

@@ -80,7 +80,10 @@ pub fn changed(files: &[String]) -> String {
 }
 
 pub fn retry(delay_ms: u64, reason: &str) -> String {
-    format!("Retrying in {}: {reason}", duration(delay_ms.saturating_mul(1000)))
+    match delay_ms {
+        0 => format!("Retrying: {reason}"),
+        _ => format!("Retrying in {}: {reason}", duration(delay_ms.saturating_mul(1000))),
+    }
 }
 
 pub fn code(code: Code) -> String {

@@ -7,7 +7,7 @@ use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{Client, Result};
 use parking_lot::Mutex;
-use remit_protocol::{Content, RunStatus, Stop};
+use remit_protocol::{Content, RunStatus};
 use tokio_util::sync::CancellationToken;
 
 use super::approval::EditorApprover;
@@ -117,15 +117,19 @@ impl Thread {
             self.show_options();
         }
         let updates = self.updates.lock();
-        Ok(PromptResponse::new(match (result.status, updates.last_stop) {
-            (RunStatus::Failed, _) => return Err(failed(result.error.unwrap_or_default())),
-            (RunStatus::Interrupted, _) => StopReason::Cancelled,
-            (RunStatus::OverBudget, _) => {
+        Ok(PromptResponse::new(match result.status {
+            RunStatus::Failed => return Err(failed(result.error.unwrap_or_default())),
+            RunStatus::Interrupted => StopReason::Cancelled,
+            RunStatus::OverBudget => {
                 updates.notice(&result.error.unwrap_or_default());
                 StopReason::MaxTokens
             }
-            (_, Some(Stop::Length)) => StopReason::MaxTokens,
-            (_, Some(Stop::Refusal)) => StopReason::Refusal,
+            RunStatus::OutOfTurns => StopReason::MaxTurnRequests,
+            RunStatus::Truncated => StopReason::MaxTokens,
+            RunStatus::Refused => {
+                updates.notice(&result.error.unwrap_or_default());
+                StopReason::Refusal
+            }
             _ => StopReason::EndTurn,
         }))
     }

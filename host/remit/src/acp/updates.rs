@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use agent_client_protocol::Client;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::*;
-use remit_protocol::{Content, Event, EventKind, Mode, Part, Spend, Stop};
+use remit_protocol::{Content, Event, EventKind, Mode, Part, Spend};
 
 use super::cards;
 
@@ -16,8 +16,6 @@ pub(super) struct Updates {
     pub session: Option<SessionId>,
     /// As the editor names it.
     pub workspace: PathBuf,
-    /// Why the main agent's newest reply ended.
-    pub last_stop: Option<Stop>,
     shows_notices: bool,
     is_replay: bool,
     mode: Mode,
@@ -31,20 +29,8 @@ pub(super) struct Updates {
 
 impl Updates {
     pub(super) fn new(editor: ConnectionTo<Client>, workspace: PathBuf, shows_notices: bool) -> Self {
-        let (session, last_stop, is_replay, mode, context_window, spent, open_calls, askers) = Default::default();
-        Self {
-            editor,
-            session,
-            workspace,
-            last_stop,
-            shows_notices,
-            is_replay,
-            mode,
-            context_window,
-            spent,
-            open_calls,
-            askers,
-        }
+        let (session, is_replay, mode, context_window, spent, open_calls, askers) = Default::default();
+        Self { editor, session, workspace, shows_notices, is_replay, mode, context_window, spent, open_calls, askers }
     }
 
     /// Starts sending, first of all what happened in the `past`.
@@ -83,7 +69,9 @@ impl Updates {
                 }
             }
             EventKind::Notice { text } => self.notice(text),
-            EventKind::Assistant { usage, .. } | EventKind::Compacted { usage, .. } => self.spent += *usage,
+            EventKind::Assistant { usage, .. }
+            | EventKind::Compacted { usage, .. }
+            | EventKind::Retry { usage: Some(usage), .. } => self.spent += *usage,
             _ => {}
         }
         // A delegate's own words reach the user through its report.
@@ -112,8 +100,7 @@ impl Updates {
             }
             EventKind::TextDelta { text } => self.say(SessionUpdate::AgentMessageChunk, text),
             EventKind::ReasoningDelta { text } => self.say(SessionUpdate::AgentThoughtChunk, text),
-            EventKind::Assistant { parts, stop, usage, .. } => {
-                self.last_stop = Some(*stop);
+            EventKind::Assistant { parts, usage, .. } => {
                 for part in parts.iter().filter(|_| self.is_replay) {
                     match part {
                         Part::Text { text, .. } => self.say(SessionUpdate::AgentMessageChunk, text),
@@ -126,7 +113,9 @@ impl Updates {
                     self.send(SessionUpdate::UsageUpdate(UsageUpdate::new(usage.tokens.total(), window).cost(cost)));
                 }
             }
-            EventKind::Retry { reason, .. } => self.notice(&format!("The request failed and starts over: {reason}")),
+            EventKind::Retry { delay_ms, reason, .. } => {
+                self.notice(&format!("The request failed and starts over in {} s: {reason}", delay_ms.div_ceil(1000)));
+            }
             EventKind::Compacted { .. } => self.notice("The conversation was compacted."),
             _ => {}
         }

@@ -45,6 +45,8 @@ pub enum ConfigError {
 pub struct Config {
     /// The default model.
     pub model: Option<String>,
+    /// The models that take over, in order, when the one before cannot be reached.
+    pub fallback_models: Vec<String>,
     /// How hard models think.
     pub thinking: Option<ThinkingLevel>,
     /// Short names for models.

@@ -143,6 +143,7 @@ impl Host {
             .policy(self.policy())
             .shell(self.shell.clone())
             .sources(self.sources())
+            .fallback_models(&config.fallback_models)
             .explore_while_planning(config.explore_while_planning)
             .store(Arc::new(self.store()))
             .undo_baselines(self.paths.state.join("baselines"));
