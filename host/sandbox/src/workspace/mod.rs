@@ -8,7 +8,9 @@ mod scratch;
 mod secrets;
 mod survey;
 mod target;
+mod tree;
 pub mod walk;
+mod writers;
 
 use std::collections::HashMap;
 use std::io;
@@ -20,15 +22,17 @@ use parking_lot::Mutex;
 
 pub(crate) use credentials::mentions_credential;
 pub use policy::Policy;
-pub use private::remove_tree;
 pub(crate) use private::{PrivateFolder, disk_usage};
+pub use private::{remove_tree, set_mode_in};
 pub(crate) use repository::GitSetting;
 pub use repository::Repository;
 pub use scratch::Scratch;
 pub use secrets::DEFAULT_SECRETS;
 use secrets::Secrets;
-pub use survey::Guard;
+pub use survey::{Guard, Names};
 pub use target::{Target, Zone};
+pub use tree::Tree;
+pub use writers::{Writers, is_local};
 
 /// A workspace that could not be opened.
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +75,8 @@ pub struct Workspace {
     /// The files in the repository's data that its config includes.
     included_in_git_data: Vec<PathBuf>,
     scratch: OnceLock<Scratch>,
+    /// The paths of copies that stand for the workspace.
+    aliases: Mutex<Vec<PathBuf>>,
     surveys: Mutex<HashMap<PathBuf, survey::Folder>>,
 }
 
@@ -109,6 +115,7 @@ impl Workspace {
             included_in_git_data: vec![],
             policy: Policy { secrets: vec![], ..Policy::default() },
             scratch: OnceLock::new(),
+            aliases: Mutex::default(),
             surveys: Mutex::default(),
         })
     }

@@ -1,5 +1,6 @@
 //! Temporary folders that only this user can enter, and that do not pile up after a crash.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,12 +8,24 @@ use std::time::Duration;
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, MetadataExt};
-use rustix::fs::{AtFlags, FlockOperation, Mode};
+use rustix::fs::{FlockOperation, Mode};
 
+use super::Workspace;
 use super::walk::open_in;
 
 /// Commands can nest folders without end, so no traversal here goes deeper than this.
 const MAX_DEPTH: usize = 64;
+
+/// The one private folder that is not removed when its process has died.
+const LASTING: &str = "lasting";
+
+impl Workspace {
+    /// The path of a private folder that outlives this process, for a host that has no state folder. It need not exist.
+    pub fn lasting_temp_folder(&self) -> io::Result<PathBuf> {
+        // Making scratch proves that the folder around it is this user's alone.
+        Ok(self.scratch()?.path().with_file_name(LASTING))
+    }
+}
 
 /// The folder in `temp` that holds all of this user's private folders. It is a hard deny.
 pub(super) fn parent_in(temp: &Path) -> PathBuf {
@@ -73,7 +86,7 @@ impl Drop for PrivateFolder {
 
 /// Removes the folders whose owners are dead. A new one may be yet to be locked.
 fn sweep(parent: &Dir) {
-    for entry in parent.entries().into_iter().flatten().flatten() {
+    for entry in parent.entries().into_iter().flatten().flatten().filter(|entry| entry.file_name() != LASTING) {
         let age = entry.metadata().and_then(|found| found.modified()).ok().and_then(|at| at.into_std().elapsed().ok());
         let Ok(folder) = open_in(parent, &entry.file_name()) else { continue };
         if age > Some(Duration::from_secs(60))
@@ -117,13 +130,27 @@ fn empty(top: &Dir, folder: &Dir, depth: usize) -> io::Result<bool> {
 }
 
 fn unlocked(parent: &Dir, name: &Path) -> io::Result<Dir> {
-    let folder = parent.open_dir_nofollow(name)?;
-    if folder.dir_metadata()?.mode() & 0o700 != 0o700 {
-        // Through the handle, because the name could be a link by now.
-        let handle = format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&folder));
-        rustix::fs::chmodat(rustix::fs::CWD, handle, Mode::RWXU, AtFlags::empty())?;
+    if parent.symlink_metadata(name)?.mode() & 0o700 != 0o700 {
+        set_mode_in(parent, name.as_os_str(), 0o700)?;
     }
-    Ok(folder)
+    parent.open_dir_nofollow(name)
+}
+
+/// Sets the permission bits of the entry `name`, one component, even if it cannot be read. A link is refused.
+pub fn set_mode_in(folder: &Dir, name: &OsStr, mode: u32) -> io::Result<()> {
+    let mode = Mode::from_raw_mode(mode as _);
+    match open_in(folder, name) {
+        #[cfg(target_os = "linux")]
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            use rustix::fs::OFlags;
+            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            let handle = rustix::fs::openat(folder, name, flags, Mode::empty())?;
+            // Through the handle, because the name could be a link by now.
+            let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
+            Ok(rustix::fs::chmodat(rustix::fs::CWD, path, mode, rustix::fs::AtFlags::empty())?)
+        }
+        opened => Ok(rustix::fs::fchmod(opened?, mode)?),
+    }
 }
 
 /// The bytes of disk that `folder` takes up.

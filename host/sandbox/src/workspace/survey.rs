@@ -3,10 +3,12 @@
 //! A folder is listed again only if its stamp has changed, so a repeated survey costs one `stat` for each folder.
 
 use std::ffi::{OsStr, OsString};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
@@ -59,13 +61,35 @@ impl Guard {
 }
 
 /// What is remembered of one folder.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Folder {
+    inode: u64,
+    /// A hash of the name of each entry, sorted.
+    names: Arc<[u64]>,
     /// Set only if any change is sure to alter it.
     stamp: Option<Stamp>,
     /// The entries that policy may have something to say about.
     notable: Vec<OsString>,
     folders: Vec<(OsString, Folder)>,
+}
+
+/// Which names each folder of the workspace held when it was last surveyed.
+#[derive(Debug, Default)]
+pub struct Names(Folder);
+
+impl Names {
+    /// The inode of the folder that held an entry at the relative `path`, if there was one.
+    pub fn holder_of(&self, path: &Path) -> Option<u64> {
+        let mut folder = &self.0;
+        for name in path.parent()? {
+            folder = &folder.folders.iter().find(|(known, _)| known == name)?.1;
+        }
+        folder.names.binary_search(&hash(path.file_name()?)).ok().map(|_| folder.inode)
+    }
+}
+
+fn hash(name: &OsStr) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(name)
 }
 
 struct Survey<'a> {
@@ -109,6 +133,11 @@ impl Workspace {
         Ok(guards)
     }
 
+    /// What the last call of [`Self::guards`] on the whole workspace saw.
+    pub fn surveyed_names(&self) -> Names {
+        Names(self.surveys.lock().get(self.root()).cloned().unwrap_or_default())
+    }
+
     /// The guards in the git data at the canonical `path`, which is not surveyed: its configs that are secret.
     pub fn guards_in_git_data(&self, path: &Path) -> io::Result<Vec<Guard>> {
         let secret = self
@@ -141,6 +170,7 @@ impl Survey<'_> {
             let handle = open_in(parent, name)?;
             if is_stale {
                 self.list(handle.as_fd(), target, folder, is_listed)?;
+                folder.inode = stamp.inode;
                 folder.stamp = stamp.is_settled(self.began).then_some(stamp);
             }
             let enter = |(name, inner): &mut (OsString, Folder)| {
@@ -178,12 +208,14 @@ impl Survey<'_> {
         };
         let (private, read_only) = (names(&policy.private), names(&policy.read_only));
         let is_home = self.workspace.home_within() == Some(target.absolute());
+        let mut hashes = Vec::new();
         for entry in Dir::read_from(handle)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes()).to_owned();
             if name == "." || name == ".." {
                 continue;
             }
+            hashes.push(hash(&name));
             let kind = match entry.file_type() {
                 FileType::Unknown => Stamp::at(handle, &name).map_or(Kind::Other, |stamp| stamp.kind()),
                 listed => listed.into(),
@@ -202,6 +234,8 @@ impl Survey<'_> {
                 folder.folders.push((name, known));
             }
         }
+        hashes.sort_unstable();
+        folder.names = hashes.into();
         Ok(())
     }
 }

@@ -4,7 +4,7 @@
 //! link swapped in between makes the call fail rather than land somewhere that was never judged.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -50,16 +50,31 @@ impl Workspace {
         let no_home = || ToolError::new(Code::InvalidArguments, "There is no home folder for `~`. Write the path out.");
         let absolute = match path.strip_prefix("~") {
             Ok(rest) => self.canonical(&self.policy.home.as_ref().ok_or_else(no_home)?.join(rest)),
-            Err(_) => self.canonical(path),
+            Err(_) => self.canonical(self.without_alias(path)),
         };
         let absolute = absolute.map_err(|error| ToolError::io(path.display(), &error))?;
         Ok(self.target(absolute))
     }
 
+    /// Has [`Self::locate`] take `copy`, the path at which an agent's commands find the workspace, for the workspace's.
+    pub fn add_alias(&self, copy: &Path) {
+        self.aliases.lock().push(copy.into());
+    }
+
+    fn without_alias<'a>(&self, path: &'a Path) -> &'a Path {
+        self.aliases.lock().iter().find_map(|alias| path.strip_prefix(alias).ok()).unwrap_or(path)
+    }
+
+    /// The entry at `path`, which is absolute or relative to the workspace. No link is followed and nothing is checked.
+    pub fn unchecked(&self, path: impl AsRef<Path>) -> Target {
+        let path = path.as_ref();
+        let start = if path.is_absolute() { Path::new("/") } else { &self.root };
+        self.target(start.components().chain(plain_names(path)).collect())
+    }
+
     /// The entry called `name` in `folder`: the link itself, if it is one. `name` is one plain component or several.
     pub fn entry(&self, folder: &Target, name: impl AsRef<Path>) -> Target {
-        let plain = name.as_ref().components().filter(|part| matches!(part, std::path::Component::Normal(_)));
-        self.target(folder.absolute.components().chain(plain).collect())
+        self.target(folder.absolute.components().chain(plain_names(name.as_ref())).collect())
     }
 
     /// The workspace's own folder.
@@ -103,7 +118,24 @@ impl Workspace {
     }
 }
 
+/// The components of `path` that cannot lead out of a folder.
+fn plain_names(path: &Path) -> impl Iterator<Item = Component<'_>> {
+    path.components().filter(|part| matches!(part, Component::Normal(_)))
+}
+
 impl Target {
+    pub(super) fn top_of(base: Arc<Dir>, absolute: PathBuf) -> Self {
+        Self { zone: Zone::Outside, base, absolute, relative: PathBuf::new() }
+    }
+
+    /// The entry at the relative `path` in this folder, opened from the same handle.
+    pub(super) fn child(&self, path: impl AsRef<Path>) -> Self {
+        let mut child = self.clone();
+        child.absolute.extend(plain_names(path.as_ref()));
+        child.relative.extend(plain_names(path.as_ref()));
+        child
+    }
+
     /// Where it lies.
     pub fn zone(&self) -> Zone {
         self.zone
@@ -172,6 +204,12 @@ impl Target {
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("larger than the limit of {limit} bytes")));
         }
         Ok(bytes)
+    }
+
+    /// What a symbolic link points to.
+    pub fn read_link(&self) -> io::Result<PathBuf> {
+        let (dir, name) = self.parent()?;
+        dir.read_link_contents(name)
     }
 
     /// Opens a folder.

@@ -42,7 +42,7 @@ pub(super) fn write(file: File, pack: PackId, items: &Items) -> io::Result<()> {
     out.write_all(&[&MAGIC[..], &pack, &(items.len() as u64).to_le_bytes()].concat())?;
     for (path, Item { stamp, content }) in items {
         let path = path.as_os_str().as_bytes();
-        let Stamp { device, inode, size, mode, modified, changed } = *stamp;
+        let Stamp { device, inode, size, mode, modified, changed, .. } = *stamp;
         for number in [path.len() as u64, device, inode, size, mode.into(), modified as u64, changed as u64] {
             out.write_all(&number.to_le_bytes())?;
         }
@@ -105,6 +105,7 @@ impl Iterator for Index {
             mode: self.number()? as u32,
             modified: self.number()? as i64,
             changed: self.number()? as i64,
+            ..Stamp::default()
         };
         self.source.read_exact(&mut path).ok()?;
         let content = match self.array()? {

@@ -15,7 +15,8 @@ use crate::workspace::{Target, Workspace};
 
 /// A file, folder or link, and the handle of the folder that holds it.
 pub struct Entry<'a> {
-    workspace: &'a Workspace,
+    /// `None` in a tree that has no policy.
+    workspace: Option<&'a Workspace>,
     folder: &'a Folder,
     name: &'a OsStr,
     path: PathBuf,
@@ -26,7 +27,12 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     /// `None` if it vanished.
-    pub(super) fn new(workspace: &'a Workspace, folder: &'a Folder, name: &'a OsStr, listed: FileType) -> Option<Self> {
+    pub(super) fn new(
+        workspace: Option<&'a Workspace>,
+        folder: &'a Folder,
+        name: &'a OsStr,
+        listed: FileType,
+    ) -> Option<Self> {
         let kind = match listed {
             // Some file systems do not give the type in a listing.
             FileType::Unknown => Stamp::at(folder.handle().ok()?, name).ok()?.kind(),
@@ -55,7 +61,10 @@ impl<'a> Entry<'a> {
 
     /// It, as policy knows it.
     pub fn target(&self) -> Target {
-        self.workspace.entry(&self.folder.target, self.name)
+        match self.workspace {
+            Some(workspace) => workspace.entry(&self.folder.target, self.name),
+            None => self.folder.target.child(self.name),
+        }
     }
 
     /// Whether it is `.git`, or an ignore file lists it.
@@ -65,7 +74,7 @@ impl<'a> Entry<'a> {
 
     /// Whether a hard deny covers it.
     pub fn is_hidden(&self) -> bool {
-        *self.hidden.get_or_init(|| self.workspace.to_read(&self.target()).is_err())
+        *self.hidden.get_or_init(|| self.workspace.is_some_and(|workspace| workspace.to_read(&self.target()).is_err()))
     }
 
     /// Its size, mode and times.

@@ -15,6 +15,8 @@ const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
 /// The rules in force in one folder. Lists of an earlier kind win, and within a kind the nearest does.
 #[derive(Clone, Default)]
 pub(super) struct Rules {
+    /// Whether the files that only tell a search what to show are passed over.
+    is_gits: bool,
     rgignore: Lists,
     ignore: Lists,
     gitignore: Lists,
@@ -25,14 +27,18 @@ pub(super) struct Rules {
 type Lists = Vec<Arc<Gitignore>>;
 
 impl Rules {
+    /// No rules yet, and only git's from here on.
+    pub(super) fn of_git() -> Self {
+        Self { is_gits: true, ..Self::default() }
+    }
+
     /// The rules that `folder` inherits. Those above the workspace count only up to the top of its repository.
-    pub(super) fn above(workspace: &Workspace, folder: &Target) -> Self {
-        let Ok(machine) = workspace.locate("/") else { return Self::default() };
-        let line: Vec<_> = folder.absolute().ancestors().map(|path| workspace.entry(&machine, path)).collect();
+    pub(super) fn above(self, workspace: &Workspace, folder: &Target) -> Self {
+        let line: Vec<_> = folder.absolute().ancestors().map(|path| workspace.unchecked(path)).collect();
         let repository = line.iter().position(|folder| exists(workspace, folder, ".git"));
         let top = line.iter().position(|folder| folder.absolute() == workspace.root());
         let step = |rules: Self, parent| rules.within(workspace, parent, |name| exists(workspace, parent, name));
-        line[1..=repository.max(top).unwrap_or(0)].iter().rev().fold(Self::default(), step)
+        line[1..=repository.max(top).unwrap_or(0)].iter().rev().fold(self, step)
     }
 
     /// The rules inside `folder`, given those of its parent and a way to tell what it holds.
@@ -44,7 +50,9 @@ impl Rules {
         }
         let kinds =
             [(".rgignore", &mut rules.rgignore), (".ignore", &mut rules.ignore), (".gitignore", &mut rules.gitignore)];
-        for (name, lists) in kinds.into_iter().filter(|(name, _)| holds(name)) {
+        for (name, lists) in
+            kinds.into_iter().filter(|(name, _)| (*name == ".gitignore" || !self.is_gits) && holds(name))
+        {
             lists.extend(workspace.locate(folder.absolute().join(name)).ok().and_then(|file| list(folder, &file)));
         }
         rules
@@ -91,7 +99,7 @@ fn text(file: &Target) -> Option<String> {
     Some(String::from_utf8_lossy(&file.read(MAX_IGNORE_FILE_BYTES).ok()?).into())
 }
 
-/// The workspace's ignore files, each read when it is first needed and not again.
+/// Git's ignore files in the workspace, each read when it is first needed and not again.
 pub struct Ignores<'a> {
     workspace: &'a Workspace,
     by_folder: HashMap<PathBuf, Rules>,
@@ -105,7 +113,7 @@ impl Workspace {
 }
 
 impl Ignores<'_> {
-    /// Whether a walk of the workspace would leave out `path`, which is relative to it and need not exist.
+    /// Whether they list `path`, which is relative to the workspace and need not exist, or a folder above it.
     pub fn is_ignored(&mut self, path: &Path, is_folder: bool) -> bool {
         let workspace = self.workspace;
         let mut folder = workspace.top();
@@ -113,7 +121,7 @@ impl Ignores<'_> {
         let mut names = path.iter().peekable();
         while let Some(name) = names.next() {
             let rules = self.by_folder.entry(folder.relative().into()).or_insert_with(|| {
-                let inherited = inherited.take().unwrap_or_else(|| Rules::above(workspace, &folder));
+                let inherited = inherited.take().unwrap_or_else(|| Rules::of_git().above(workspace, &folder));
                 inherited.within(workspace, &folder, |name| exists(workspace, &folder, name))
             });
             if rules.ignore(&folder, name, is_folder || names.peek().is_some()) {

@@ -21,35 +21,67 @@ use rustix::fs::{Dir, FileType, Mode, OFlags};
 pub use entry::{Entry, open_in};
 pub use ignores::Ignores;
 use ignores::Rules;
-pub(super) use stamp::is_absent;
-pub use stamp::{Kind, Stamp};
+pub use stamp::{Kind, Stamp, is_absent};
 
-use super::{Target, Workspace};
+use super::{Target, Tree, Workspace};
 
 /// No tool can name a path longer than this, so a walk goes no deeper.
 const MAX_PATH_BYTES: usize = 4096;
 
+/// How the names of the folders begin in which changes wait to be made. A walk of the workspace does not show them.
+pub const STAGING_PREFIX: &str = ".remit-staging-";
+
 /// A listing that is yet to be made. By default it leaves out `.git`, what is ignored, and what no tool may read.
 pub struct Walk<'a> {
-    workspace: &'a Workspace,
-    start: &'a Target,
-    obeys_ignore_files: bool,
+    /// `None` in a tree that has no policy.
+    workspace: Option<&'a Workspace>,
+    start: Target,
+    /// `None` if no ignore file counts.
+    rules: Option<Rules>,
     reports_excluded: bool,
     descends: Box<dyn Fn(&Path) -> bool + Sync + 'a>,
 }
 
+/// What a walk found.
+pub struct Listing<T> {
+    /// What was kept, by [path](Entry::path), in [`path_order`].
+    pub entries: Vec<(PathBuf, T)>,
+    /// The folders that were met and not listed, for whatever reason.
+    pub unlisted: Vec<PathBuf>,
+}
+
 impl Workspace {
     /// Prepares to list everything under `folder`.
-    pub fn walk<'a>(&'a self, folder: &'a Target) -> Walk<'a> {
-        let descends = Box::new(|_: &Path| true);
-        Walk { workspace: self, start: folder, obeys_ignore_files: true, reports_excluded: false, descends }
+    pub fn walk(&self, folder: &Target) -> Walk<'_> {
+        Walk { workspace: Some(self), rules: Some(Rules::default()), ..Walk::new(folder.clone()) }
+    }
+}
+
+impl Tree {
+    /// Prepares to list everything under the folder at the relative `path`. A `.git` is not entered.
+    pub fn walk<'a>(&self, path: impl AsRef<Path>) -> Walk<'a> {
+        Walk::new(self.at(path)).with_excluded()
     }
 }
 
 impl<'a> Walk<'a> {
+    fn new(start: Target) -> Self {
+        Self { workspace: None, start, rules: None, reports_excluded: false, descends: Box::new(|_| true) }
+    }
+
+    /// The folder that it lists.
+    pub fn start(&self) -> &Target {
+        &self.start
+    }
+
+    /// Obeys only git's ignore files, and not those that merely tell a search what to show.
+    pub fn ignoring_as_git(self) -> Self {
+        Self { rules: Some(Rules::of_git()), ..self }
+    }
+
     /// Takes no notice of ignore files.
     pub fn with_ignored(self) -> Self {
-        Self { obeys_ignore_files: false, ..self }
+        Self { rules: None, ..self }
     }
 
     /// Also reports what is left out, without entering it. The caller must keep the names of
@@ -66,15 +98,24 @@ impl<'a> Walk<'a> {
     /// Shows every entry to `visit`, on all cores, and returns what it keeps by [path](Entry::path), in
     /// [`path_order`]. Folders below the first that vanish, or that the user may not enter, are passed over.
     pub fn collect<T: Send>(self, visit: impl Fn(&Entry) -> Option<T> + Sync) -> io::Result<Vec<(PathBuf, T)>> {
+        self.list(visit).map(|listing| listing.entries)
+    }
+
+    /// Like [`Self::collect`], for a caller that must not take what was passed over for empty.
+    pub fn list<T: Send>(self, visit: impl Fn(&Entry) -> Option<T> + Sync) -> io::Result<Listing<T>> {
         let (parent, name) = self.start.parent()?;
         let handle = open_folder(&*parent, name)?;
-        let rules = if self.obeys_ignore_files { Rules::above(self.workspace, self.start) } else { Rules::default() };
-        let run = Run { walk: self, visit, found: Mutex::default(), failure: OnceLock::new() };
+        let rules = match (self.workspace, &self.rules) {
+            (Some(workspace), Some(rules)) => rules.clone().above(workspace, &self.start),
+            _ => Rules::default(),
+        };
+        let (found, unlisted, failure) = Default::default();
+        let run = Run { walk: self, visit, found, unlisted, failure };
         rayon::scope(|scope| run.list(scope, handle, run.walk.start.clone(), &rules));
         run.failure.into_inner().map_or(Ok(()), Err)?;
         let mut found = run.found.into_inner();
         found.par_sort_unstable_by(|(one, _), (other, _)| path_order(one, other));
-        Ok(found)
+        Ok(Listing { entries: found, unlisted: run.unlisted.into_inner() })
     }
 }
 
@@ -87,6 +128,7 @@ struct Run<'a, T, V> {
     walk: Walk<'a>,
     visit: V,
     found: Mutex<Vec<(PathBuf, T)>>,
+    unlisted: Mutex<Vec<PathBuf>>,
     failure: OnceLock<io::Error>,
 }
 
@@ -105,10 +147,16 @@ impl Folder {
 
 impl<T: Send, V: Fn(&Entry) -> Option<T> + Sync> Run<'_, T, V> {
     fn list<'s>(&'s self, scope: &rayon::Scope<'s>, handle: OwnedFd, target: Target, rules: &Rules) {
-        let Ok(mut listing) = Dir::new(handle) else { return };
-        let names = names_in(&mut listing);
-        let present = |wanted: &str| self.walk.obeys_ignore_files && names.iter().any(|(name, _)| name == wanted);
-        let rules = rules.within(self.walk.workspace, &target, present);
+        let Ok((listing, mut names)) = read_folder(handle) else {
+            return self.unlisted.lock().push(target.relative().into());
+        };
+        let mut rules = rules.clone();
+        if let Some(workspace) = self.walk.workspace {
+            names.retain(|(name, _)| !name.as_bytes().starts_with(STAGING_PREFIX.as_bytes()));
+            if self.walk.rules.is_some() {
+                rules = rules.within(workspace, &target, |wanted| names.iter().any(|(name, _)| name == wanted));
+            }
+        }
         let folder = Arc::new(Folder { listing, target, rules });
         let kept = names.par_iter().filter_map(|(name, kind)| {
             let entry = Entry::new(self.walk.workspace, &folder, name, *kind)?;
@@ -116,9 +164,13 @@ impl<T: Send, V: Fn(&Entry) -> Option<T> + Sync> Run<'_, T, V> {
                 let (parent, name, target) = (folder.clone(), name.clone(), entry.target());
                 scope.spawn(move |scope| match parent.handle().and_then(|parent| open_folder(parent, &name)) {
                     Ok(handle) => self.list(scope, handle, target, &parent.rules),
-                    Err(error) if is_absent(&error) || error.kind() == io::ErrorKind::PermissionDenied => {}
+                    Err(error) if is_absent(&error) || error.kind() == io::ErrorKind::PermissionDenied => {
+                        self.unlisted.lock().push(target.relative().into());
+                    }
                     Err(error) => drop(self.failure.set(error)),
                 });
+            } else if entry.kind() == Kind::Folder {
+                self.unlisted.lock().push(entry.path().into());
             }
             if entry.is_ignored() && !self.walk.reports_excluded {
                 return None;
@@ -145,7 +197,14 @@ fn open_folder(parent: impl std::os::fd::AsFd, name: &OsStr) -> io::Result<Owned
     Ok(rustix::fs::openat(parent, name, flags, Mode::empty())?)
 }
 
-fn names_in(listing: &mut Dir) -> Vec<(OsString, FileType)> {
-    let entries = listing.map_while(Result::ok).filter(|entry| !matches!(entry.file_name().to_bytes(), b"." | b".."));
-    entries.map(|entry| (OsStr::from_bytes(entry.file_name().to_bytes()).into(), entry.file_type())).collect()
+fn read_folder(handle: OwnedFd) -> io::Result<(Dir, Vec<(OsString, FileType)>)> {
+    let (mut listing, mut names) = (Dir::new(handle)?, Vec::new());
+    for entry in &mut listing {
+        let entry = entry?;
+        let name = entry.file_name().to_bytes();
+        if !matches!(name, b"." | b"..") {
+            names.push((OsStr::from_bytes(name).into(), entry.file_type()));
+        }
+    }
+    Ok((listing, names))
 }

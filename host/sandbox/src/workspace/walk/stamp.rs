@@ -7,6 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{AtFlags, FileType, Stat};
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 
 use crate::workspace::Target;
 
@@ -38,7 +39,7 @@ impl From<FileType> for Kind {
 
 /// A file's identity, size and times. Equal stamps mean equal content only if the first was
 /// [settled](Self::is_settled).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Stamp {
     /// Its file system.
     pub device: u64,
@@ -52,7 +53,21 @@ pub struct Stamp {
     pub modified: i64,
     /// When it last changed in any way, likewise. Programs cannot set this.
     pub changed: i64,
+    /// How many names it has.
+    pub links: u32,
+    /// The ids of its user and its group.
+    pub owner: (u32, u32),
 }
+
+/// A change of links or owner moves `changed`, so a stored stamp need not hold them.
+impl PartialEq for Stamp {
+    fn eq(&self, other: &Self) -> bool {
+        let compared = |it: &Self| (it.device, it.inode, it.size, it.mode, it.modified, it.changed);
+        compared(self) == compared(other)
+    }
+}
+
+impl Eq for Stamp {}
 
 impl Stamp {
     /// The stamp of an open file.
@@ -75,6 +90,8 @@ impl Stamp {
             mode: stat.st_mode as u32,
             modified: time(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
             changed: time(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
+            links: stat.st_nlink as u32,
+            owner: (stat.st_uid, stat.st_gid),
         }
     }
 
@@ -107,7 +124,7 @@ fn nanoseconds(time: SystemTime) -> i64 {
 }
 
 /// A file or a link in place of a folder also means that nothing is there.
-pub(crate) fn is_absent(error: &io::Error) -> bool {
+pub fn is_absent(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
 }
 

@@ -59,9 +59,7 @@ impl Known {
 /// All that matters of a stamp. A folder's times and size follow its entries, and the host must be able to fill it.
 pub(super) fn essence(stamp: Stamp) -> Stamp {
     match stamp.kind() {
-        Kind::Folder => {
-            Stamp { device: 0, inode: 0, size: 0, mode: stamp.mode & !0o7000 | 0o700, modified: 0, changed: 0 }
-        }
+        Kind::Folder => Stamp { mode: stamp.mode & !0o7000 | 0o700, ..Stamp::default() },
         _ => stamp,
     }
 }

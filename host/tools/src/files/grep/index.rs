@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use parking_lot::RwLock;
+use remit_sandbox::workspace::is_local;
 use remit_sandbox::workspace::walk::Stamp;
 
 use super::needs::{ASCII_LOOKALIKES, Needs, trigram};
@@ -69,7 +70,7 @@ impl Index {
     pub(super) fn admits(&self, file: &File) -> Option<Stamp> {
         let (now, stamp) = (SystemTime::now(), Stamp::of(file).ok()?);
         let fits = stamp.size <= MAX_SUMMARISED_BYTES && !self.files.read().is_full;
-        (fits && stamp.is_settled(now) && has_reliable_stamps(file)).then_some(stamp)
+        (fits && stamp.is_settled(now) && is_local(file)).then_some(stamp)
     }
 
     /// `slots` is only working space.
@@ -127,12 +128,4 @@ fn summarise(content: &[u8], slots: &mut Vec<u8>) -> Box<[u8]> {
     // The multiplication gathers the low bit of each of eight bytes.
     let pack = |eight: &[u8; 8]| (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
     slots[..count].as_chunks().0.iter().map(pack).collect()
-}
-
-/// Network and FUSE file systems cache stamps, or take them from another clock.
-fn has_reliable_stamps(file: &File) -> bool {
-    // ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
-    const LOCAL: [u32; 8] =
-        [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x2fc1_2fc1, 0xca45_1a4e];
-    cfg!(target_os = "linux") && rustix::fs::fstatfs(file).is_ok_and(|system| LOCAL.contains(&(system.f_type as u32)))
 }

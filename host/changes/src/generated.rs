@@ -1,0 +1,33 @@
+//! Telling build output and dependencies from the user's own files.
+
+use std::io::Read;
+
+use remit_sandbox::workspace::Target;
+use remit_sandbox::workspace::walk::{Kind, Stamp, open_in};
+
+/// How a `CACHEDIR.TAG` must begin, by the Cache Directory Tagging Specification.
+const CACHE_SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
+
+/// A folder that a tool can make again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generated {
+    /// Installed packages: `node_modules`, or a Python environment.
+    Dependencies,
+    /// A cache, or what a build made.
+    Output,
+}
+
+/// What `folder` is, by the evidence that its maker left. A name such as `out` or `build` is no evidence: people keep
+/// results there.
+pub fn generated(folder: &Target) -> Option<Generated> {
+    if folder.relative().ends_with("node_modules") {
+        return Some(Generated::Dependencies);
+    }
+    let folder = folder.open_dir().ok()?;
+    if Stamp::at(&folder, "pyvenv.cfg".as_ref()).is_ok_and(|found| found.kind() == Kind::File) {
+        return Some(Generated::Dependencies);
+    }
+    let mut start = [0; CACHE_SIGNATURE.len()];
+    open_in(&folder, "CACHEDIR.TAG".as_ref()).ok()?.read_exact(&mut start).ok()?;
+    (start == *CACHE_SIGNATURE).then_some(Generated::Output)
+}

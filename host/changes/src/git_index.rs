@@ -1,0 +1,214 @@
+//! Git's index: which paths it tracks, and the dates and sizes by which it knows that a file is unchanged.
+//!
+//! The format is that of `gitformat-index(5)`, versions 2 to 4. Those dates and sizes are rewritten in place, so every
+//! extension survives, known or not.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use remit_sandbox::workspace::walk::Stamp;
+use sha2::Digest;
+
+const HEADER_BYTES: usize = 12;
+/// Ten numbers begin an entry: two dates of two each, the device, inode, mode, user, group and size.
+const STAT_BYTES: usize = 40;
+const MODE: Range<usize> = 24..28;
+const EXTENDED: u16 = 0x4000;
+const NAME_LENGTH: u16 = 0x0fff;
+/// Version 4 stores how a path differs from the last, so a small file could spell out an enormous list.
+const MAX_PATH_BYTES: usize = 4096;
+
+/// An index, as its bytes and where its entries lie in them.
+pub struct Index {
+    bytes: Vec<u8>,
+    /// 20 for SHA-1 and 32 for SHA-256.
+    id_bytes: usize,
+    entries: Vec<Entry>,
+    /// The paths of all entries, end to end.
+    paths: Vec<u8>,
+    /// The extension that names the shared part of a split index.
+    link: Range<usize>,
+}
+
+struct Entry {
+    offset: usize,
+    path: Range<usize>,
+    /// Its stage and marks, such as "intent to add".
+    flags: [u16; 2],
+}
+
+impl Index {
+    /// `None` if `bytes` are no index.
+    pub fn parse(bytes: Vec<u8>) -> Option<Self> {
+        // The file does not say how long its ids are. With the wrong length its parts do not add up.
+        let (id_bytes, (entries, paths, link)) =
+            [20, 32].into_iter().find_map(|id_bytes| Some((id_bytes, read(&bytes, id_bytes)?)))?;
+        Some(Self { bytes, id_bytes, entries, paths, link })
+    }
+
+    /// Its bytes, with the checksum brought up to date.
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        let end = self.bytes.len() - self.id_bytes;
+        let (content, checksum) = self.bytes.split_at_mut(end);
+        // With `index.skipHash`, git leaves it at zero.
+        if checksum.iter().any(|byte| *byte != 0) {
+            match self.id_bytes {
+                20 => checksum.copy_from_slice(&sha1::Sha1::digest(content)),
+                _ => checksum.copy_from_slice(&sha2::Sha256::digest(content)),
+            }
+        }
+        self.bytes
+    }
+
+    /// The name of the file that holds the rest of the entries, if the index is split.
+    pub fn shared_part(&self) -> Option<String> {
+        let id = self.bytes[self.link.clone()].get(..self.id_bytes)?;
+        Some(format!("sharedindex.{}", String::from_iter(id.iter().map(|byte| format!("{byte:02x}")))))
+    }
+
+    /// Whether it has an entry for `path`, or for anything inside it.
+    pub fn tracks(&self, path: &Path) -> bool {
+        let first_from = |start: &[u8]| {
+            let index = self.entries.partition_point(|entry| self.path_of(entry) < start);
+            self.entries.get(index).map(|entry| self.path_of(entry))
+        };
+        let folder = path.join("");
+        let (path, folder) = (path.as_os_str().as_bytes(), folder.as_os_str().as_bytes());
+        first_from(path) == Some(path) || first_from(folder).is_some_and(|found| found.starts_with(folder))
+    }
+
+    /// A digest of what it stages: each entry's path, mode, object and flags. `git status` rewrites an index without
+    /// changing this.
+    pub fn staged(&self) -> [u8; 32] {
+        let mut digest = sha2::Sha256::new();
+        for entry in &self.entries {
+            let bytes = &self.bytes[entry.offset..];
+            digest.update(&bytes[MODE]);
+            digest.update(&bytes[STAT_BYTES..STAT_BYTES + self.id_bytes]);
+            entry.flags.iter().for_each(|flags| digest.update(flags.to_be_bytes()));
+            digest.update(self.path_of(entry));
+            digest.update([0]);
+        }
+        digest.update(&self.bytes[self.link.clone()]);
+        digest.finalize().into()
+    }
+
+    /// Carries git's knowledge of unchanged files over to copies of them.
+    ///
+    /// `copies` gives, for a path, the stamps of a file and of its copy. An entry that vouches for the file then vouches
+    /// for the copy. Any other is left alone, and so git looks at the content. Returns whether anything changed.
+    pub fn carry_over(&mut self, copies: impl Fn(&Path) -> Option<(Stamp, Stamp)>) -> bool {
+        let mut is_changed = false;
+        for entry in &self.entries {
+            let Some((file, copy)) = copies(OsStr::from_bytes(&self.paths[entry.path.clone()]).as_ref()) else {
+                continue;
+            };
+            let stat = &mut self.bytes[entry.offset..entry.offset + STAT_BYTES];
+            let (file, mut copy) = (stat_of(&file), stat_of(&copy));
+            // An overlay shows other device and inode numbers than its layers have, so only dates and size are compared.
+            if stat[..16] == file[..16] && stat[36..] == file[36..] {
+                copy[MODE].copy_from_slice(&stat[MODE]);
+                is_changed |= *stat != copy;
+                stat.copy_from_slice(&copy);
+            }
+        }
+        is_changed
+    }
+
+    fn path_of(&self, entry: &Entry) -> &[u8] {
+        &self.paths[entry.path.clone()]
+    }
+}
+
+/// How an entry would record `stamp`. Git keeps the low 32 bits of each number.
+fn stat_of(stamp: &Stamp) -> [u8; STAT_BYTES] {
+    let date =
+        |nanoseconds: i64| [nanoseconds.div_euclid(1_000_000_000) as u32, nanoseconds.rem_euclid(1_000_000_000) as u32];
+    let rest = [stamp.device as u32, stamp.inode as u32, stamp.mode, stamp.owner.0, stamp.owner.1, stamp.size as u32];
+    let mut stat = [0; STAT_BYTES];
+    let numbers = date(stamp.changed).into_iter().chain(date(stamp.modified)).chain(rest);
+    stat.chunks_exact_mut(4).zip(numbers).for_each(|(bytes, number)| bytes.copy_from_slice(&number.to_be_bytes()));
+    stat
+}
+
+/// The entries, their paths, and the place of the `link` extension.
+fn read(bytes: &[u8], id_bytes: usize) -> Option<(Vec<Entry>, Vec<u8>, Range<usize>)> {
+    let mut reader = Reader { bytes: &bytes[..bytes.len().checked_sub(id_bytes)?], offset: 0 };
+    reader.take(4).filter(|signature| signature == b"DIRC")?;
+    let version = reader.number().filter(|version| (2..=4).contains(version))?;
+    let count = reader.number()?;
+    debug_assert_eq!(reader.offset, HEADER_BYTES);
+
+    let (mut entries, mut paths) = (Vec::<Entry>::new(), Vec::new());
+    for _ in 0..count {
+        let offset = reader.offset;
+        reader.take(STAT_BYTES + id_bytes)?;
+        let flags = reader.flags()?;
+        let more_flags = if flags & EXTENDED != 0 { reader.flags()? } else { 0 };
+        let start = paths.len();
+        if version == 4 {
+            let previous = entries.last().map_or(0..0, |entry| entry.path.clone());
+            let kept = previous.len().checked_sub(reader.varint()?)?;
+            paths.extend_from_within(previous.start..previous.start + kept);
+        }
+        paths.extend(reader.until_nul()?);
+        let length = paths.len() - start;
+        if length > MAX_PATH_BYTES || length.min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH) {
+            return None;
+        }
+        if version != 4 {
+            reader.take((8 - (reader.offset - offset) % 8) % 8)?;
+        }
+        entries.push(Entry { offset, path: start..paths.len(), flags: [flags & !EXTENDED, more_flags] });
+    }
+    let mut link = 0..0;
+    while reader.offset < reader.bytes.len() {
+        let (signature, length) = (reader.take(4)?, reader.number()? as usize);
+        if signature == b"link" {
+            link = reader.offset..reader.offset + length;
+        }
+        reader.take(length)?;
+    }
+    Some((entries, paths, link))
+}
+
+struct Reader<'a> {
+    bytes: &'a [u8],
+    offset: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        let taken = self.bytes.get(self.offset..)?.get(..length)?;
+        self.offset += length;
+        Some(taken)
+    }
+
+    fn number(&mut self) -> Option<u32> {
+        Some(u32::from_be_bytes(self.take(4)?.try_into().ok()?))
+    }
+
+    fn flags(&mut self) -> Option<u16> {
+        Some(u16::from_be_bytes(self.take(2)?.try_into().ok()?))
+    }
+
+    fn until_nul(&mut self) -> Option<&'a [u8]> {
+        let length = memchr::memchr(0, &self.bytes[self.offset..])?;
+        self.take(length + 1).map(|taken| &taken[..length])
+    }
+
+    /// Seven bits to a byte, the highest first. Each further byte also adds one to what came before it.
+    fn varint(&mut self) -> Option<usize> {
+        let mut value = 0usize;
+        loop {
+            let byte = self.take(1)?[0];
+            value = value.checked_mul(128)? | usize::from(byte & 0x7f);
+            if byte & 0x80 == 0 {
+                return Some(value);
+            }
+            value = value.checked_add(1)?;
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! What has changed in a tree of files, and the one way to change one.
+//!
+//! A [`Snapshot`] records what a tree holds, and [`diff`] compares two without touching the disk. A list of
+//! [`Change`]s says what some paths are to hold, and a [`Transaction`] makes all of them or none, even if the process is
+//! killed. A [`Mirror`] is a private copy that follows a tree, for commands that must not touch the real one.
+//!
+//! Nothing here applies policy. The tools decide what may change before they come here.
+
+mod change;
+mod clock;
+mod disk;
+mod generated;
+pub mod git_index;
+mod mirror;
+mod snapshot;
+mod stored_path;
+mod transaction;
+
+pub use change::{Change, Content, New, add_missing_folders, same_content};
+pub use clock::Moment;
+pub use disk::{open_private_folder_ambient, set_folder_attributes};
+pub use generated::{Generated, generated};
+pub use mirror::{Mirror, Source};
+pub use snapshot::{Difference, Snapshot, diff};
+pub use stored_path::StoredPath;
+pub use transaction::{Cause, Conflict, Failure, Folders, Pending, Reason, Recovered, Transaction, Work};
