@@ -6,6 +6,7 @@ mod containment;
 mod crash;
 mod embedding;
 mod plugins;
+mod publishing;
 mod run;
 mod sessions;
 mod stored;

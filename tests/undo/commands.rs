@@ -45,14 +45,13 @@ fn a_direct_commands_changes_are_listed_and_go_once_confirmed() {
 }
 
 #[test]
-fn the_index_the_stash_history_and_ignored_files_stay_as_they_are() {
+fn the_index_the_stash_and_history_stay_as_they_are_and_ignored_files_come_back() {
     let world = project();
     git(&world, "git init -q; git add .; git commit -qm one; echo s >>gone; git stash -q; echo i >>script; git add .");
     let before = tree(world.write("untracked", "u"));
     run(&world, &[], "stir", [bash(&format!("{UPHEAVAL} && rm untracked && printf new >out/built"))]);
     world.remit(&["undo", "--yes"]).exits(0);
-    assert_eq!(world.read("out/built"), "new");
-    assert_eq!(tree(world.write("out/built", "old")), before);
+    assert_eq!(tree(&world), before);
 }
 
 #[test]
@@ -97,17 +96,31 @@ fn a_running_prompt_is_not_undone_and_a_killed_one_is() {
 }
 
 #[test]
-fn an_ignored_file_that_was_moved_is_never_deleted() {
+fn a_file_that_was_moved_out_of_the_dependencies_is_never_lost() {
     for tier in ["full", "reduced"] {
         let world = project();
-        git(&world, "git init -q");
+        git(world.write("node_modules/patched", "mine"), "git init -q");
         // Only a file that is older than the baseline by a tick of the clock can be told from a new one.
         std::thread::sleep(std::time::Duration::from_millis(20));
-        let server = world.model(Script::new().on("move", [bash("mv out kept; echo n > new"), Reply::text("Moved.")]));
+        let steps = [bash("mv node_modules kept; echo n > new"), Reply::text("Moved.")];
+        let server = world.model(Script::new().on("move", steps));
         world.use_model(&server, &format!("shell: {{max-tier: {tier}}}"));
         world.remit(&["run", "--allow", "bash", "move"]).exits(0);
         let undone = world.remit(&["undo", "--yes"]).stdout;
         let is_at = |path: &str| world.workspace.join(path).exists();
-        assert!((is_at("kept/built") || is_at("out/built")) && !is_at("new"), "{tier}: {undone}");
+        assert!((is_at("kept/patched") || is_at("node_modules/patched")) && !is_at("new"), "{tier}: {undone}");
     }
+}
+
+#[test]
+fn a_committed_file_on_the_list_of_secrets_is_undone_and_never_shown() {
+    let world = project();
+    git(world.write(".npmrc", "a=1\n"), "git init -q; git add .; git commit -qm one");
+    let before = tree(&world);
+    run(&world, &[], "stir", [bash("echo token=$((6 * 7)) >> .npmrc")]);
+    assert!(!world.remit(&["undo", "--diff"]).exits(0).stdout.contains("token=42"));
+    world.remit(&["undo", "--yes"]).exits(0);
+    assert_eq!(tree(&world), before);
+    world.remit(&["undo", "--redo"]).exits(0);
+    assert_eq!(world.read(".npmrc"), "a=1\ntoken=42\n");
 }

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Kind, Stamp};
-use rustix::io::Errno;
 
 /// One path's change. A changeset is a list of these, with no path twice.
 pub struct Change {
@@ -92,8 +91,9 @@ impl Change {
     }
 }
 
-/// Puts a change at the front for each folder that `changes` need and neither find nor make.
-pub fn add_missing_folders(workspace: &Workspace, changes: &mut Vec<Change>) -> io::Result<()> {
+/// Puts a change at the front for each folder that `changes` need and neither find nor make. If something
+/// else is in its place, that change is in conflict.
+pub fn add_missing_folders(workspace: &Workspace, changes: &mut Vec<Change>) {
     let mut seen: HashSet<PathBuf> = changes.iter().map(|change| change.target.absolute().into()).collect();
     let mut missing = Vec::new();
     for change in changes.iter().filter(|change| change.old.is_none() && !change.is_removal()) {
@@ -102,15 +102,13 @@ pub fn add_missing_folders(workspace: &Workspace, changes: &mut Vec<Change>) -> 
                 break;
             }
             let folder = workspace.unchecked(above);
-            match folder.stamp()? {
-                None => missing.push(Change::new(folder, None, New::Folder { mode: None, modified: None })),
-                Some(found) if found.kind() == Kind::Folder => break,
-                Some(_) => return Err(Errno::NOTDIR.into()),
+            if folder.stamp().is_ok_and(|found| found.is_some_and(|found| found.kind() == Kind::Folder)) {
+                break;
             }
+            missing.push(Change::new(folder, None, New::Folder { mode: None, modified: None }));
         }
     }
     changes.splice(..0, missing.into_iter().rev());
-    Ok(())
 }
 
 /// Whether both are files that can be read, with the same bytes.

@@ -44,6 +44,11 @@ impl Moment {
     pub fn precedes(self, stamp: &Stamp) -> bool {
         stamp.changed >= self.0
     }
+
+    /// Whether the content of what has this stamp is dated before this moment.
+    pub fn follows_content_of(self, stamp: &Stamp) -> bool {
+        stamp.modified < self.0
+    }
 }
 
 #[cfg(target_os = "linux")]

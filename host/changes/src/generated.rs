@@ -20,8 +20,18 @@ pub enum Generated {
 /// What `folder` is, by the evidence that its maker left. A name such as `out` or `build` is no evidence: people keep
 /// results there.
 pub fn generated(folder: &Target) -> Option<Generated> {
+    generated_given(folder, &|_| true)
+}
+
+/// Like [`generated`], for a walk, which knows the names that the folder `holds` and so seldom has to look.
+pub fn generated_given(folder: &Target, holds: &dyn Fn(&str) -> bool) -> Option<Generated> {
+    // Whatever the top holds, it is what the user works on.
+    folder.relative().parent()?;
     if folder.relative().ends_with("node_modules") {
         return Some(Generated::Dependencies);
+    }
+    if !holds("pyvenv.cfg") && !holds("CACHEDIR.TAG") {
+        return None;
     }
     let folder = folder.open_dir().ok()?;
     if Stamp::at(&folder, "pyvenv.cfg".as_ref()).is_ok_and(|found| found.kind() == Kind::File) {

@@ -48,6 +48,11 @@ impl Index {
         Some(Self { bytes, id_bytes, entries, paths, link })
     }
 
+    /// Its bytes, as they were read.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// Its bytes, with the checksum brought up to date.
     pub fn into_bytes(mut self) -> Vec<u8> {
         let end = self.bytes.len() - self.id_bytes;

@@ -14,13 +14,15 @@ pub mod git_index;
 mod mirror;
 mod snapshot;
 mod stored_path;
+mod tracked;
 mod transaction;
 
 pub use change::{Change, Content, New, add_missing_folders, same_content};
 pub use clock::Moment;
 pub use disk::{open_private_folder_ambient, set_folder_attributes};
-pub use generated::{Generated, generated};
+pub use generated::{Generated, generated, generated_given};
 pub use mirror::{Mirror, Source};
 pub use snapshot::{Difference, Snapshot, diff};
 pub use stored_path::StoredPath;
+pub use tracked::{Tracked, read_index};
 pub use transaction::{Cause, Conflict, Failure, Folders, Pending, Reason, Recovered, Transaction, Work};

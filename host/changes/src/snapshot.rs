@@ -1,9 +1,9 @@
 //! A picture of a tree, and the difference between two.
 
-use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -31,10 +31,18 @@ impl<T> Default for Snapshot<T> {
 impl Snapshot {
     /// Stamps all that `walk` reports, and the folder at which it starts.
     pub fn take(walk: Walk) -> io::Result<Self> {
+        Self::take_counting(walk, &AtomicUsize::new(0))
+    }
+
+    /// Like [`Self::take`], adding each entry to `count` as it is met, so that the walk can give up on a large tree.
+    pub fn take_counting(walk: Walk, count: &AtomicUsize) -> io::Result<Self> {
         let start = walk.start().clone();
         let unsearchable = Mutex::new(Vec::new());
         let listing = walk.list(|entry| match entry.stamp() {
-            Ok(stamp) => Some(stamp),
+            Ok(stamp) => {
+                count.fetch_add(1, Ordering::Relaxed);
+                Some(stamp)
+            }
             Err(error) if is_absent(&error) => None,
             Err(_) => {
                 unsearchable.lock().extend(entry.path().parent().map(Path::to_owned));
@@ -83,6 +91,11 @@ impl<T> Snapshot<T> {
     /// Every entry, for changing what it holds.
     pub fn entries_mut(&mut self) -> impl Iterator<Item = (&Path, &mut T)> {
         self.entries.iter_mut().map(|(path, value)| (&**path, value))
+    }
+
+    /// The folders that were not looked into.
+    pub fn closed(&self) -> &HashSet<PathBuf> {
+        &self.closed
     }
 
     /// Whether `folder` was not looked into.
@@ -173,8 +186,8 @@ pub fn diff<T: Clone + PartialEq>(before: &Snapshot<T>, after: &Snapshot<T>) -> 
     loop {
         let order = match (old.peek(), new.peek()) {
             (Some((one, _)), Some((other, _))) => path_order(one, other),
-            (Some(_), None) => Ordering::Less,
-            (None, _) => Ordering::Greater,
+            (Some(_), None) => std::cmp::Ordering::Less,
+            (None, _) => std::cmp::Ordering::Greater,
         };
         let was = if order.is_le() { old.next() } else { None };
         let is = if order.is_ge() { new.next() } else { None };

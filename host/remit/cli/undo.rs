@@ -95,8 +95,9 @@ pub fn run(options: &Options, args: Args) -> Outcome {
 fn recorded(options: &Options, id: Option<&str>) -> anyhow::Result<(Workspace, Vec<Recorded>)> {
     let host = Host::from_env()?;
     let store = host.store();
+    let baselines = host.paths.state.join("baselines");
     let open = |id: String| {
-        let journal = Journal::open(store.undo_folder(&id)?);
+        let journal = Journal::open(store.undo_folder(&id)?).sharing_baselines(baselines.clone());
         journal.last_written().map(|_| Recorded { id, journal })
     };
     let mut summaries = log::summaries(&store)?;
@@ -113,7 +114,11 @@ fn recorded(options: &Options, id: Option<&str>) -> anyhow::Result<(Workspace, V
             (root, sessions)
         }
     };
-    Ok((Workspace::open(&root, host.policy())?, sessions))
+    let workspace = Workspace::open(&root, host.policy())?;
+    for note in Journal::default().sharing_baselines(baselines).recover(&workspace) {
+        writeln!(io::stderr(), "remit: {}", visible(&note))?;
+    }
+    Ok((workspace, sessions))
 }
 
 /// Every `remit run` is a session, so going back and forth crosses them. Numbers and delegates' ids do not.

@@ -3,6 +3,7 @@
 pub mod bash;
 mod door;
 pub mod files;
+mod git;
 pub mod journal;
 mod state;
 

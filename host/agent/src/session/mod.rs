@@ -216,7 +216,9 @@ impl Session {
     /// Closes the journal's record of a prompt, and returns the files that commands changed unseen.
     async fn end_changes(&self) -> Vec<String> {
         let tools = self.tools().clone();
-        tokio::task::spawn_blocking(move || tools.journal().end_prompt(tools.workspace())).await.unwrap_or_default()
+        tokio::task::spawn_blocking(move || tools.journal().end_prompt(tools.workspace()).files)
+            .await
+            .unwrap_or_default()
     }
 }
 

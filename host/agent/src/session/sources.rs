@@ -41,6 +41,9 @@ impl Session {
         let Deferred { sources, notices, done } = &self.0.deferred;
         let load = || async {
             let mut notices = notices.clone();
+            let tools = self.tools().clone();
+            let recovery = tokio::task::spawn_blocking(move || tools.journal().recover(tools.workspace()));
+            notices.extend(recovery.await.unwrap_or_default());
             for Found { tools, warnings } in
                 join_all(sources.iter().map(|source| source.load(self.tools().workspace()))).await
             {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use remit_sandbox::workspace::remove_tree;
 use remit_sandbox::workspace::walk::Stamp;
+use remit_sandbox::workspace::{Tree, remove_tree};
 
 use crate::open_private_folder_ambient;
 
@@ -100,10 +100,10 @@ impl Work {
         &self.file
     }
 
-    /// The path of its folder, which is made if it is missing.
-    pub fn folder(&self) -> io::Result<PathBuf> {
+    /// Its folder, which is made if it is missing.
+    pub fn open_folder(&self) -> io::Result<Tree> {
         self.folder.create_dir_all(self.id())?;
-        Ok(self.path.with_extension(""))
+        Tree::open_ambient(&self.path.with_extension(""))
     }
 
     /// Removes its folder and its file.

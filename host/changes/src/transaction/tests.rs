@@ -109,7 +109,7 @@ impl Site {
             (".git/refs/side", file("side")),
         ];
         let mut changes = changes.into_iter().map(|(path, new)| self.change(path, new)).collect();
-        add_missing_folders(&self.workspace, &mut changes).unwrap();
+        add_missing_folders(&self.workspace, &mut changes);
         changes
     }
 

@@ -24,7 +24,7 @@ pub(crate) use credentials::mentions_credential;
 pub use policy::Policy;
 pub(crate) use private::{PrivateFolder, disk_usage};
 pub use private::{remove_tree, set_mode_in};
-pub(crate) use repository::GitSetting;
+pub use repository::GitSetting;
 pub use repository::Repository;
 pub use scratch::Scratch;
 pub use secrets::DEFAULT_SECRETS;
@@ -83,7 +83,8 @@ pub struct Workspace {
 impl Workspace {
     /// Opens the folder at `path`, which may be reached through symlinks.
     pub fn open(path: &Path, policy: Policy) -> Result<Self, WorkspaceError> {
-        let mut workspace = Self::bare(path).map_err(|cause| WorkspaceError::Open { path: path.into(), cause })?;
+        let mut workspace =
+            Self::without_policy(path).map_err(|cause| WorkspaceError::Open { path: path.into(), cause })?;
         let repository = workspace.repository();
         let mut included = vec![];
         if let Some(found) = &repository {
@@ -102,9 +103,8 @@ impl Workspace {
         }
     }
 
-    /// Opens a folder with no hard denies, for the host's own use. No tool call may be given it.
     #[expect(clippy::disallowed_methods, reason = "this is where paths become handles")]
-    pub fn bare(path: &Path) -> io::Result<Self> {
+    fn without_policy(path: &Path) -> io::Result<Self> {
         let open = |path: &Path| Dir::open_ambient_dir(path, cap_std::ambient_authority()).map(Arc::new);
         let root = path.canonicalize()?;
         Ok(Self {

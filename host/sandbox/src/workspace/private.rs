@@ -22,14 +22,35 @@ const LASTING: &str = "lasting";
 impl Workspace {
     /// The path of a private folder that outlives this process, for a host that has no state folder. It need not exist.
     pub fn lasting_temp_folder(&self) -> io::Result<PathBuf> {
-        // Making scratch proves that the folder around it is this user's alone.
-        Ok(self.scratch()?.path().with_file_name(LASTING))
+        open_parent_ambient(&self.policy.temp)?;
+        Ok(parent_in(&self.policy.temp).join(LASTING))
     }
 }
 
 /// The folder in `temp` that holds all of this user's private folders. It is a hard deny.
 pub(super) fn parent_in(temp: &Path) -> PathBuf {
     temp.join(format!("remit-{}", rustix::process::geteuid().as_raw()))
+}
+
+/// Opens [`parent_in`], which is made if it is missing and must be this user's alone.
+#[expect(clippy::disallowed_methods, reason = "this is where the temporary folder's path becomes a handle")]
+fn open_parent_ambient(temp: &Path) -> io::Result<Dir> {
+    let open = || {
+        let (temp, name) = (Dir::open_ambient_dir(temp, cap_std::ambient_authority())?, parent_in(Path::new("")));
+        // If this fails for any reason but that the folder exists, so does opening it.
+        let made = temp.create_dir_with(&name, DirBuilder::new().mode(0o700));
+        let parent = temp.open_dir_nofollow(&name).map_err(|error| made.err().unwrap_or(error))?;
+        let found = parent.dir_metadata()?;
+        if found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o077 != 0 {
+            return Err(io::Error::other("it is open to another user"));
+        }
+        Ok(parent)
+    };
+    open().map_err(|error| unusable(temp, &error))
+}
+
+fn unusable(temp: &Path, error: &io::Error) -> io::Error {
+    io::Error::other(format!("cannot use {} ({error}); set TMPDIR to another folder", parent_in(temp).display()))
 }
 
 /// A folder that is removed when this is dropped or, if the process is killed, by a later one.
@@ -41,26 +62,15 @@ pub(crate) struct PrivateFolder {
 }
 
 impl PrivateFolder {
-    #[expect(clippy::disallowed_methods, reason = "this is where the temporary folder's path becomes a handle")]
     pub fn create(temp: &Path, kind: &str) -> io::Result<Self> {
-        let parent_path = parent_in(temp);
+        let parent = open_parent_ambient(temp)?;
         let create = || {
-            let (temp, name) = (Dir::open_ambient_dir(temp, cap_std::ambient_authority())?, parent_in(Path::new("")));
-            // If this fails for any reason but that the folder exists, so does opening it.
-            let made = temp.create_dir_with(&name, DirBuilder::new().mode(0o700));
-            let parent = temp.open_dir_nofollow(&name).map_err(|error| made.err().unwrap_or(error))?;
-            let found = parent.dir_metadata()?;
-            if found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o077 != 0 {
-                return Err(io::Error::other("it is open to another user"));
-            }
-            let path = tempfile::Builder::new().prefix(&format!("{kind}-")).tempdir_in(&parent_path)?.keep();
+            let path = tempfile::Builder::new().prefix(&format!("{kind}-")).tempdir_in(parent_in(temp))?.keep();
             let lock = open_in(&parent, path.file_name().unwrap_or_default())?;
             rustix::fs::flock(&lock, FlockOperation::LockShared)?;
             Ok(Self { parent, path, _lock: lock })
         };
-        let folder = create().map_err(|error: io::Error| {
-            io::Error::other(format!("cannot use {} ({error}); set TMPDIR to another folder", parent_path.display()))
-        })?;
+        let folder = create().map_err(|error| unusable(temp, &error))?;
         static SWEEP: std::sync::Once = std::sync::Once::new();
         let parent = folder.parent.try_clone()?;
         SWEEP.call_once(|| drop(std::thread::Builder::new().spawn(move || sweep(&parent))));

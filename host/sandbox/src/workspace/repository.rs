@@ -52,7 +52,7 @@ impl Workspace {
 
     /// Where git would look for the data of the working tree at the canonical path `top`. It may be anywhere, so
     /// nothing may be granted on its word.
-    pub(super) fn unverified_repository(&self, top: &Path) -> Option<Repository> {
+    pub fn unverified_repository(&self, top: &Path) -> Option<Repository> {
         let own = self.pointer(top, ".git", "gitdir: ").or_else(|| self.canonical(&top.join(".git")).ok())?;
         let common = self.pointer(&own, "commondir", "").unwrap_or_else(|| own.clone());
         Some(Repository { top: top.into(), own, common })

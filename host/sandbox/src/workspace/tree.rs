@@ -16,11 +16,12 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Opens the folder at the canonical `path`, wherever on the machine that is.
+    /// Opens the folder at `path`, wherever on the machine that is.
     #[expect(clippy::disallowed_methods, reason = "this is where a path becomes a handle")]
     pub fn open_ambient(path: &Path) -> io::Result<Self> {
-        let folder = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
-        Ok(Self { top: Target::top_of(Arc::new(folder), path.into()) })
+        let path = path.canonicalize()?;
+        let folder = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
+        Ok(Self { top: Target::top_of(Arc::new(folder), path) })
     }
 
     /// Its canonical path.

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use remit_protocol::{ToolError, ToolOutcome};
 use remit_sandbox::shell::End;
 
+use super::hints;
 use super::output::{MAX_SAVED_BYTES, Report, file_name, stopped};
 use super::shell::{Shell, Started};
-use super::{hints, publish};
 use crate::Call;
 
 /// How long the call waits, to show a failure to start.
@@ -23,10 +23,11 @@ pub(super) async fn keep(
     call: &Call,
     shell: &Arc<Shell>,
     started: Started,
+    mut report: Report,
     seconds: u64,
 ) -> Result<ToolOutcome, ToolError> {
     let failed = |error| ToolError::io("It was stopped, because its log cannot be kept", &error);
-    let Started { process, pipe, scene } = started;
+    let Started { process, pipe, conditions } = started;
     let (mut log, path) = call
         .blocking(move |call| {
             let (scratch, name) =
@@ -36,13 +37,12 @@ pub(super) async fn keep(
             Ok((log, scratch.path().join(name)))
         })
         .await?;
-    let (scene, first) = (Arc::new(scene), Arc::new(Mutex::new(Vec::new())));
+    let first = Arc::new(Mutex::new(Vec::new()));
     let (ending, ended) = tokio::sync::oneshot::channel();
     let job = process.watch_apart({
-        let (scene, first) = (scene.clone(), first.clone());
+        let first = first.clone();
         move |process| {
             let end = process.watch(pipe, Duration::from_secs(seconds), |bytes| {
-                let bytes = scene.outward(bytes);
                 let mut first = first.lock();
                 let room = MAX_SHOWN_BYTES - first.len();
                 first.extend(bytes.iter().take(room));
@@ -50,7 +50,7 @@ pub(super) async fn keep(
                 if log.stream_position().is_ok_and(|length| length > MAX_SAVED_BYTES as u64) {
                     let _ = log.set_len(0).and_then(|()| log.write_all(b"[Earlier output was dropped]\n"));
                 }
-                log.write_all(&bytes).is_ok()
+                log.write_all(bytes).is_ok()
             });
             let last = match &end {
                 End::Exited { code, .. } => format!("Exit code {code}"),
@@ -63,7 +63,7 @@ pub(super) async fn keep(
     shell.jobs.lock().push(job.map_err(failed)?);
 
     let end = tokio::time::timeout(FIRST_LOOK, ended).await.ok().and_then(Result::ok);
-    let mut report = Report::new(String::from_utf8_lossy(&first.lock()).into());
+    report.output = String::from_utf8_lossy(&first.lock()).into();
     let (pid, path) = (process.pid(), path.display());
     match &end {
         Some(end) => {
@@ -74,12 +74,9 @@ pub(super) async fn keep(
             "Running in the background until this agent ends. Log: {path}  Stop it with: kill -- -{pid}"
         )),
     }
-    if end.is_none() && scene.is_writer && !scene.is_direct() {
+    if end.is_none() && conditions.is_writer && !conditions.is_direct() {
         report.note("What it writes reaches the workspace only when you next run a command.");
     }
-    hints::add(&mut report, call, &scene, process.refusals());
-    if end.is_some() {
-        publish::after_command(call, shell, &scene, &mut report).await?;
-    }
-    Ok(report.into())
+    hints::add(&mut report, call, &conditions, process.refusals());
+    if end.is_some() { shell.conclude(call, report).await } else { Ok(report.into()) }
 }

@@ -1,5 +1,6 @@
 //! Bash: a command, run in its agent's sandbox, on a view of the workspace.
 
+mod arrivals;
 mod background;
 mod hints;
 mod output;
@@ -28,7 +29,7 @@ use writers::Writers;
 
 const DEFAULT_SECONDS: u64 = 120;
 const MAX_SECONDS: u64 = 6 * 60 * 60;
-/// The kernel takes 128 KiB in one argument, and the copy view lengthens paths.
+/// The kernel takes 128 KiB in one argument.
 const MAX_COMMAND_BYTES: usize = 100_000;
 
 /// The shell tool.
@@ -100,9 +101,10 @@ impl Tool for Bash {
         let held = self.authorize(call, &shell, &args).await?;
 
         let is_background = args.background == Some(true);
-        let readied = shell.clone();
-        let scene = call.blocking(move |call| readied.prepare(call, &held, is_background)).await?;
-        if scene.is_direct() {
+        let (readied, command) = (shell.clone(), args.command.clone());
+        let (conditions, report) =
+            call.blocking(move |call| readied.prepare(call, &held, &command, is_background)).await?;
+        if conditions.is_direct() {
             journal::before_command(call).await?;
         }
         if caller.is_cancelled() {
@@ -112,12 +114,12 @@ impl Tool for Bash {
         let gatekeeper: Arc<dyn Gatekeeper> =
             if is_background { Arc::new(Unasked) } else { Arc::new(Asker(call.clone())) };
         let (launcher, command) = (shell.clone(), args.command.clone());
-        let started = call.blocking(move |call| launcher.launch(call, scene, &command, gatekeeper)).await?;
+        let started = call.blocking(move |call| launcher.launch(call, conditions, &command, gatekeeper)).await?;
         self.writers.note(caller, &started.process);
         let seconds = args.timeout.unwrap_or(if is_background { MAX_SECONDS } else { DEFAULT_SECONDS });
         match is_background {
-            true => background::keep(call, &shell, started, seconds).await,
-            false => await_end(call, &shell, started, seconds).await,
+            true => background::keep(call, &shell, started, report, seconds).await,
+            false => await_end(call, &shell, started, report, seconds).await,
         }
     }
 
@@ -180,7 +182,8 @@ fn need(call: &Call, tier: Tier, text: &str) -> Result<Option<Permission>, ToolE
         Permission::Read(path) => workspace.to_read(&locate(&path)?),
         Permission::Write(path) => {
             let target = locate(&path)?;
-            Ok(call.check_write(&target)?.filter(|_| target.zone() == Zone::Outside))
+            let is_outside = target.zone() == Zone::Outside;
+            Ok(call.writable(target)?.need().filter(|_| is_outside).cloned())
         }
         Permission::Net(Some(_)) if tier == Tier::Reduced => Err(ToolError::new(Code::Unavailable, hints::NO_SOCKETS)),
         Permission::Net(Some(host)) if host.contains('/') => Err(invalid()),
@@ -208,26 +211,31 @@ impl Drop for Leash {
     }
 }
 
-async fn await_end(call: &Call, shell: &Arc<Shell>, started: Started, seconds: u64) -> Result<ToolOutcome, ToolError> {
-    let Started { process, pipe, scene } = started;
+async fn await_end(
+    call: &Call,
+    shell: &Arc<Shell>,
+    started: Started,
+    mut report: Report,
+    seconds: u64,
+) -> Result<ToolOutcome, ToolError> {
+    let Started { process, pipe, conditions } = started;
     let leash = Leash(process.clone());
     let watch = call.blocking(move |call| {
         let mut output = Output::default();
         let end = process.watch(pipe, Duration::from_secs(seconds), |bytes| output.add(bytes));
-        Ok((output.into_text(call, &scene), end, scene))
+        Ok((output.into_text(call), end))
     });
     let stop_if_cancelled = async {
         call.caller().cancellation().cancelled().await;
         leash.0.stop();
         std::future::pending().await
     };
-    let (text, end, scene) = tokio::select! {
+    let (text, end) = tokio::select! {
         watched = leash.0.serve_until(watch) => watched?,
         never = stop_if_cancelled => never,
     };
-    let mut report = Report::new(text);
+    report.output = text;
     report.ended(&end, seconds);
-    hints::add(&mut report, call, &scene, leash.0.refusals());
-    publish::after_command(call, shell, &scene, &mut report).await?;
-    Ok(report.into())
+    hints::add(&mut report, call, &conditions, leash.0.refusals());
+    shell.conclude(call, report).await
 }

@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use remit_protocol::{Code, Decision, FileDiff, Rule, ToolError, ToolOutcome};
 use remit_sandbox::shell::{Cause, End};
 
-use super::view::Scene;
 use crate::Call;
 
 const HEAD_BYTES: usize = 10_000;
@@ -34,8 +33,8 @@ impl Output {
     }
 
     /// All of it, or its head and tail with the rest saved in scratch. This blocks.
-    pub fn into_text(mut self, call: &Call, scene: &Scene) -> String {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(&scene.outward(bytes)).into_owned();
+    pub fn into_text(mut self, call: &Call) -> String {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         if self.length <= HEAD_BYTES + TAIL_BYTES {
             return text(&self.start);
         }
@@ -43,7 +42,7 @@ impl Output {
         let (head, tail) = (&self.start[..HEAD_BYTES], &*self.end.make_contiguous());
         let head = memchr::memrchr(b'\n', head).filter(|at| *at > HEAD_BYTES / 2).map_or(head, |at| &head[..at]);
         let tail = memchr::memchr(b'\n', tail).filter(|at| *at < TAIL_BYTES / 2).map_or(tail, |at| &tail[at + 1..]);
-        let save = || call.workspace().scratch()?.save(&file_name("output")?, &scene.outward(&self.start));
+        let save = || call.workspace().scratch()?.save(&file_name("output")?, &self.start);
         let rest = match save() {
             Ok(path) if self.length <= MAX_SAVED_BYTES => format!("All of it is in {}", path.display()),
             Ok(path) => format!("The first {} MiB are in {}", MAX_SAVED_BYTES >> 20, path.display()),
@@ -68,8 +67,14 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub fn new(output: String) -> Self {
-        Self { output, diffs: vec![], notes: vec![], code: Code::Ok, rule: None, exit_code: None }
+    pub fn new() -> Self {
+        Self { output: String::new(), diffs: vec![], notes: vec![], code: Code::Ok, rule: None, exit_code: None }
+    }
+
+    /// Adds what became of the writes of background commands. That is no failure of this call's.
+    pub fn add_earlier(&mut self, earlier: Self) {
+        self.diffs.extend(earlier.diffs);
+        earlier.notes.into_iter().for_each(|note| self.note(format!("Of an earlier or background command: {note}")));
     }
 
     pub fn is_ok(&self) -> bool {

@@ -3,16 +3,19 @@
 use std::io::PipeReader;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{Mutex, MutexGuard};
-use remit_protocol::{Code, Permission, ToolError};
+use parking_lot::Mutex;
+use remit_changes::Moment;
+use remit_protocol::{Code, Permission, ToolError, ToolOutcome};
 use remit_sandbox::Grant;
 use remit_sandbox::net::Gatekeeper;
 use remit_sandbox::shell::{Process, Program, Sandbox, ShellConfig, Streams, Tier};
 use tokio::task::JoinHandle;
 
-use super::view::{Scene, Views};
+use super::arrivals::Arrivals;
+use super::output::Report;
+use super::publish::publish;
+use super::view::{Conditions, Views};
 use crate::Call;
 
 const MAX_BACKGROUND: usize = 16;
@@ -54,7 +57,7 @@ pub(super) struct Shell {
     /// With the path of the shell program.
     sandbox: Mutex<Option<(Arc<Sandbox>, Arc<Path>)>>,
     views: Mutex<Views>,
-    has_respelled: AtomicBool,
+    arrivals: Mutex<Arrivals>,
     /// Each ends when a background command has.
     pub jobs: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -63,7 +66,7 @@ pub(super) struct Shell {
 pub(super) struct Started {
     pub process: Arc<Process>,
     pub pipe: PipeReader,
-    pub scene: Scene,
+    pub conditions: Conditions,
 }
 
 impl Shell {
@@ -77,6 +80,8 @@ impl Shell {
             let sandbox = Sandbox::start(&config, call.workspace())?;
             let (tier, program) = (sandbox.tier(), sandbox.find_program("bash".as_ref()).unwrap_or("/bin/sh".into()));
             *shell.views.lock() = Views::default();
+            // What the sandbox has put there itself is no arrival.
+            shell.arrivals.lock().since(&sandbox, Moment::now());
             let wrecked = shell.sandbox.lock().replace((sandbox, program.into()));
             drop(wrecked);
             Ok(tier)
@@ -88,29 +93,41 @@ impl Shell {
         self.sandbox.lock().clone().ok_or_else(|| ToolError::new(Code::Aborted, "Not run: this agent has ended."))
     }
 
-    pub fn views(&self) -> MutexGuard<'_, Views> {
-        self.views.lock()
-    }
-
-    /// Chooses the command's view and brings it up to date. This blocks.
-    pub fn prepare(&self, call: &Call, held: &[Permission], is_background: bool) -> Result<Scene, ToolError> {
-        let running = {
+    /// Chooses the command's view and brings it up to date. Also returns the start of the call's report. This blocks.
+    pub fn prepare(
+        &self,
+        call: &Call,
+        held: &[Permission],
+        command: &str,
+        is_background: bool,
+    ) -> Result<(Conditions, Report), ToolError> {
+        let (had_jobs, running) = {
             let mut jobs = self.jobs.lock();
+            let had_jobs = !jobs.is_empty();
             jobs.retain(|job| !job.is_finished());
-            jobs.len()
+            (had_jobs, jobs.len())
         };
         if is_background && running >= MAX_BACKGROUND {
             let message = format!("Not run: {MAX_BACKGROUND} background commands are running. Stop one first.");
             return Err(ToolError::new(Code::TooLarge, message));
         }
-        self.views().prepare(call, self.sandbox()?.0, held, is_background, running > 0)
+        // What was written since the last command is published by itself, so that neither is refused for the other's sake.
+        let (mut report, mut earlier) = (Report::new(), Report::new());
+        if had_jobs || self.views.lock().is_behind() {
+            let published = self.publish(call, &mut earlier);
+            published.map_err(|error| {
+                ToolError::io("Not run: an earlier command's changes are yet to be published", &error)
+            })?;
+            report.add_earlier(earlier);
+        }
+        Ok((self.views.lock().prepare(call, self.sandbox()?.0, held, command, is_background, running > 0)?, report))
     }
 
     /// This blocks.
     pub fn launch(
         &self,
         call: &Call,
-        mut scene: Scene,
+        conditions: Conditions,
         command: &str,
         gatekeeper: Arc<dyn Gatekeeper>,
     ) -> Result<Started, ToolError> {
@@ -119,18 +136,37 @@ impl Shell {
         let (pipe, output) = std::io::pipe().map_err(failed)?;
         let streams =
             Streams { errors: output.try_clone().map_err(failed)?.into(), output: output.into(), input: None };
-        let mut environment = std::mem::take(&mut scene.environment);
+        let mut environment = conditions.environment.clone();
         environment.push(("SHELL".into(), shell.as_os_str().into()));
         environment.push(("REMIT_WORKSPACE".into(), call.workspace().root().into()));
-        let script = scene.inward(command);
-        scene.is_first_respelling = script != command && !self.has_respelled.swap(true, Ordering::Relaxed);
         let program = Program {
-            arguments: vec![shell.as_os_str().into(), "-c".into(), script, "bash".into()],
-            folder: scene.folder.clone(),
+            arguments: vec![shell.as_os_str().into(), "-c".into(), command.into(), "bash".into()],
+            folder: conditions.shown.folder.clone(),
             environment,
-            linger: scene.is_background,
+            linger: conditions.is_background,
         };
-        let process = sandbox.launch(call.workspace(), scene.reach.clone(), &program, streams, gatekeeper)?;
-        Ok(Started { process, pipe, scene })
+        let process = sandbox.launch(call.workspace(), conditions.reach.clone(), &program, streams, gatekeeper)?;
+        Ok(Started { process, pipe, conditions })
+    }
+
+    /// Publishes the changes of a command that has ended, and completes its report.
+    pub async fn conclude(self: &Arc<Self>, call: &Call, mut report: Report) -> Result<ToolOutcome, ToolError> {
+        let shell = self.clone();
+        call.blocking(move |call| {
+            if let Err(error) = shell.publish(call, &mut report) {
+                let message =
+                    "It ran, but its changes are yet to be published. That is tried again with the next command";
+                report.fail(ToolError::io(message, &error));
+            }
+            Ok(report.into())
+        })
+        .await
+    }
+
+    fn publish(&self, call: &Call, report: &mut Report) -> std::io::Result<()> {
+        let (sandbox, mut views) = (self.sandbox().ok(), self.views.lock());
+        let Some(unpublished) = views.unpublished() else { return Ok(()) };
+        let arrivals = sandbox.map_or(vec![], |(sandbox, _)| self.arrivals.lock().since(&sandbox, unpublished.began));
+        publish(call, unpublished, &arrivals, report)
     }
 }

@@ -135,17 +135,6 @@ impl Call {
         Ok(())
     }
 
-    /// Applies the hard denies, the grant and ownership to changing `target`. Returns what is left to
-    /// [`authorize`](Self::authorize), if anything.
-    pub fn check_write(&self, target: &Target) -> Result<Option<Permission>, ToolError> {
-        let Some(need) = self.workspace().to_write(target)? else { return Ok(None) };
-        self.caller().grant().check(&need)?;
-        if target.zone() == Zone::Workspace {
-            self.0.tools.claims.check(self.caller().id(), target.relative())?;
-        }
-        Ok(Some(need))
-    }
-
     /// Waits for earlier changes to `target`, and holds back later ones while the lock lives.
     pub async fn lock(&self, target: &Target) -> PathLock {
         self.0.tools.locks.lock(target.absolute()).await

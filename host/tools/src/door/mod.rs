@@ -6,6 +6,7 @@ mod claims;
 mod consent;
 mod locks;
 mod readable;
+mod writable;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use claims::Claim;
 pub use consent::{Approver, Consent, Question};
 pub use locks::PathLock;
 pub use readable::Readable;
+pub(crate) use writable::Writable;
 
 use crate::journal::Journal;
 

@@ -1,130 +1,79 @@
-//! The one way in which a tool changes a file: policy, approval, lock, conflict check, journal, atomic replace.
+//! The one way in which a tool changes files: checked paths go into a changeset, which is logged for undo and made
+//! whole or not at all.
 
-use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
-use remit_protocol::{Code, Permission, ToolError};
-use remit_sandbox::workspace::walk::{Kind, Stamp};
-use remit_sandbox::workspace::{Target, Zone};
+use remit_changes::{Cause, Change, Failure, Folders, New, add_missing_folders};
+use remit_protocol::{Code, ToolError};
+use remit_sandbox::Workspace;
+use remit_sandbox::workspace::Zone;
+use remit_sandbox::workspace::walk::Stamp;
 
-use super::New;
-use crate::journal::{Journal, Known, WriteError};
-use crate::{Ask, Call};
+use super::text::listed;
+use crate::Call;
+use crate::door::Writable;
+use crate::git::GitChanges;
+use crate::journal::{Applied, Keep, Rewritten};
 
-/// One path's change.
-pub struct Change {
-    /// The path. A link there is replaced, not followed.
-    pub target: Target,
-    /// What it must hold now.
-    pub expect: Expect,
-    /// What it is to hold.
-    pub new: New,
-    /// Whether this deletes a file that another change puts elsewhere. Undo must then know it, ignored or not.
-    pub is_moved: bool,
+/// Changes that are to be made together.
+#[derive(Default)]
+pub(crate) struct Changeset {
+    changes: Vec<Change>,
+    /// What undo keeps of each path, by its absolute path.
+    keep: HashMap<PathBuf, Keep>,
+    /// The folder of git's data, of which undo keeps nothing.
+    git_data: Option<PathBuf>,
 }
 
-/// What a path must hold for a [`Change`] to go ahead. Anything else is a conflict.
-#[derive(Clone, Copy, Debug)]
-pub enum Expect {
-    /// Anything, or nothing.
-    Anything,
-    /// Nothing.
-    Absent,
-    /// What had this stamp.
-    Stamp(Stamp),
-    /// Nothing, a folder, or something whose last change is dated before this.
-    UnchangedSince(SystemTime),
-}
+impl Changeset {
+    /// `path`, which must still hold `old`, is to hold `new`.
+    pub fn add(&mut self, path: Writable, old: Option<Stamp>, new: New, keep: Keep) {
+        self.keep.insert(path.target().absolute().into(), keep);
+        self.changes.push(Change::new(path.into_target(), old, new));
+    }
 
-impl Expect {
-    pub(crate) fn is_met_by(self, found: Option<Stamp>) -> bool {
-        match self {
-            Self::Anything => true,
-            Self::Absent => found.is_none(),
-            Self::Stamp(stamp) => found == Some(stamp),
-            Self::UnchangedSince(time) => {
-                found.is_none_or(|found| found.kind() == Kind::Folder || !found.changed_since(time))
+    /// Adds what a command did to git's data. Objects go first and refs last, so that no ref names what is missing.
+    pub fn add_git_data(&mut self, git: &mut GitChanges) {
+        self.changes.splice(..0, git.objects.drain(..));
+        self.changes.append(&mut git.state);
+        self.git_data = Some(git.folder.clone());
+    }
+
+    /// Makes the changes, and the folders that they need. The user has agreed to them. This blocks.
+    pub fn commit(mut self, call: &Call, folders: Folders, rewritten: Option<Rewritten>) -> Result<Applied, Failure> {
+        if self.changes.is_empty() {
+            return Ok(Applied::default());
+        }
+        add_missing_folders(call.workspace(), &mut self.changes);
+        let keep = |change: &Change| {
+            let path = change.target.absolute();
+            if change.target.zone() == Zone::Scratch
+                || self.git_data.as_ref().is_some_and(|data| path.starts_with(data))
+            {
+                return Keep::Nothing;
             }
+            self.keep.get(path).copied().unwrap_or(Keep::IfPossible)
+        };
+        let logged = self.changes.iter().map(|change| (change, keep(change))).collect();
+        let request = crate::journal::Request { agent: call.caller().id(), logged, rewritten };
+        call.tools().journal().apply(call.workspace(), &self.changes, folders, request)
+    }
+}
+
+/// Why a changeset was not made, in words.
+pub(crate) fn explain(workspace: &Workspace, failure: &Failure) -> ToolError {
+    let shown = |path: &Path| super::text::shown(workspace.unchecked(path).to_string().as_ref());
+    let mut error = match &failure.cause {
+        Cause::Conflicts(conflicts) => {
+            let of_one_reason = conflicts.chunk_by(|one, other| one.reason == other.reason).take(3);
+            let sentences = of_one_reason.map(|same| {
+                format!("{} {}.", listed(same.iter().map(|conflict| shown(&conflict.path))), same[0].reason.words())
+            });
+            ToolError::new(Code::Conflict, Vec::from_iter(sentences).join(" "))
         }
-    }
-}
-
-/// Whether the user has yet to agree to some changes. The grant and the hard denies hold either way.
-pub enum Leave {
-    /// Ask for what is not allowed already, showing this.
-    Ask(String),
-    /// The user agreed to the command that made them.
-    Given,
-}
-
-/// Makes `changes`, in order, and says how each went. If the user refuses, none is made. Ignored paths, such as a
-/// build's output, are left out of the journal.
-pub async fn apply(call: &Call, changes: Vec<Change>, leave: Leave) -> Result<Vec<Result<(), ToolError>>, ToolError> {
-    let checked = call.blocking(move |call| Ok(check(call, changes))).await?;
-    if let Leave::Ask(detail) = leave {
-        call.authorize(request(checked.iter().flatten().filter_map(|checked| checked.need.clone()).collect(), detail))
-            .await?;
-    }
-    // Each lock is taken once and in one order, so that two lists of changes cannot wait for each other.
-    let targets = checked.iter().flatten().map(|checked| &checked.change.target);
-    let targets: BTreeMap<_, _> = targets.map(|target| (target.absolute().to_owned(), target.clone())).collect();
-    let mut locks = Vec::new();
-    for target in targets.into_values() {
-        locks.push(call.lock(&target).await);
-    }
-    call.blocking(move |call| {
-        let _held = locks;
-        let unlogged = Journal::default();
-        let make = |Checked { change, is_ignored, is_folder, .. }| {
-            let touched = (!is_ignored && !is_folder).then(|| change.target.clone());
-            let journal = if is_ignored && !change.is_moved { &unlogged } else { call.tools().journal() };
-            commit(call, journal, change, Known::default())?;
-            touched.iter().for_each(|target| call.touched(target));
-            Ok(())
-        };
-        Ok(checked.into_iter().map(|checked| make(checked?)).collect())
-    })
-    .await
-}
-
-struct Checked {
-    change: Change,
-    need: Option<Permission>,
-    is_ignored: bool,
-    is_folder: bool,
-}
-
-fn check(call: &Call, changes: Vec<Change>) -> Vec<Result<Checked, ToolError>> {
-    let mut ignores = call.workspace().ignores();
-    let check = |change: Change| {
-        let need = call.check_write(&change.target)?;
-        let is_folder = match change.new {
-            New::Absent => change.target.metadata().is_ok_and(|found| found.is_dir()),
-            _ => matches!(change.new, New::Folder { .. }),
-        };
-        let is_ignored =
-            change.target.zone() == Zone::Workspace && ignores.is_ignored(change.target.relative(), is_folder);
-        Ok(Checked { change, need, is_ignored, is_folder })
+        Cause::Failed { path, error } => ToolError::io(shown(path), error),
     };
-    changes.into_iter().map(check).collect()
-}
-
-/// Asks for `needs`. "Allow for this session" covers those paths.
-pub(super) fn request(needs: Vec<Permission>, detail: String) -> Ask {
-    Ask { remember: needs.clone(), needs, detail, diffs: vec![] }
-}
-
-/// Makes a change that is approved, and whose lock is held.
-pub(super) fn commit(call: &Call, journal: &Journal, change: Change, known: Known) -> Result<(), ToolError> {
-    let Change { target, expect, new, .. } = change;
-    // A delegate may have claimed the path while the approval was awaited.
-    call.check_write(&target)?;
-    match journal.write(call.workspace(), call.caller().id(), &target, new, known, |found| expect.is_met_by(found)) {
-        Ok(()) => Ok(()),
-        Err(WriteError::Conflict) => {
-            let message = format!("{target} was changed by someone else meanwhile, and is left alone. Read it again.");
-            Err(ToolError::new(Code::Conflict, message))
-        }
-        Err(WriteError::Io(error)) => Err(ToolError::io(format_args!("{target} was not changed"), &error)),
-    }
+    failure.notes.iter().for_each(|note| error.message += &format!(" {note}"));
+    error
 }

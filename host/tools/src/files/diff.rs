@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use remit_protocol::{DiffLine, FileChange, FileDiff, Hunk, LineChange, Omission};
+use remit_sandbox::workspace::Target;
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::text::{self, count_newlines, excerpt};
@@ -52,6 +53,43 @@ pub(crate) fn between(path: &str, old: Option<&[u8]>, new: Option<&[u8]>, limit:
         new.skip(bytes_in(&new_lines[..new_end]));
     }
     diff
+}
+
+/// What front ends show of a command's changes: the first few files.
+#[derive(Default)]
+pub(crate) struct Diffs {
+    diffs: Vec<FileDiff>,
+    bytes: usize,
+}
+
+impl Diffs {
+    pub const MAX_FILES: usize = 50;
+    pub const MAX_FILE_BYTES: u64 = 1 << 20;
+    const MAX_BYTES: usize = 64 << 10;
+
+    pub fn has_room(&self) -> bool {
+        self.diffs.len() < Self::MAX_FILES && self.bytes < Self::MAX_BYTES
+    }
+
+    /// Adds the change from `old` to what `file` holds now, unless that is too large or is no file.
+    pub fn add(&mut self, file: &Target, old: Option<&[u8]>) {
+        let new = match file.read(Self::MAX_FILE_BYTES) {
+            Ok(new) => Some(new),
+            Err(_) if matches!(file.stamp(), Ok(None)) => None,
+            Err(_) => return,
+        };
+        if self.has_room() && old != new.as_deref() {
+            let diff = between(&text::shown(file.relative()), old, new.as_deref(), Self::MAX_BYTES - self.bytes);
+            self.bytes += diff.size();
+            self.diffs.push(diff);
+        }
+    }
+}
+
+impl From<Diffs> for Vec<FileDiff> {
+    fn from(diffs: Diffs) -> Self {
+        diffs.diffs
+    }
 }
 
 /// What is left of one file, and how many lines came before it.

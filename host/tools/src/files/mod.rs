@@ -10,7 +10,6 @@ mod look;
 mod preview;
 mod read;
 mod read_files;
-mod replace;
 mod rewrite;
 
 pub(crate) mod text;
@@ -19,13 +18,11 @@ mod write;
 use std::sync::Arc;
 
 use crate::Tool;
-pub use change::{Change, Expect, Leave, apply};
+pub(crate) use change::{Changeset, explain};
 pub use glob::{Matches, glob};
 pub(crate) use read::LineCounts;
 pub use read::{image, read_bytes};
 pub(crate) use read_files::ReadFiles;
-pub(crate) use replace::replace_if;
-pub use replace::{New, replace};
 
 /// Every file tool, in the order in which models are offered them.
 pub fn all() -> Vec<Arc<dyn Tool>> {

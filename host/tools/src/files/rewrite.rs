@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use blake3::Hash;
+use remit_changes::{Cause, Content, Folders, New, Reason};
 use remit_protocol::{Code, FileDiff, ToolError, ToolOutcome};
 use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::Stamp;
 
-use super::change::{commit, request};
 use super::read_files::Knowledge;
-use super::{Change, Expect, New, diff, look, text};
-use crate::Call;
-use crate::journal::{Known, MAX_FILE_BYTES};
+use super::{Changeset, diff, explain, look, text};
+use crate::door::Writable;
+use crate::journal::{Keep, MAX_FILE_BYTES, Rewritten};
+use crate::{Ask, Call};
 
 /// The most of a diff that users are shown, and that the model is.
 const MAX_DIFF_BYTES: usize = 64 << 10;
 const MAX_ECHO_BYTES: usize = 3 << 10;
+/// How often a change is worked out afresh for a file that another process keeps changing.
+const MAX_ATTEMPTS: usize = 5;
 
 /// A file as it is.
 pub(super) struct Old {
@@ -48,40 +51,42 @@ enum Approved {
 enum Attempt {
     Done(Box<ToolOutcome>),
     Ask(FileDiff, Approved),
+    /// Another process changed the file between reading and writing it.
+    Overtaken(ToolError),
 }
 
 /// No lock is held while the user is asked. If the file changes meanwhile, the user is asked again about the new diff.
 pub(super) async fn run(call: &Call, path: String, rewriter: impl Rewriter) -> Result<ToolOutcome, ToolError> {
-    let located = call.blocking(move |call| {
-        let target = call.workspace().locate(path)?;
-        call.check_write(&target).map(|need| (target, Vec::from_iter(need)))
-    });
-    let (target, needs) = located.await?;
-    let mut approved = Approved::Nothing;
-    let rewriter = Arc::new(rewriter);
-    let mut shown = vec![];
-    if needs.iter().all(|need| call.is_allowed(need)) {
-        approved = Approved::Anything;
-    }
+    let file = call.blocking(move |call| call.writable(call.workspace().locate(path)?)).await?;
+    let needs = Vec::from_iter(file.need().cloned());
+    let mut approved =
+        if needs.iter().all(|need| call.is_allowed(need)) { Approved::Anything } else { Approved::Nothing };
+    let (rewriter, mut shown, mut attempts_left) = (Arc::new(rewriter), vec![], MAX_ATTEMPTS);
     loop {
         if approved != Approved::Nothing {
-            call.authorize(request(needs.clone(), String::new()).showing(shown)).await?;
+            // "Allow for this session" covers this one path.
+            let ask = Ask { needs: needs.clone(), remember: needs.clone(), ..Ask::default() };
+            call.authorize(ask.showing(std::mem::take(&mut shown))).await?;
         }
-        let (lock, target, rewriter) = (call.lock(&target).await, target.clone(), rewriter.clone());
+        let (lock, target, rewriter) = (call.lock(file.target()).await, file.target().clone(), rewriter.clone());
         let attempted = call.blocking(move |call| {
             let _held = lock;
-            attempt(call, &target, &*rewriter, approved)
+            // A delegate may have claimed the path while the approval was awaited.
+            attempt(call, call.writable(target)?, &*rewriter, approved)
         });
         match attempted.await? {
             Attempt::Done(outcome) => return Ok(*outcome),
             Attempt::Ask(diff, leave) => (shown, approved) = (vec![diff], leave),
+            Attempt::Overtaken(_) if approved == Approved::Anything && attempts_left > 1 => attempts_left -= 1,
+            Attempt::Overtaken(conflict) => return Err(conflict),
         }
     }
 }
 
-fn attempt(call: &Call, target: &Target, rewriter: &impl Rewriter, approved: Approved) -> Result<Attempt, ToolError> {
+fn attempt(call: &Call, file: Writable, rewriter: &impl Rewriter, approved: Approved) -> Result<Attempt, ToolError> {
+    let target = &file.target().clone();
     let old = load(call, target)?;
-    let Draft { bytes, summary } = rewriter.draft(call, target, old.as_ref())?;
+    let Draft { bytes, mut summary } = rewriter.draft(call, target, old.as_ref())?;
     let (old_bytes, old_hash) = old.as_ref().map(|old| (&old.bytes[..], old.hash)).unzip();
     if old_bytes == Some(&bytes) {
         return Ok(Attempt::Done(ToolOutcome::ok(format!("{target} already has this content.")).into()));
@@ -90,11 +95,29 @@ fn attempt(call: &Call, target: &Target, rewriter: &impl Rewriter, approved: App
     if ![Approved::Anything, Approved::ChangeOf(old_hash)].contains(&approved) {
         return Ok(Attempt::Ask(diff, Approved::ChangeOf(old_hash)));
     }
-    let hash = blake3::hash(&bytes);
-    let expect = old.as_ref().map_or(Expect::Absent, |old| Expect::Stamp(old.stamp));
-    let change = Change { target: target.clone(), expect, new: New::Bytes(bytes), is_moved: false };
-    commit(call, call.tools().journal(), change, Known { before: old_bytes.zip(old_hash), after: Some(hash) })?;
+    let (hash, stamp, mut changeset) = (blake3::hash(&bytes), old.as_ref().map(|old| old.stamp), Changeset::default());
+    changeset.add(
+        file,
+        stamp,
+        New::File { content: Content::Bytes(bytes), mode: None, modified: None },
+        Keep::IfPossible,
+    );
+    let rewritten = Rewritten { old: old_bytes.zip(old_hash), new: hash };
+    if let Err(failure) = changeset.commit(call, Folders::AsTheyAre, Some(rewritten)) {
+        let mut error = explain(call.workspace(), &failure);
+        error.message = format!("Not written: {}", error.message);
+        return match &failure.cause {
+            Cause::Conflicts(conflicts) if conflicts.iter().all(|it| it.reason == Reason::Changed) => {
+                error.message += " Read it again.";
+                Ok(Attempt::Overtaken(error))
+            }
+            _ => Err(error),
+        };
+    }
     call.touched(target);
+    if stamp.is_some_and(|stamp| stamp.links > 1) {
+        summary += " It had other hard links, which keep the old content.";
+    }
 
     call.caller().activity().edit_failures.remove(&target.to_string());
     let seen = &call.caller().state().read_files;
@@ -115,7 +138,13 @@ fn echo(mut diff: FileDiff) -> String {
 
 fn load(call: &Call, target: &Target) -> Result<Option<Old>, ToolError> {
     let failure = |error| look::failure(call.workspace(), target, &error);
-    let Some(stamp) = target.stamp().map_err(failure)? else { return Ok(None) };
+    let Some(stamp) = target.stamp().map_err(failure)? else {
+        // Missing folders are made, but a file in the place of one is a mistake.
+        return match target.parent() {
+            Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => Err(failure(error)),
+            _ => Ok(None),
+        };
+    };
     let bytes = target.read(MAX_FILE_BYTES).map_err(failure)?;
     // A rename would get past this mark, but whoever set it meant it.
     if stamp.mode & 0o222 == 0 {

@@ -81,3 +81,14 @@ pub(crate) fn shown(path: &Path) -> String {
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// The first few of `names`, and how many more there are.
+pub(crate) fn listed(names: impl IntoIterator<Item = String>) -> String {
+    const MAX_NAMES: usize = 20;
+    let mut names = names.into_iter();
+    let first = Vec::from_iter(names.by_ref().take(MAX_NAMES)).join(", ");
+    match names.count() {
+        0 => first,
+        more => format!("{first}, and {more} more"),
+    }
+}

@@ -59,13 +59,15 @@ pub(super) struct Span {
     pub(super) states: HashSet<State>,
     /// Whether a direct command, or anybody else, had a hand in it.
     pub(super) is_mixed: bool,
+    /// Whether a direct command did.
+    pub(super) is_by_command: bool,
     follows_baseline: bool,
 }
 
 impl Span {
     fn new(step: u64, first: &Transition, follows_baseline: bool) -> Self {
         let (origin, kept) = (first.before.clone(), first.kept.map(|extent| (step, extent)));
-        Self { states: [origin.clone()].into(), origin, kept, is_mixed: false, follows_baseline }
+        Self { states: [origin.clone()].into(), origin, kept, is_mixed: false, is_by_command: false, follows_baseline }
     }
 }
 
@@ -84,6 +86,7 @@ pub(super) fn spans(steps: &[&Logged], agent: Option<&str>) -> BTreeMap<PathBuf,
             let fresh = || Span::new(step.number, change, follows_baseline);
             let span = spans.entry(change.path.0.clone()).or_insert_with(fresh);
             span.is_mixed |= is_found || !span.states.contains(&change.before);
+            span.is_by_command |= is_found;
             // The baseline is older than the changes that were logged after it was taken.
             if is_found && span.follows_baseline {
                 let Span { origin, kept, .. } = fresh();

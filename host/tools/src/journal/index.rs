@@ -3,102 +3,115 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::iter::Peekable;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use remit_sandbox::workspace::walk::{Stamp, path_order};
+use remit_changes::Snapshot;
+use remit_sandbox::workspace::walk::{Kind, Stamp};
 
 use super::store::Store;
 
 const MAGIC: &[u8; 16] = b"remit baseline 1";
 const BUFFER_BYTES: usize = 256 << 10;
 
+// The byte that says what an item's content is.
+const LEFT_OUT: u8 = 0;
+const UNREAD: u8 = 1;
+/// Copied so soon after a change that a second one could have kept the stamp.
+const COPIED_EARLY: u8 = 2;
+const COPIED: u8 = 3;
+const TOO_MANY: u8 = 4;
+
 /// The random bytes with which a pack begins, and by which an index names it.
 pub(super) type PackId = [u8; 16];
 
 /// What a baseline knows of one path.
-#[derive(Clone, Copy)]
-pub(super) struct Item {
-    pub(super) stamp: Stamp,
-    pub(super) content: Content,
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub stamp: Stamp,
+    pub content: Content,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// The same stamp proves the same content.
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.stamp == other.stamp
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Content {
-    /// Ignored or hidden, with all that lies under it.
-    Excluded,
+    /// Not undo's concern, nor is anything under it: git's data, a secret, build output or dependencies.
+    LeftOut,
     /// A folder, or something that is not copied.
     Unread,
-    /// A file's bytes or a link's text. If `settled`, the same stamp proves the same content.
-    Copied { offset: u64, hash: blake3::Hash, settled: bool },
+    /// An ignored folder that was not looked into, because the tree would have had too many entries.
+    TooMany,
+    /// A file's bytes or a link's text.
+    Copied { offset: u64, hash: blake3::Hash },
 }
 
-/// Paths and their items, in [`path_order`].
-pub(super) type Items = Vec<(PathBuf, Item)>;
-
-pub(super) fn write(file: File, pack: PackId, items: &Items) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(BUFFER_BYTES, file);
-    out.write_all(&[&MAGIC[..], &pack, &(items.len() as u64).to_le_bytes()].concat())?;
-    for (path, Item { stamp, content }) in items {
-        let path = path.as_os_str().as_bytes();
-        let Stamp { device, inode, size, mode, modified, changed, .. } = *stamp;
-        for number in [path.len() as u64, device, inode, size, mode.into(), modified as u64, changed as u64] {
-            out.write_all(&number.to_le_bytes())?;
-        }
-        out.write_all(path)?;
-        match content {
-            Content::Excluded => out.write_all(&[0])?,
-            Content::Unread => out.write_all(&[1])?,
-            Content::Copied { offset, hash, settled } => {
-                out.write_all(&[2 + u8::from(*settled)])?;
-                out.write_all(&offset.to_le_bytes())?;
-                out.write_all(hash.as_bytes())?;
-            }
-        }
-    }
-    out.flush()
-}
-
-/// A stored index. It is read once, in step with a listing of the tree, and so is never in memory as a whole.
+/// A baseline's entries, and the pack that holds their content.
 pub(super) struct Index {
-    pub(super) pack: PackId,
-    left: u64,
-    source: BufReader<File>,
+    pub pack: PackId,
+    pub tree: Snapshot<Entry>,
 }
 
 impl Index {
-    /// `None` if it is missing or of another version.
-    pub(super) fn open(store: &Store, name: &str) -> Option<Self> {
-        let source = BufReader::with_capacity(BUFFER_BYTES, store.0.open(name).ok()?.into_std());
-        let mut index = Self { pack: PackId::default(), left: 0, source };
-        index.array().filter(|magic| magic == MAGIC)?;
-        (index.pack, index.left) = (index.array()?, index.number()?);
-        Some(index)
+    pub fn write(&self, file: File) -> io::Result<()> {
+        let (mut out, entries) = (BufWriter::with_capacity(BUFFER_BYTES, file), self.tree.entries());
+        out.write_all(&[&MAGIC[..], &self.pack, &(entries.len() as u64).to_le_bytes()].concat())?;
+        for (path, Entry { stamp, content }) in entries {
+            let path = path.as_os_str().as_bytes();
+            let Stamp { device, inode, size, mode, modified, changed, .. } = *stamp;
+            for number in [path.len() as u64, device, inode, size, mode.into(), modified as u64, changed as u64] {
+                out.write_all(&number.to_le_bytes())?;
+            }
+            out.write_all(path)?;
+            match content {
+                Content::LeftOut => out.write_all(&[LEFT_OUT])?,
+                Content::Unread => out.write_all(&[UNREAD])?,
+                Content::TooMany => out.write_all(&[TOO_MANY])?,
+                Content::Copied { offset, hash } => {
+                    out.write_all(&[COPIED])?;
+                    out.write_all(&offset.to_le_bytes())?;
+                    out.write_all(hash.as_bytes())?;
+                }
+            }
+        }
+        out.flush()
     }
 
-    /// Whether every item has been read. A damaged index ends early.
-    pub(super) fn is_exhausted(&self) -> bool {
-        self.left == 0
+    /// `None` if it is missing, damaged or of another version.
+    pub fn read(store: &Store, name: &str) -> Option<Self> {
+        let mut reader = Reader(BufReader::with_capacity(BUFFER_BYTES, store.dir.open(name).ok()?.into_std()));
+        reader.array().filter(|magic| magic == MAGIC)?;
+        let (pack, count) = (reader.array()?, reader.number()?);
+        let entries: Vec<_> = (0..count).map(|_| reader.entry()).collect::<Option<_>>()?;
+        let is_closed = |entry: &Entry| entry.stamp.kind() == Kind::Folder && entry.content != Content::Unread;
+        let closed: Vec<_> =
+            entries.iter().filter(|(_, entry)| is_closed(entry)).map(|(path, _)| path.clone()).collect();
+        let mut tree = Snapshot::new(entries);
+        closed.into_iter().for_each(|folder| tree.close(folder));
+        Some(Self { pack, tree })
     }
+}
 
+struct Reader(BufReader<File>);
+
+impl Reader {
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         let mut bytes = [0; N];
-        self.source.read_exact(&mut bytes).ok().map(|()| bytes)
+        self.0.read_exact(&mut bytes).ok().map(|()| bytes)
     }
 
     fn number(&mut self) -> Option<u64> {
         self.array().map(u64::from_le_bytes)
     }
-}
 
-impl Iterator for Index {
-    type Item = (PathBuf, Item);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let left = self.left.checked_sub(1)?;
+    fn entry(&mut self) -> Option<(PathBuf, Entry)> {
         let mut path = vec![0; u16::try_from(self.number()?).ok()?.into()];
-        let stamp = Stamp {
+        let mut stamp = Stamp {
             device: self.number()?,
             inode: self.number()?,
             size: self.number()?,
@@ -107,26 +120,19 @@ impl Iterator for Index {
             changed: self.number()? as i64,
             ..Stamp::default()
         };
-        self.source.read_exact(&mut path).ok()?;
-        let content = match self.array()? {
-            [0] => Content::Excluded,
-            [1] => Content::Unread,
-            [tag @ (2 | 3)] => {
-                Content::Copied { offset: self.number()?, hash: self.array()?.into(), settled: tag == 3 }
-            }
+        self.0.read_exact(&mut path).ok()?;
+        let [tag] = self.array()?;
+        let content = match tag {
+            LEFT_OUT => Content::LeftOut,
+            UNREAD => Content::Unread,
+            TOO_MANY => Content::TooMany,
+            COPIED | COPIED_EARLY => Content::Copied { offset: self.number()?, hash: self.array()?.into() },
             _ => return None,
         };
-        self.left = left;
-        Some((OsString::from_vec(path).into(), Item { stamp, content }))
+        if tag == COPIED_EARLY {
+            // It then equals no stamp, and its content is compared.
+            stamp.changed = 0;
+        }
+        Some((OsString::from_vec(path).into(), Entry { stamp, content }))
     }
-}
-
-/// Advances `items` past `path` and returns its item, if it has one. Those before it go to `passed`.
-pub(super) fn seek(
-    items: &mut Peekable<impl Iterator<Item = (PathBuf, Item)>>,
-    path: &Path,
-    passed: impl FnMut((PathBuf, Item)),
-) -> Option<Item> {
-    std::iter::from_fn(|| items.next_if(|(listed, _)| path_order(listed, path).is_lt())).for_each(passed);
-    items.next_if(|(listed, _)| path_order(listed, path).is_eq()).map(|(_, item)| item)
 }

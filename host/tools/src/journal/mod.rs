@@ -3,37 +3,38 @@
 //! A change that passes through the host is logged before it is made. What commands do to the workspace directly is
 //! found afterwards, by comparing it with a baseline.
 
+mod apply;
 mod baseline;
+mod compare;
 mod history;
 mod index;
 mod plan;
-mod settle;
-mod shelf;
+mod restore;
+mod shared;
 mod state;
 mod store;
 mod undo;
-mod write;
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, io};
 
 use parking_lot::Mutex;
+use remit_changes::Pending;
 use remit_protocol::ToolError;
 use remit_protocol::text::one_line;
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::walk::Stamp;
-use remit_sandbox::workspace::{Target, Zone};
+use remit_sandbox::workspace::walk::{Kind, Stamp};
 
 use crate::Call;
-use crate::files::New;
+use apply::Active;
+pub(crate) use apply::{Applied, Keep, Request, Rewritten};
+pub use compare::CommandChanges;
+use index::{Content, Entry, Index};
 pub use plan::{Action, Item, Plan, Status};
-use state::{AnyPath, State};
-use store::{Cause, Record, Step, Store, Transition};
+use store::{Cause, Record, Store};
 pub use undo::{Prompt, Selection, Unconfirmed, UndoError};
-use write::{Entry, checked_replace, logged_replace};
-pub(crate) use write::{Known, WriteError};
 
 /// The largest file whose content is kept.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -43,24 +44,20 @@ const MAX_STEPS: usize = 100;
 const MAX_BASELINE_BYTES: u64 = 1 << 30;
 const MAX_BASELINE_ENTRIES: usize = 500_000;
 const MAX_TITLE_CHARACTERS: usize = 60;
+/// How many of the files that a baseline could not copy are looked at after every command.
+const MAX_WATCHED: usize = 1000;
 
-/// One session's record of changes. The default keeps nothing.
+/// One session's record of changes. The default keeps nothing for undo.
 #[derive(Default)]
 pub struct Journal {
     folder: Option<PathBuf>,
-    shelf: Option<PathBuf>,
+    /// The folder that it shares with other sessions.
+    shared: Option<PathBuf>,
     title: Mutex<String>,
     active: Mutex<Option<Active>>,
     has_baseline: AtomicBool,
-}
-
-/// The step that is being written.
-struct Active {
-    store: Store,
-    step: Step,
-    /// Who last changed each path, and to what. Undo never stops between one agent's successive changes, so only the
-    /// first of them keeps content.
-    latest: HashMap<PathBuf, (String, State)>,
+    /// What the baseline holds no copy of.
+    uncopied: Mutex<Vec<PathBuf>>,
 }
 
 /// Readies undo for a command that works on the workspace directly. Only a prompt's first call costs anything.
@@ -83,10 +80,11 @@ impl Journal {
     }
 
     /// Keeps the latest baseline in the private `folder`, which sessions share, so that each copies only what changed
-    /// since the last. It must be on the store's file system for that. These sessions' stores are also bounded together.
+    /// since the last. It must be on the store's file system for that. These sessions' stores are also bounded together,
+    /// and each can [recover](Self::recover) what another left unfinished.
     #[must_use]
     pub fn sharing_baselines(self, folder: PathBuf) -> Self {
-        Self { shelf: Some(folder), ..self }
+        Self { shared: Some(folder), ..self }
     }
 
     /// Makes later changes part of a new prompt. The start of its `text` names it to the user.
@@ -95,74 +93,100 @@ impl Journal {
         *self.title.lock() = one_line(text, MAX_TITLE_CHARACTERS);
     }
 
-    /// Ends the prompt, and returns the files that its direct commands changed. This blocks.
-    pub fn end_prompt(&self, workspace: &Workspace) -> Vec<String> {
-        let Some(Active { store, step, .. }) = self.close() else { return vec![] };
+    /// Ends the prompt, and returns what its direct commands changed. This blocks.
+    pub fn end_prompt(&self, workspace: &Workspace) -> CommandChanges {
+        let Some(Active { store, step, .. }) = self.close() else { return CommandChanges::default() };
         let number = step.number;
         // A step that is left open here is ended by the next change or undo, as after a crash.
-        let settled = settle::settle(workspace, &store, step);
-        if let Some(Err(error)) = self.shelf.as_ref().map(|shelf| shelf::sweep_stores(shelf, store.kept_by(number))) {
+        let ended = compare::end_step(workspace, &store, step);
+        if let Some(Err(error)) = self.shared.as_ref().map(|folder| shared::sweep_stores(folder, store.kept_by(number)))
+        {
             tracing::warn!(%error, "cannot drop old undo data");
         }
-        settled.inspect_err(|error| tracing::warn!(%error, "cannot complete the undo record")).unwrap_or_default()
+        ended.inspect_err(|error| tracing::warn!(%error, "cannot complete the undo record")).unwrap_or_default()
+    }
+
+    /// Finishes or takes back what a process that was killed left half done in the workspace and its repository.
+    /// Returns what the user should be told, which is usually nothing. This blocks.
+    pub fn recover(&self, workspace: &Workspace) -> Vec<String> {
+        let recover = || {
+            let (pending, mut notes) = (self.pending(workspace)?, Vec::new());
+            for recovered in pending.recover(workspace)? {
+                if recovered.was_rolled_back {
+                    notes.push("Remit was stopped while it changed some files. Those changes were taken back.".into());
+                }
+                notes.extend(recovered.notes);
+            }
+            notes.extend(crate::git::recover(workspace, &pending)?);
+            io::Result::Ok(notes)
+        };
+        recover().unwrap_or_else(|error| vec![format!("Cannot look for changes that were left unfinished: {error}")])
+    }
+
+    /// Where the records of unfinished work in `workspace` are kept.
+    pub(crate) fn pending(&self, workspace: &Workspace) -> io::Result<Pending> {
+        let folder = self.shared.as_ref().or(self.folder.as_ref()).cloned();
+        let folder = folder.map_or_else(|| workspace.lasting_temp_folder(), Ok)?;
+        Ok(Pending::at(folder.join("pending").join(shared::key(workspace.root()))))
+    }
+
+    /// What direct commands have deleted, since this was last asked, that undo has no copy of.
+    pub(crate) fn deleted_for_good(&self, workspace: &Workspace) -> Vec<PathBuf> {
+        self.uncopied.lock().extract_if(.., |path| matches!(workspace.unchecked(path).stamp(), Ok(None))).collect()
+    }
+
+    /// The files of the baseline that are gone, and had the size and date of one of `files`.
+    pub(crate) fn origins_of(&self, workspace: &Workspace, files: &[Stamp]) -> Vec<PathBuf> {
+        let active = self.active.lock();
+        let index = active.as_ref().and_then(|it| Index::read(&it.store, &store::name(it.step.number, "base-index")));
+        let files: HashSet<_> = files.iter().map(|file| (file.size, file.modified)).collect();
+        let is_origin = |(path, Entry { stamp, .. }): &&(PathBuf, Entry)| {
+            files.contains(&(stamp.size, stamp.modified)) && matches!(workspace.unchecked(path).stamp(), Ok(None))
+        };
+        index.iter().flat_map(|index| index.tree.entries()).filter(is_origin).map(|(path, _)| path.clone()).collect()
     }
 
     fn close(&self) -> Option<Active> {
         let mut active = self.active.lock();
         self.has_baseline.store(false, Ordering::Release);
+        self.uncopied.lock().clear();
         active.take()
     }
 
     /// Runs `work` on the prompt's step, which is begun if need be.
-    fn in_step(
-        &self,
-        workspace: &Workspace,
-        work: impl FnOnce(&mut Active, &Path) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let Some(folder) = &self.folder else { return Ok(()) };
+    fn in_step<T>(&self, workspace: &Workspace, work: impl FnOnce(&mut Active) -> io::Result<T>) -> io::Result<T> {
+        let folder = self.folder.as_ref().ok_or(io::ErrorKind::NotFound)?;
         let mut slot = self.active.lock();
         let active = match &mut *slot {
             Some(active) => Ok(active),
-            None => Store::create(folder).and_then(|store| {
-                recover(workspace, &store)?;
-                let active = Active::begin(store, Cause::Prompt, self.title.lock().clone())?;
-                self.shelf.iter().try_for_each(|shelf| shelf::enrol(shelf, folder))?;
-                Ok(slot.insert(active))
+            None => Store::create_ambient(folder).and_then(|store| {
+                end_abandoned_step(workspace, &store)?;
+                let step = store.begin(Cause::Prompt, self.title.lock().clone())?;
+                self.shared.iter().try_for_each(|shared| shared::enrol(shared, folder))?;
+                Ok(slot.insert(Active::new(store, step)))
             }),
         };
-        active.and_then(|active| work(active, folder)).map_err(|error| {
+        active.and_then(work).map_err(|error| {
             let folder = folder.display();
             io::Error::other(format!("the undo store {folder} cannot be written ({error}); the user must see to that"))
         })
     }
 
     fn take_baseline(&self, workspace: &Workspace, agent: &str) -> io::Result<()> {
-        self.in_step(workspace, |Active { store, step, .. }, folder| {
-            if !self.has_baseline.load(Ordering::Acquire) {
-                let shelf = Store::create(self.shelf.as_deref().unwrap_or(folder))?;
-                let taken = baseline::take(workspace, store, step.number, &shelf)?;
-                step.append(&[if taken { Record::Baseline { agent: agent.into() } } else { Record::NoBaseline }])?;
-                self.has_baseline.store(true, Ordering::Release);
+        self.in_step(workspace, |Active { store, step, .. }| {
+            if self.has_baseline.load(Ordering::Acquire) {
+                return Ok(());
             }
+            let shared = Store::create_ambient(self.shared.as_deref().unwrap_or(store.path()))?;
+            let taken = baseline::take(workspace, store, step.number, &shared)?;
+            step.append(&[if taken.is_some() {
+                Record::Baseline { agent: agent.into() }
+            } else {
+                Record::NoBaseline
+            }])?;
+            *self.uncopied.lock() = taken.as_ref().map_or(vec![], uncopied);
+            self.has_baseline.store(true, Ordering::Release);
             Ok(())
-        })
-    }
-
-    /// Logs a change by `agent` and makes it, if `is_expected` accepts what is at `target` at the last moment.
-    pub(crate) fn write(
-        &self,
-        workspace: &Workspace,
-        agent: &str,
-        target: &Target,
-        new: New,
-        known: Known,
-        is_expected: impl Fn(Option<Stamp>) -> bool,
-    ) -> Result<(), WriteError> {
-        if self.folder.is_none() || target.zone() == Zone::Scratch {
-            return checked_replace(target, new, &is_expected, |_| Ok(()));
-        }
-        logged_replace(workspace, target, new, known, is_expected, |entries| {
-            self.in_step(workspace, |active, _| active.log(agent, entries))
         })
     }
 }
@@ -173,26 +197,19 @@ impl fmt::Debug for Journal {
     }
 }
 
-/// Ends the last step if its process did not. False if that process is still at work.
-fn recover(workspace: &Workspace, store: &Store) -> io::Result<bool> {
-    let Some(last) = store.numbers()?.pop() else { return Ok(true) };
-    store.resume(last)?.map_or(Ok(false), |step| settle::settle(workspace, store, step).map(|_| true))
+/// The folders and the largest files that `baseline` should have had a copy of and has not.
+fn uncopied(baseline: &Index) -> Vec<PathBuf> {
+    let is_uncopied = |(_, entry): &&(PathBuf, Entry)| match entry.content {
+        Content::Unread => entry.stamp.kind() == Kind::File,
+        content => content == Content::TooMany,
+    };
+    let mut uncopied: Vec<_> = baseline.tree.entries().iter().filter(is_uncopied).collect();
+    uncopied.sort_by_key(|(_, entry)| (entry.content != Content::TooMany, std::cmp::Reverse(entry.stamp.size)));
+    uncopied.into_iter().take(MAX_WATCHED).map(|(path, _)| path.clone()).collect()
 }
 
-impl Active {
-    fn begin(store: Store, cause: Cause, title: String) -> io::Result<Self> {
-        Ok(Self { step: store.begin(cause, title)?, store, latest: HashMap::new() })
-    }
-
-    fn log(&mut self, agent: &str, entries: Vec<Entry>) -> io::Result<()> {
-        for Entry { path, before, content, after } in entries {
-            let follows_on = self.latest.get(&path).is_some_and(|(last, left)| last == agent && *left == before);
-            let kept = content.filter(|_| !follows_on).map_or(Ok(None), |bytes| self.step.keep(&bytes))?;
-            let change =
-                Transition { agent: agent.into(), path: AnyPath(path.clone()), before, after: after.clone(), kept };
-            self.step.append(&[Record::Change(change)])?;
-            self.latest.insert(path, (agent.into(), after));
-        }
-        Ok(())
-    }
+/// Ends the last step if its process did not. False if that process is still at work.
+fn end_abandoned_step(workspace: &Workspace, store: &Store) -> io::Result<bool> {
+    let Some(last) = store.numbers()?.pop() else { return Ok(true) };
+    store.resume(last)?.map_or(Ok(false), |step| compare::end_step(workspace, store, step).map(|_| true))
 }

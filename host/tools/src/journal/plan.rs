@@ -6,7 +6,7 @@ use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::Stamp;
 
 use super::state::State;
-use super::store::{Cause, Extent};
+use super::store::{Cause, Extent, Store};
 use crate::files::text::counted;
 
 /// The most paths that are listed one by one, of those that need no attention.
@@ -34,9 +34,21 @@ pub struct Item {
     /// Whether that can be, or was, done.
     pub status: Status,
     pub(super) target: Target,
+    /// What is there now.
     pub(super) found: Option<Stamp>,
+    pub(super) state: State,
     pub(super) goal: State,
     pub(super) kept: Option<(u64, Extent)>,
+    pub(super) is_by_command: bool,
+    /// Whether either version of it may hold a secret.
+    pub(super) is_secret: bool,
+}
+
+impl Item {
+    /// The content that it goes back to, if the store has it unharmed.
+    pub(super) fn kept_content(&self, store: &Store) -> Option<Vec<u8>> {
+        store.content(self.kept, self.goal.hash()?)
+    }
 }
 
 /// What going back means for a path.
@@ -52,6 +64,7 @@ pub enum Action {
 
 /// Whether a path can be, or was, rolled back.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Status {
     /// It can.
     Ready,
@@ -63,8 +76,11 @@ pub enum Status {
     Done,
     /// It has changed since, and is left alone.
     Conflict,
-    /// Its old or present content is too large for the store or could not be read, or it came from an ignored path.
+    /// Its old or present content is too large for the store or could not be read, or it is secret, or it came
+    /// from a folder that undo leaves out.
     NotUndoable,
+    /// It is new, and stays because it may hold something that cannot be brought back.
+    MayBeLastCopy,
     /// It is a folder that holds other files, so it stays.
     InUse,
     /// It was refused, for this reason.
@@ -116,8 +132,9 @@ impl fmt::Display for Item {
             Status::Done => (done, ""),
             Status::Conflict => ("conflict", "changed since; left alone"),
             Status::NotUndoable => {
-                ("skipped", "not undoable: too large, unreadable, or moved here from an ignored path")
+                ("skipped", "not undoable: too large, unreadable, secret, or moved here from build output")
             }
+            Status::MayBeLastCopy => ("skipped", "may hold the last copy of what cannot be restored; left alone"),
             Status::InUse => ("kept", "holds other files"),
             Status::Failed(reason) => ("failed", reason.as_str()),
         };

@@ -2,14 +2,15 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
-use std::path::Path;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use remit_changes::{StoredPath, open_private_folder_ambient};
 use serde::{Deserialize, Serialize};
 
-use super::state::{AnyPath, State};
+use super::state::State;
 use super::{MAX_STEP_BYTES, MAX_STEPS};
 
 const VERSION: u32 = 1;
@@ -62,7 +63,7 @@ impl Cause {
 pub(super) struct Transition {
     pub(super) agent: String,
     /// Relative inside the workspace, else absolute.
-    pub(super) path: AnyPath,
+    pub(super) path: StoredPath,
     pub(super) before: State,
     pub(super) after: State,
     /// Where the step's pack holds the content of `before`.
@@ -86,36 +87,51 @@ impl Extent {
 }
 
 /// A folder that only its owner can enter.
-pub(super) struct Store(pub(super) Dir);
+pub(super) struct Store {
+    pub(super) dir: Dir,
+    path: PathBuf,
+}
 
 impl Store {
     #[expect(clippy::disallowed_methods, reason = "this is where the store's path becomes a handle")]
-    pub(super) fn open(folder: &Path) -> io::Result<Self> {
-        Dir::open_ambient_dir(folder, cap_std::ambient_authority()).map(Self)
+    pub(super) fn open_ambient(folder: &Path) -> io::Result<Self> {
+        Ok(Self { dir: Dir::open_ambient_dir(folder, cap_std::ambient_authority())?, path: folder.into() })
     }
 
-    #[expect(clippy::disallowed_methods, reason = "the store lies outside the workspace")]
-    pub(super) fn create(folder: &Path) -> io::Result<Self> {
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        Self::open(folder)
+    pub(super) fn create_ambient(folder: &Path) -> io::Result<Self> {
+        Ok(Self { dir: open_private_folder_ambient(folder)?, path: folder.into() })
+    }
+
+    pub(super) fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { dir: self.dir.try_clone()?, path: self.path.clone() })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The content that a step kept, if it is there and has this hash.
+    pub(super) fn content(&self, kept: Option<(u64, Extent)>, hash: &str) -> Option<Vec<u8>> {
+        let (step, extent) = kept?;
+        extent.read(&self.pack(step).ok()?, hash)
     }
 
     /// Opens a private file, new or not, for reading and appending.
     pub(super) fn appendable(&self, name: &str) -> io::Result<File> {
-        Ok(self.0.open_with(name, OpenOptions::new().read(true).append(true).create(true).mode(0o600))?.into_std())
+        Ok(self.dir.open_with(name, OpenOptions::new().read(true).append(true).create(true).mode(0o600))?.into_std())
     }
 
     /// The numbers of the steps, oldest first.
     pub(super) fn numbers(&self) -> io::Result<Vec<u64>> {
         let number = |entry: cap_std::fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".jsonl")?.parse().ok();
-        let mut numbers: Vec<u64> = self.0.entries()?.flatten().filter_map(number).collect();
+        let mut numbers: Vec<u64> = self.dir.entries()?.flatten().filter_map(number).collect();
         numbers.sort_unstable();
         Ok(numbers)
     }
 
     /// A step's records. A last line that was cut short is no record: its change was never made.
     pub(super) fn records(&self, number: u64) -> io::Result<Vec<Record>> {
-        let text = self.0.read(name(number, "jsonl"))?;
+        let text = self.dir.read(name(number, "jsonl"))?;
         let invalid = |cause: String| io::Error::new(io::ErrorKind::InvalidData, format!("step {number}: {cause}"));
         let parse = |line| match serde_json::from_slice(line).map_err(|error| invalid(error.to_string()))? {
             Record::Begin { version, .. } if version != VERSION => {
@@ -128,11 +144,11 @@ impl Store {
 
     /// When a step was last begun or ended.
     pub(super) fn last_written(&self) -> io::Result<SystemTime> {
-        Ok(self.0.dir_metadata()?.modified()?.into_std())
+        Ok(self.dir.dir_metadata()?.modified()?.into_std())
     }
 
     pub(super) fn bytes(&self) -> io::Result<u64> {
-        self.0.entries()?.map(|entry| Ok(entry?.metadata()?.len())).sum()
+        self.dir.entries()?.map(|entry| entry?.metadata().map(|it| if it.is_file() { it.len() } else { 0 })).sum()
     }
 
     /// Drops every step, unless one is being written.
@@ -145,11 +161,11 @@ impl Store {
 
     /// How much content a step keeps.
     pub(super) fn kept_by(&self, number: u64) -> u64 {
-        self.0.metadata(name(number, "pack")).map_or(0, |pack| pack.len())
+        self.dir.metadata(name(number, "pack")).map_or(0, |pack| pack.len())
     }
 
     pub(super) fn pack(&self, number: u64) -> io::Result<File> {
-        Ok(self.0.open(name(number, "pack"))?.into_std())
+        Ok(self.dir.open(name(number, "pack"))?.into_std())
     }
 
     /// Starts the next step, and drops the oldest ones that no longer fit beside it.
@@ -178,7 +194,7 @@ impl Store {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
         }
-        let length = whole_lines(&self.0.read(name(number, "jsonl"))?) as u64;
+        let length = whole_lines(&self.dir.read(name(number, "jsonl"))?) as u64;
         log.set_len(length)?;
         Ok(Some(Step { number, log, length, pack: self.appendable(&name(number, "pack"))? }))
     }
@@ -186,7 +202,7 @@ impl Store {
     pub(super) fn remove(&self, number: u64, extensions: &[&str]) {
         for extension in extensions {
             // Most steps have only some of these files.
-            let _ = self.0.remove_file(name(number, extension));
+            let _ = self.dir.remove_file(name(number, extension));
         }
     }
 }
@@ -218,6 +234,18 @@ impl Step {
         self.log.write_all(&lines).or_else(|error| self.log.set_len(self.length).and(Err(error)))?;
         self.length += lines.len() as u64;
         Ok(())
+    }
+
+    /// The lengths of its log and its pack.
+    pub(super) fn mark(&self) -> io::Result<(u64, u64)> {
+        Ok((self.length, self.pack.metadata()?.len()))
+    }
+
+    /// Forgets all that was written since the mark was taken.
+    pub(super) fn return_to(&mut self, (log, pack): (u64, u64)) -> io::Result<()> {
+        self.log.set_len(log)?;
+        self.length = log;
+        self.pack.set_len(pack)
     }
 
     /// Keeps a file's content, if there is room.

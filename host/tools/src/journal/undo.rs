@@ -1,32 +1,24 @@
-//! Going back: choosing what to reverse, checking each path, and writing the old state as a step of its own.
+//! Going back: choosing what to reverse, and checking each path.
 
 use std::collections::BTreeSet;
-use std::fs::Permissions;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
-use remit_protocol::text::head_and_tail;
-use remit_protocol::{FileDiff, Omission};
+use remit_protocol::{FileDiff, Omission, Rule};
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::Target;
-use remit_sandbox::workspace::walk::{Kind, Stamp, open_in};
+use remit_sandbox::workspace::walk::Kind;
 
 use super::history::{self, Logged, Span};
 use super::plan::{Action, Item, Plan, Status};
-use super::state::{Seen, State};
+use super::restore::spare_last_copies;
+use super::state::{Observed, State};
 use super::store::{Cause, Record, Store};
-use super::write::{Entry, Known, WriteError, logged_replace, logged_target};
-use super::{Active, Journal, MAX_STEP_BYTES, recover};
-use crate::MAIN_AGENT;
-use crate::files::{New, diff, text};
+use super::{Journal, MAX_STEP_BYTES, end_abandoned_step};
+use crate::files::{diff, text};
 
 const MAX_DIFF_BYTES: usize = 1 << 20;
-/// The file in which undos wait for the model to be told of them.
-const NEWS: &str = "news";
-const MAX_NEWS_CHARACTERS: usize = 2000;
 
 /// What to roll back.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,7 +75,7 @@ impl Journal {
     /// The prompts that can be undone, oldest first. This blocks, as do the methods below.
     pub fn prompts(&self, workspace: &Workspace) -> Result<Vec<Prompt>, UndoError> {
         let Some(store) = self.existing()? else { return Ok(vec![]) };
-        recover(workspace, &store)?;
+        end_abandoned_step(workspace, &store)?;
         let prompt = |step: &Logged| Prompt {
             number: step.number,
             title: step.title.clone(),
@@ -96,10 +88,7 @@ impl Journal {
 
     /// What rolling back `selection` would do. The workspace is not changed.
     pub fn preview(&self, workspace: &Workspace, selection: &Selection) -> Result<Plan, UndoError> {
-        let steps = match self.existing()? {
-            Some(store) => idle(workspace, &store).and_then(|()| Ok(history::steps(&store)?))?,
-            None => vec![],
-        };
+        let steps = self.idle_store(workspace)?.map_or(Ok(vec![]), |store| history::steps(&store))?;
         let prompts = || steps.iter().filter(|step| step.is_standing_prompt());
         let of_prompt =
             |step: &Logged| plan(workspace, &[step], None, step.subject(), Cause::Undo { of: Some(step.number) });
@@ -136,11 +125,10 @@ impl Journal {
     pub fn diffs(&self, plan: &Plan) -> Result<Vec<FileDiff>, UndoError> {
         let store = self.store()?;
         let (mut diffs, mut room) = (Vec::new(), MAX_DIFF_BYTES);
-        for item in &plan.items {
-            let seen = Seen::at(&item.target)?;
-            let sides = (text_of(&item.goal, || kept(&store, item)), text_of(&seen.state, || seen.bytes));
+        for item in plan.items.iter().filter(|item| !item.is_secret && !matches!(item.status, Status::Failed(_))) {
+            let now = Observed::at(&item.target)?;
+            let sides = (text_of(&item.goal, || item.kept_content(&store)), text_of(&now.state, || now.bytes));
             let diff = match sides {
-                _ if matches!(item.status, Status::Failed(_)) => continue,
                 (Some(None), Some(None)) => continue,
                 (Some(old), Some(new)) if old == new => FileDiff::omitted(&item.path, Omission::OnlyMode),
                 (Some(old), Some(new)) => diff::between(&item.path, old.as_deref(), new.as_deref(), room),
@@ -156,55 +144,22 @@ impl Journal {
         Ok(diffs)
     }
 
-    /// Carries out `plan`, and returns it with what became of each path. A path that has changed since it was made
-    /// is a conflict. The undo is itself recorded, for [`Selection::Redo`].
-    pub fn undo(&self, workspace: &Workspace, mut plan: Plan, unconfirmed: Unconfirmed) -> Result<Plan, UndoError> {
-        let store = self.store()?;
-        idle(workspace, &store)?;
-        for item in plan.items.iter_mut().filter(|item| item.status == Status::Unconfirmed) {
-            item.status = if unconfirmed == Unconfirmed::Include { Status::Ready } else { Status::Kept };
-        }
-        let is_due = |item: &&mut Item| item.status == Status::Ready;
-        // First what makes room, from the inside out; then the rest, from the outside in.
-        let (clearing, building): (Vec<_>, Vec<_>) = plan.items.iter_mut().filter(is_due).partition(|item| {
-            item.goal == State::Absent
-                || (!item.goal.is_folder() && item.found.is_some_and(|now| now.kind() == Kind::Folder))
-        });
-        if clearing.is_empty() && building.is_empty() {
-            return Ok(plan);
-        }
-        let mut active = Active::begin(store, plan.cause, plan.subject.clone())?;
-        for item in clearing.into_iter().rev().chain(building) {
-            item.status = restore(workspace, &mut active, item);
-        }
-        let done = plan.items.iter().filter(|item| item.status == Status::Done);
-        let paths = Vec::from_iter(done.map(|item| &*item.path)).join(", ");
-        let news = shortened(&format!("The user rolled back {}, in: {paths}", plan.subject));
-        if !paths.is_empty() {
-            writeln!(active.store.appendable(NEWS)?, "{news}")?;
-        }
-        // The user may yet want those rolled back too, so the next undo must choose the same step.
-        if !plan.items.iter().any(|item| item.status == Status::Kept) {
-            active.step.append(&[Record::End])?;
-        }
-        Ok(plan)
-    }
-
-    /// What the model should be told about the undos since this was last asked, if there were any.
-    pub fn take_news(&self) -> Option<String> {
-        let store = self.store().ok()?;
-        let news = store.0.read_to_string(NEWS).ok()?;
-        store.0.remove_file(NEWS).ok()?;
-        Some(format!("{}Read these files again before you rely on them.", shortened(&news)))
-    }
-
     /// When a prompt's changes or an undo were last recorded. `None` if none is.
     pub fn last_written(&self) -> Option<SystemTime> {
         self.store().ok().filter(|store| store.numbers().is_ok_and(|steps| !steps.is_empty()))?.last_written().ok()
     }
 
-    fn store(&self) -> io::Result<Store> {
-        Store::open(self.folder.as_deref().ok_or(io::ErrorKind::NotFound)?)
+    pub(super) fn store(&self) -> io::Result<Store> {
+        Store::open_ambient(self.folder.as_deref().ok_or(io::ErrorKind::NotFound)?)
+    }
+
+    /// The store, once a prompt that was cut short is ended. What a running one has changed is not yet known, so no plan
+    /// could be right.
+    pub(super) fn idle_store(&self, workspace: &Workspace) -> Result<Option<Store>, UndoError> {
+        let Some(store) = self.existing()? else { return Ok(None) };
+        // Nothing can be judged while a transaction is half made.
+        self.pending(workspace)?.recover(workspace)?;
+        if end_abandoned_step(workspace, &store)? { Ok(Some(store)) } else { Err(UndoError::Busy) }
     }
 
     /// The store, if anything was ever recorded.
@@ -214,15 +169,6 @@ impl Journal {
             store => store.map(Some),
         }
     }
-}
-
-/// Ends a prompt that was cut short. What a running one has changed is not yet known, so no plan could be right.
-fn idle(workspace: &Workspace, store: &Store) -> Result<(), UndoError> {
-    if recover(workspace, store)? { Ok(()) } else { Err(UndoError::Busy) }
-}
-
-fn shortened(news: &str) -> String {
-    head_and_tail(news, MAX_NEWS_CHARACTERS, |_| " … ".into()).into()
 }
 
 fn agents_in<'a>(steps: impl IntoIterator<Item = &'a Logged>) -> BTreeSet<String> {
@@ -237,6 +183,7 @@ fn agents_in<'a>(steps: impl IntoIterator<Item = &'a Logged>) -> BTreeSet<String
 fn plan(workspace: &Workspace, steps: &[&Logged], agent: Option<&str>, subject: String, cause: Cause) -> Option<Plan> {
     let spans = history::spans(steps, agent).into_par_iter();
     let mut items: Vec<_> = spans.filter_map(|(path, span)| item(workspace, &path, span, agent.is_some())).collect();
+    items.sort_by(|one, other| one.target.absolute().cmp(other.target.absolute()));
     // What an undo replaces must fit in the store too, or the undo could not be undone.
     let mut room = MAX_STEP_BYTES;
     for item in items.iter_mut().filter(|item| matches!(item.status, Status::Ready | Status::Unconfirmed)) {
@@ -245,38 +192,38 @@ fn plan(workspace: &Workspace, steps: &[&Logged], agent: Option<&str>, subject: 
             None => item.status = Status::NotUndoable,
         }
     }
+    spare_last_copies(&mut items);
     let mut records = steps.iter().flat_map(|step| &step.records);
     let misses_commands = agent.is_none() && records.any(|record| matches!(record, Record::NoBaseline));
     (!items.is_empty() || misses_commands).then_some(Plan { subject, items, misses_commands, cause })
 }
 
 fn item(workspace: &Workspace, path: &Path, span: Span, is_for_one_agent: bool) -> Option<Item> {
-    let target = logged_target(workspace, path).ok()?;
-    let looked = workspace.to_write(&target).map_err(io::Error::other).and_then(|_| Seen::at(&target));
-    let (found, state) = looked.as_ref().map_or((None, &State::Absent), |seen| (seen.stamp, &seen.state));
-    let is_lost = |state: &State| matches!(state, State::Unread { .. });
+    let target = workspace.unchecked(path);
+    let denial = workspace.to_write(&target).err();
+    let is_secret = denial.as_ref().is_some_and(|denial| denial.rule == Some(Rule::SecretFile));
+    // The store holds the content only of files that an agent was allowed to change.
+    let is_barred = denial.is_some() && !(is_secret && span.states.iter().any(|state| state.hash().is_some()));
+    let looked = if is_barred { target.stamp().map(Observed::unread) } else { Observed::at(&target) };
+    let (found, state) = looked.as_ref().map_or((None, State::Absent), |now| (now.stamp, now.state.clone()));
+    let is_unread = |state: &State| matches!(state, State::Unread { .. });
     let status = match &looked {
         Err(error) => Status::Failed(error.to_string()),
-        Ok(_) if *state == span.origin => return None,
-        Ok(_) if !span.states.contains(state) || (span.is_mixed && is_for_one_agent) => Status::Conflict,
-        Ok(_) if is_lost(state) || is_lost(&span.origin) => Status::NotUndoable,
-        Ok(_) if matches!(span.origin, State::File { .. }) && span.kept.is_none() => Status::NotUndoable,
+        Ok(_) if state == span.origin || (span.origin == State::ELSEWHERE && state == State::Absent) => return None,
+        Ok(_) if is_barred || is_unread(&span.origin) => Status::NotUndoable,
+        Ok(_) if !span.states.contains(&state) || (span.is_mixed && is_for_one_agent) => Status::Conflict,
+        Ok(_) if is_unread(&state) || (span.origin.hash().is_some() && span.kept.is_none()) => Status::NotUndoable,
         Ok(_) if span.is_mixed => Status::Unconfirmed,
         Ok(_) => Status::Ready,
     };
-    let (action, subject) = match (&span.origin, state) {
-        (State::Absent, _) => (Action::Delete, state),
+    let (action, subject) = match (&span.origin, &state) {
+        (State::Absent, _) => (Action::Delete, &state),
         (origin, State::Absent) => (Action::Recreate, origin),
         (origin, _) => (Action::Restore, origin),
     };
     let path = text::shown(path) + if subject.is_folder() { "/" } else { "" };
-    Some(Item { path, action, status, target, found, goal: span.origin, kept: span.kept })
-}
-
-/// The content that `item` goes back to, if the store has it unharmed.
-fn kept(store: &Store, item: &Item) -> Option<Vec<u8>> {
-    let (State::File { hash, .. }, Some((step, extent))) = (&item.goal, item.kept) else { return None };
-    extent.read(&store.pack(step).ok()?, hash)
+    let Span { origin: goal, kept, is_by_command, .. } = span;
+    Some(Item { path, action, status, target, found, state, goal, kept, is_by_command, is_secret })
 }
 
 /// One side of a diff: `Some(None)` where there is no file, and `None` where its content is not to be had.
@@ -286,46 +233,4 @@ fn text_of(state: &State, content: impl FnOnce() -> Option<Vec<u8>>) -> Option<O
         State::Link { to } => Some(Some(format!("link to {}\n", text::shown(&to.0)).into_bytes())),
         State::File { .. } | State::Unread { .. } => content().map(Some),
     }
-}
-
-fn restore(workspace: &Workspace, active: &mut Active, item: &Item) -> Status {
-    let new = match (&item.goal, kept(&active.store, item)) {
-        (State::Absent, _) => New::Absent,
-        (State::Folder { mode }, _) => New::Folder { mode: *mode },
-        (State::Link { to }, _) => New::Link(to.0.clone()),
-        (State::File { mode, .. }, Some(bytes)) => New::BytesAndMode(bytes, *mode),
-        (State::File { .. } | State::Unread { .. }, _) => return Status::Failed("the store's copy is damaged".into()),
-    };
-    // A folder's stamp moves with its entries, which this undo changes too.
-    let is_folder = |stamp: Option<_>| stamp.as_ref().map(Stamp::kind) == Some(Kind::Folder);
-    // Likewise a file's change time, when another link to it is deleted.
-    let undated = |stamp: Option<Stamp>| stamp.map(|stamp| Stamp { changed: 0, ..stamp });
-    let is_expected = |found| undated(found) == undated(item.found) || (is_folder(found) && is_folder(item.found));
-    let log = |entries: Vec<Entry>| active.log(MAIN_AGENT, entries);
-    match in_writable_folder(&item.target, || {
-        logged_replace(workspace, &item.target, new, Known::default(), is_expected, log)
-    }) {
-        Ok(()) => Status::Done,
-        Err(WriteError::Conflict) => Status::Conflict,
-        Err(WriteError::Io(error)) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {
-            if item.goal == State::Absent { Status::InUse } else { Status::Conflict }
-        }
-        Err(WriteError::Io(error)) => Status::Failed(error.to_string()),
-    }
-}
-
-/// Runs `work` while the folder that holds `target` is writable, since commands make and remove read-only ones too.
-fn in_writable_folder(target: &Target, work: impl FnOnce() -> Result<(), WriteError>) -> Result<(), WriteError> {
-    let unlocked = target.parent().and_then(|(folder, _)| {
-        let folder = open_in(&*folder, ".".as_ref())?;
-        let mode = Stamp::of(&folder)?.permissions();
-        (mode & 0o200 == 0)
-            .then(|| folder.set_permissions(Permissions::from_mode(mode | 0o200)).map(|()| (folder, mode)))
-            .transpose()
-    });
-    let result = work();
-    if let Ok(Some((folder, mode))) = unlocked {
-        folder.set_permissions(Permissions::from_mode(mode))?;
-    }
-    result
 }

@@ -109,9 +109,9 @@ fn hooks_run_confined(bench: Bench) {
 fn a_ref_moved_meanwhile_is_a_conflict(bench: Bench) {
     let bench = allowed(bench);
     let commit = || _ = bench.plain("git commit -q --allow-empty -m user");
-    expect(Code::Conflict, bench.main().interleave("git commit -q --allow-empty -m agent", commit, "true"));
-    assert_eq!(bench.plain("git log --format=%s; find .git -name '*.lock'"), "user\nfirst\n");
-    assert_eq!(bench.main().ok("git log --format=%s"), "user\nfirst\n");
+    expect(Code::Conflict, bench.writer().interleave("echo agent > a; git commit -qam agent", commit, "true"));
+    assert_eq!(bench.plain("git log --format=%s; git status -s; find .git -name '*.lock'"), "user\nfirst\n");
+    assert_eq!(bench.writer().ok("git log --format=%s; cat a"), "user\nfirst\none\n");
 }
 
 fn a_reader_cannot_commit_even_when_git_is_allowed(bench: Bench) {

@@ -8,12 +8,16 @@
 
 mod broker;
 mod commands;
+mod copy;
+mod differential;
 mod git;
 mod guards;
 mod interrupts;
 mod network;
 mod permissions;
 mod property;
+mod publishing;
+mod publishing_git;
 mod secrets;
 mod server;
 mod support;
@@ -99,12 +103,16 @@ fn main() -> std::process::ExitCode {
     let suites = [
         broker::all,
         commands::all,
+        copy::all,
+        differential::all,
         git::all,
         guards::all,
         interrupts::all,
         network::all,
         permissions::all,
         property::all,
+        publishing::all,
+        publishing_git::all,
         secrets::all,
         views::all,
         work::all,

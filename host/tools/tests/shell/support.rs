@@ -290,11 +290,16 @@ impl Approver for User {
     }
 }
 
-/// The text of an outcome that must have `code`.
+/// The text of an outcome that must have `code`, less the note with which the copy view introduces itself.
 #[track_caller]
 pub fn expect(code: Code, outcome: ToolOutcome) -> String {
     assert_eq!(outcome.code, code, "{}", outcome.text());
-    outcome.text()
+    let text = outcome.text();
+    let Some((before, rest)) = text.split_once("[Sandbox: commands run in a copy of the workspace") else {
+        return text;
+    };
+    let text = before.to_owned() + rest.split_once('\n').map_or("", |(_, after)| after);
+    if text.is_empty() { "[No output]".into() } else { text }
 }
 
 #[track_caller]

@@ -15,14 +15,13 @@ pub fn all() -> Vec<Trial> {
             a_command_sees_edits_made_since_the_last, a_file_changed_meanwhile_is_a_conflict,
             a_no_op_leaves_no_trace, a_file_moved_out_of_the_grant_stays_where_it_was,
             same_size_changes_in_quick_succession_all_arrive, dates_survive_publishing,
-            what_plan_mode_wrote_is_never_published, a_partly_owned_folder_is_only_partly_deleted,
+            what_plan_mode_wrote_is_never_published, a_partly_owned_folder_cannot_be_deleted,
             deleting_a_folder_spares_its_secrets, a_background_command_sees_edits_and_its_writes_arrive,
-            the_workspaces_path_is_the_same_in_commands_output_and_files, undo_covers_what_commands_changed,
+            undo_covers_what_commands_changed,
             large_ignored_folders_are_usable, a_home_as_the_workspace_keeps_its_dot_entries,
             odd_names_in_the_workspaces_path_work, an_unreadable_folder_is_not_taken_for_deleted;
         GUARDED: files_can_be_renamed_across_folders_that_hold_secrets;
-        BROKERLESS: the_main_agent_is_direct_when_there_is_nothing_to_protect, allowing_workspace_gives_the_direct_view,
-            what_is_only_linked_is_never_lost;
+        BROKERLESS: the_main_agent_is_direct_when_there_is_nothing_to_protect, allowing_workspace_gives_the_direct_view;
     }
 }
 
@@ -47,15 +46,16 @@ fn a_worker_changes_only_what_it_owns(bench: Bench) {
     let worker = bench.owner(&["a.txt", "src/c.txt", "docs/new"]);
     let outcome =
         worker.run("sed -i s/one/1/ a.txt; rm src/c.txt; mkdir -p docs/new; echo d > docs/new/d; chmod +x a.txt");
-    assert_eq!(outcome.details.touched, ["src/c.txt", "a.txt", "docs/new/d"]);
+    assert_eq!(outcome.details.touched, ["a.txt", "docs/new/d", "src/c.txt"]);
     assert_has(&remit_protocol::FileDiff::unified(&outcome.details.diffs), "+++ b/a.txt\n@@ -1,1 +1,1 @@\n-one\n+1\n");
     assert_eq!(expect(Code::Ok, outcome), "[No output]");
     assert_eq!(bench.plain("./a.txt 2>/dev/null; [ -x a.txt ] && cat a.txt docs/new/d src/*"), "1\nd\ntwo\n");
     assert_has(
         &worker.ends(Code::Denied, "echo 2 > src/b.txt; echo 11 > a.txt"),
-        "did NOT reach the workspace: src/b.txt.",
+        "NOTHING that this command did reached the workspace or the repository. It changed src/b.txt.",
     );
-    assert_eq!((bench.text("a.txt"), bench.text("src/b.txt")), ("11\n".into(), "two\n".into()));
+    assert_eq!((bench.text("a.txt"), bench.text("src/b.txt")), ("1\n".into(), "two\n".into()));
+    assert_eq!(worker.ok("cat a.txt src/b.txt"), "1\ntwo\n");
 }
 
 fn a_workers_build_output_stays_private_without_an_error(bench: Bench) {
@@ -89,9 +89,9 @@ fn a_file_changed_meanwhile_is_a_conflict(bench: Bench) {
         bench.put("a.txt", "user\n").put("src/b.txt", "user\n").put("new", "user\n");
     };
     let outcome = bench.writer().interleave("echo agent | tee a.txt new > src/c.txt; rm src/b.txt", edit, "true");
-    assert_has(&expect(Code::Conflict, outcome), "did NOT reach the workspace: a.txt, new, src/b.txt.");
-    assert_eq!(bench.plain("cat a.txt new src/*"), "user\nuser\nuser\nagent\n");
-    assert_eq!(bench.writer().ok("cat a.txt new src/*"), "user\nuser\nuser\nagent\n");
+    assert_has(&expect(Code::Conflict, outcome), "It changed a.txt, new, src/b.txt. Someone else");
+    assert_eq!(bench.plain("cat a.txt new src/*"), "user\nuser\nuser\nthree\n");
+    assert_eq!(bench.writer().ok("cat a.txt new src/*"), "user\nuser\nuser\nthree\n");
 }
 
 fn a_no_op_leaves_no_trace(mut bench: Bench) {
@@ -128,17 +128,16 @@ fn what_plan_mode_wrote_is_never_published(bench: Bench) {
     assert_eq!((bench.text("a.txt"), bench.has("draft")), ("one\nreal\n".into(), false));
 }
 
-fn a_partly_owned_folder_is_only_partly_deleted(bench: Bench) {
+fn a_partly_owned_folder_cannot_be_deleted(bench: Bench) {
     let worker = bench.repository(FILES).owner(&["src/b.txt"]);
     worker.ends(Code::Denied, "rm -r src");
-    assert_eq!(bench.plain("ls src"), "c.txt\n");
-    expect(Code::Ok, worker.call("Write", json!({"path": "src/b.txt", "content": "again\n"})));
-    assert_eq!(worker.ok("cat src/b.txt"), "again\n");
+    assert_eq!([bench.plain("cat src/*"), worker.ok("cat src/*")], ["two\nthree\n"; 2]);
 }
 
 fn deleting_a_folder_spares_its_secrets(bench: Bench) {
     bench.repository(FILES).put("src/.env", SECRET);
-    bench.writer().ok("rm -r src");
+    assert_has(&bench.writer().ends(Code::Denied, "mv src moved"), "holds src/.env");
+    assert_has(&bench.writer().ok("rm -r src"), "no command can see them: src/.env");
     assert_eq!(bench.plain("ls -A src"), ".env\n");
     assert_lacks(&bench.writer().run("cat src/.env").text(), SECRET);
 }
@@ -153,20 +152,6 @@ fn a_background_command_sees_edits_and_its_writes_arrive(bench: Bench) {
     wait_until("it sees the edit", || writer.run("true").is_ok() && bench.text("log").contains("edited"));
 }
 
-fn the_workspaces_path_is_the_same_in_commands_output_and_files(bench: Bench) {
-    bench.repository(FILES).put("setting", &bench.expand("@/work"));
-    for (agent, copied_in) in [(bench.main(), crate::BROKERLESS), (bench.writer(), crate::REDUCED)] {
-        assert_eq!(agent.ok("cd @/work").contains("$REMIT_WORKSPACE"), copied_in.contains(&bench.setting));
-        assert_eq!(agent.ok("grep -c $REMIT_WORKSPACE setting"), "1\n");
-    }
-    let main = bench.main();
-    let text =
-        main.ok("cd @/work/src; pwd; echo new > @/work/made; realpath ../a.txt | tee ../where; ln -s $PWD ../link");
-    assert_eq!(text, bench.expand("@/work/src\n@/work/a.txt\n"));
-    assert_eq!(bench.plain("cat made where; readlink link"), bench.expand("new\n@/work/a.txt\n@/work/src\n"));
-    assert_eq!(main.ok("cat $(cat where) link/b.txt; echo @/work-other"), bench.expand("one\ntwo\n@/work-other\n"));
-}
-
 fn undo_covers_what_commands_changed(bench: Bench) {
     let before = bench.repository(FILES).tree("");
     bench.main().ok("echo x > a.txt; mkdir new; mv src/b.txt new");
@@ -177,39 +162,21 @@ fn undo_covers_what_commands_changed(bench: Bench) {
     assert_eq!(bench.tree(""), before);
 }
 
-fn with_packages(bench: &Bench) {
-    bench.repository(&[(".gitignore", "node_modules/\ntarget/\n")]);
-    bench.plain("mkdir -p node_modules/left target/debug; echo pad > node_modules/left/index.js; truncate -s 70M {node_modules,target}/large");
-}
-
 fn large_ignored_folders_are_usable(bench: Bench) {
-    with_packages(&bench);
+    bench.repository(&[(".gitignore", "node_modules/\ntarget/\n")]).put("node_modules/left/index.js", "pad\n");
+    bench.put("target/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55");
+    bench.plain("truncate -s 70M {node_modules,target}/large");
     let script = "cat node_modules/left/index.js; mkdir -p node_modules/.cache target/debug; echo built > target/debug/out; git status -s";
-    assert!(bench.reader().ok(script).starts_with("pad\n[Kept private"));
+    let text = bench.reader().ok(script);
+    assert!(text.starts_with("pad\n[") && text.ends_with("): node_modules/, target/]"), "{text}");
+    assert_eq!(bench.reader().ok("cat target/debug/out"), "built\n");
     assert!(!bench.has("target/debug/out") && !bench.has("node_modules/.cache"));
-    assert_eq!(bench.main().ok(script), "pad\n");
-    assert_eq!(bench.text("target/debug/out"), "built\n");
-    bench.writer().ok("rm -rf target node_modules; mkdir node_modules; touch node_modules/right");
-    assert_eq!(bench.plain("ls . node_modules"), ".:\nnode_modules\n\nnode_modules:\nright\n");
-}
-
-fn what_is_only_linked_is_never_lost(bench: Bench) {
-    bench.repository(&[(".gitignore", "data/\n*.bin\n")]).plain("mkdir data; truncate -s 70M data/large large.bin");
-    for command in
-        ["mv data moved", "mv large.bin moved", "cp -r data moved", "find data large.bin -maxdepth 0 -type l -delete"]
-    {
-        assert_has(&bench.main().ends(Code::Unavailable, command), "only links in this sandbox");
-        assert_eq!(bench.plain("ls . data"), bench.main().ok("ls . data"));
-        assert!(bench.has("data/large") && bench.has("large.bin") && !bench.has("moved/large"));
-        bench.plain("[ ! -e moved ] || rmdir moved");
+    if bench.setting == crate::Setting::Full {
+        bench.writer().ok(script);
+        assert_eq!(bench.text("target/debug/out"), "built\n");
+        bench.writer().ok("rm -rf target node_modules; mkdir node_modules; touch node_modules/right");
+        assert_eq!(bench.plain("ls . node_modules"), ".:\nnode_modules\n\nnode_modules:\nright\n");
     }
-    for command in ["cp -r data copy && rm -r data/*", "tar cf $TMPDIR/data.tar data && rm -r data/*"] {
-        assert_has(&bench.main().ends(Code::Unavailable, command), "only links in this sandbox");
-        assert!(bench.has("data/large"));
-    }
-    assert_has(&bench.main().ends(Code::Failed, "echo x > data/large"), "needs [\"workspace\"]");
-    bench.main().ok("echo x > data/new");
-    assert!(bench.has("data/new"));
 }
 
 fn a_file_moved_out_of_the_grant_stays_where_it_was(bench: Bench) {
@@ -221,7 +188,8 @@ fn a_file_moved_out_of_the_grant_stays_where_it_was(bench: Bench) {
     }
     worker.interleave("mv src/b.txt src/taken", || _ = bench.put("src/taken", "theirs\n"), "true");
     assert_eq!(bench.plain("cat src/*"), "two\nthree\ntheirs\n");
-    assert_has(&worker.ends(Code::Denied, "rm src/b.txt; echo x > other"), "deleted all the same: src/b.txt");
+    worker.ends(Code::Denied, "rm src/b.txt; echo x > other");
+    assert!(bench.has("src/b.txt"));
 }
 
 fn a_home_as_the_workspace_keeps_its_dot_entries(mut bench: Bench) {
@@ -229,7 +197,9 @@ fn a_home_as_the_workspace_keeps_its_dot_entries(mut bench: Bench) {
     bench.put(".profile", SECRET).put("notes", "text\n");
     assert_lacks(&bench.main().run("cat .profile").text(), SECRET);
     assert_has(&bench.main().ends(Code::Denied, "echo x > .bashrc; echo more >> notes"), ".bashrc");
-    assert_eq!((bench.has(".bashrc"), bench.text("notes")), (false, "text\nmore\n".into()));
+    assert_eq!((bench.has(".bashrc"), bench.text("notes")), (false, "text\n".into()));
+    bench.main().ok("echo more >> notes");
+    assert_eq!(bench.text("notes"), "text\nmore\n");
 }
 
 fn odd_names_in_the_workspaces_path_work(mut bench: Bench) {

@@ -243,3 +243,20 @@ proptest! {
         prop_assert_eq!(serde_json::from_value::<remit_protocol::ToolOutcome>(logged).unwrap(), outcome);
     }
 }
+
+#[test]
+fn a_file_that_another_process_is_writing_to_is_a_conflict() {
+    let session = Session::new(&[("log", "old")]);
+    let _writer = std::fs::File::options().append(true).open(session.path("log")).unwrap();
+    let outcome = session.call("Edit", edit("log", "old", "new"));
+    assert_eq!((outcome.code, session.text("log")), (Code::Conflict, "old".into()));
+    assert_holds(&outcome.text(), "log is open for writing");
+}
+
+#[test]
+fn a_hard_link_that_keeps_the_old_content_is_mentioned() {
+    let session = Session::new(&[("f", "old")]);
+    std::fs::hard_link(session.path("f"), session.path("twin")).unwrap();
+    assert_holds(&session.ok("Edit", edit("f", "old", "new")), "other hard links");
+    assert_eq!([session.text("f"), session.text("twin")], ["new", "old"]);
+}

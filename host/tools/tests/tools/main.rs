@@ -2,7 +2,6 @@
 
 #![allow(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests set up and inspect real files")]
 
-mod apply;
 mod arguments;
 mod edit;
 mod glob;

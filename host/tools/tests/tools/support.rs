@@ -127,7 +127,7 @@ impl Session {
 
     /// Ends a prompt and begins the next. Returns what its commands changed.
     pub fn next_prompt(&self) -> Vec<String> {
-        let changed = self.tools.journal().end_prompt(self.tools.workspace());
+        let changed = self.tools.journal().end_prompt(self.tools.workspace()).files;
         self.tools.journal().begin_prompt("");
         changed
     }

@@ -118,9 +118,10 @@ fn one_delegates_work_is_undone_without_anybody_elses() {
 }
 
 #[test]
-fn commands_are_undone_but_git_secrets_and_ignored_files_are_never_touched_or_stored() {
+fn commands_are_undone_but_git_secrets_and_build_output_are_never_touched_or_stored() {
     let files = [
         (".gitignore", "out\n"),
+        ("out/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n"),
         ("src/a", "a"),
         ("run", "r"),
         ("out/x", "BUILT"),
@@ -294,4 +295,76 @@ fn deleting_a_new_hard_link_is_no_conflict_for_its_file() {
     let_stamps_settle();
     assert!(session.undo(Selection::Last).is_complete());
     assert_eq!(session.tree(), before);
+}
+
+#[test]
+fn what_git_or_a_search_ignores_is_undone_and_only_evidence_leaves_a_folder_out() {
+    let covered = ["out/result", "build/notes", "hidden.txt", "fake/CACHEDIR.TAG", "fake/data"];
+    let left_out = ["node_modules/p/index.js", "env/pyvenv.cfg", "env/lib/a.py"];
+    let session = Session::new(&[(".gitignore", "out\nbuild\n"), (".ignore", "hidden.txt\n")]);
+    covered.iter().chain(&left_out).for_each(|path| session.put(path, "old"));
+    session.command(&format!("for f in {} {}; do printf new > $f; done", covered.join(" "), left_out.join(" ")));
+    session.next_prompt();
+    assert!(session.undo(Selection::Last).is_complete());
+    assert_eq!(
+        (covered.map(|path| session.text(path)), left_out.map(|path| session.text(path))),
+        (["old"; 5].map(String::from), ["new"; 3].map(String::from))
+    );
+}
+
+#[test]
+fn a_command_cannot_put_a_folder_beyond_undo_by_marking_it() {
+    let session = Session::new(&[("src/a", "mine")]);
+    let before = session.tree();
+    session.command("touch src/pyvenv.cfg; rm src/a");
+    session.next_prompt();
+    assert!(session.undo(Selection::Last).is_complete());
+    assert_eq!(session.tree(), before);
+}
+
+#[test]
+fn an_archive_stays_while_what_it_holds_cannot_be_brought_back() {
+    let session = Session::new(&[("large", ""), ("f", "old")]);
+    File::create(session.path("large")).unwrap().set_len(MAX_FILE_BYTES + 1).unwrap();
+    session.command("tar cSf large.tar large; rm large; printf new > f");
+    session.next_prompt();
+    assert_holds(&session.plan(Selection::Last).unwrap().to_string(), "skipped   large.tar  (may hold the last copy");
+    assert!(!session.undo(Selection::Last).is_complete());
+    assert_eq!((session.path("large.tar").exists(), session.text("f")), (true, "old".into()));
+}
+
+#[test]
+fn a_moved_file_stays_if_its_old_place_is_taken() {
+    let session = Session::new(&[("a", "mine")]);
+    session.command("mv a b");
+    session.next_prompt();
+    session.put("a", "newer");
+    assert!(!session.undo(Selection::Last).is_complete());
+    assert_eq!([session.text("a"), session.text("b")], ["newer", "mine"]);
+}
+
+#[test]
+fn after_a_failure_the_next_undo_goes_on_with_the_same_prompt() {
+    let session = Session::new(&[("earlier", "a"), ("calm", "a"), ("open", "a")]);
+    session.ok("Edit", edit("earlier", "a", "b"));
+    session.next_prompt();
+    ["calm", "open"].into_iter().for_each(|path| drop(session.ok("Edit", edit(path, "a", "b"))));
+    session.next_prompt();
+    let texts = || ["earlier", "calm", "open"].map(|path| session.text(path));
+    let writer = File::options().append(true).open(session.path("open")).unwrap();
+    assert_holds(&session.undo(Selection::Last).to_string(), "failed    open  (it is open for writing");
+    assert_eq!(texts(), ["b", "a", "b"]);
+    drop(writer);
+    assert!(session.undo(Selection::Last).is_complete());
+    assert_eq!(texts(), ["b", "a", "a"]);
+}
+
+#[test]
+fn a_new_secret_is_named_and_neither_stored_nor_deleted() {
+    let session = Session::new(&[]);
+    session.command("printf SECRET > .env");
+    session.next_prompt();
+    let done = session.undo(Selection::Last);
+    assert!(!done.is_complete() && done.to_string().starts_with("  skipped   .env"));
+    assert_eq!((session.text(".env"), session.bytes("../undo/1.pack")), ("SECRET".into(), vec![]));
 }

@@ -1,7 +1,7 @@
 //! `/diff` and `/undo`, on the session's journal.
 
 use anyhow::{Result, bail};
-use remit::tools::journal::{Plan, Selection, Unconfirmed, UndoError};
+use remit::tools::journal::{Plan, Selection, Status, Unconfirmed, UndoError};
 
 use super::{App, Choice};
 use crate::terminal::picker::{Item, Picker};
@@ -40,12 +40,13 @@ impl App {
     pub fn undo(&mut self, argument: &str) -> Result<()> {
         let plan = self.plan(argument)?;
         self.print_plan(&format!("Rolling back {} would do this:", plan.subject), &plan);
-        let mut items = vec![];
-        if plan.needs_confirmation() {
+        // A choice that would roll nothing back is no choice.
+        let has_part = plan.needs_confirmation() && plan.items.iter().any(|item| item.status == Status::Ready);
+        let mut items = vec![Item::new("All of it", "", Choice::Undo(plan, Unconfirmed::Include))];
+        if has_part {
             let some = Choice::Undo(self.plan(argument)?, Unconfirmed::Leave);
             items.push(Item::new("Only what is surely the agent's", "keeps what may be your own saves", some));
         }
-        items.push(Item::new("All of it", "", Choice::Undo(plan, Unconfirmed::Include)));
         self.picker = Some(Picker::new("Roll back?", items));
         Ok(())
     }

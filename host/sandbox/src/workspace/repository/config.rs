@@ -37,12 +37,14 @@ pub(crate) enum PieceKind {
 }
 
 impl GitSetting {
-    pub(crate) fn all_in(config: &[u8]) -> Vec<Self> {
+    /// The settings of a file, in order.
+    pub fn all_in(config: &[u8]) -> Vec<Self> {
         let setting = |piece: Piece| if let PieceKind::Setting(setting) = piece.kind { Some(setting) } else { None };
         pieces(config).filter_map(setting).collect()
     }
 
-    pub(crate) fn is(&self, section: &str, key: &str) -> bool {
+    /// Whether it has this section and key, which are given in lower case.
+    pub fn is(&self, section: &str, key: &str) -> bool {
         self.section == section && self.key == key
     }
 
@@ -52,7 +54,7 @@ impl GitSetting {
     }
 
     /// Its value as a path, in which `~` is `home`.
-    pub(crate) fn path(&self, home: Option<&Path>) -> PathBuf {
+    pub fn path(&self, home: Option<&Path>) -> PathBuf {
         let path = Path::new(OsStr::from_bytes(self.value.as_deref().unwrap_or_default()));
         path.strip_prefix("~").ok().zip(home).map_or(path.into(), |(rest, home)| home.join(rest))
     }

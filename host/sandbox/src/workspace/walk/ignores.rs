@@ -76,13 +76,7 @@ fn exists(workspace: &Workspace, folder: &Target, name: &str) -> bool {
 
 /// `info/exclude` of the repository at `top`. A linked worktree shares its main repository's.
 fn exclude_file(workspace: &Workspace, top: &Target) -> Option<Target> {
-    let pointer = |path: PathBuf| text(&workspace.locate(path).ok()?);
-    let mut git = top.absolute().join(".git");
-    if let Some(line) = pointer(git.clone()) {
-        git = top.absolute().join(line.strip_prefix("gitdir:")?.trim());
-        git.extend(pointer(git.join("commondir")).as_deref().map(str::trim));
-    }
-    workspace.locate(git.join("info/exclude")).ok()
+    workspace.locate(workspace.unverified_repository(top.absolute())?.common.join("info/exclude")).ok()
 }
 
 /// `None` if the file is missing or has no rules.

@@ -40,7 +40,11 @@ pub struct Walk<'a> {
     rules: Option<Rules>,
     reports_excluded: bool,
     descends: Box<dyn Fn(&Path) -> bool + Sync + 'a>,
+    turns_back: Box<TurnsBack<'a>>,
 }
+
+/// Is shown a folder, and a way to tell whether it holds a name.
+type TurnsBack<'a> = dyn Fn(&Target, &dyn Fn(&str) -> bool) -> bool + Sync + 'a;
 
 /// What a walk found.
 pub struct Listing<T> {
@@ -66,7 +70,14 @@ impl Tree {
 
 impl<'a> Walk<'a> {
     fn new(start: Target) -> Self {
-        Self { workspace: None, start, rules: None, reports_excluded: false, descends: Box::new(|_| true) }
+        Self {
+            workspace: None,
+            start,
+            rules: None,
+            reports_excluded: false,
+            descends: Box::new(|_| true),
+            turns_back: Box::new(|_, _| false),
+        }
     }
 
     /// The folder that it lists.
@@ -93,6 +104,11 @@ impl<'a> Walk<'a> {
     /// Enters only the folders whose [path](Entry::path) passes `test`.
     pub fn descending(self, test: impl Fn(&Path) -> bool + Sync + 'a) -> Self {
         Self { descends: Box::new(test), ..self }
+    }
+
+    /// Reports nothing from inside the folders that pass `test`, which can ask at no cost whether one holds a name.
+    pub fn turning_back(self, test: impl Fn(&Target, &dyn Fn(&str) -> bool) -> bool + Sync + 'a) -> Self {
+        Self { turns_back: Box::new(test), ..self }
     }
 
     /// Shows every entry to `visit`, on all cores, and returns what it keeps by [path](Entry::path), in
@@ -150,13 +166,17 @@ impl<T: Send, V: Fn(&Entry) -> Option<T> + Sync> Run<'_, T, V> {
         let Ok((listing, mut names)) = read_folder(handle) else {
             return self.unlisted.lock().push(target.relative().into());
         };
-        let mut rules = rules.clone();
-        if let Some(workspace) = self.walk.workspace {
+        if self.walk.workspace.is_some() {
             names.retain(|(name, _)| !name.as_bytes().starts_with(STAGING_PREFIX.as_bytes()));
-            if self.walk.rules.is_some() {
-                rules = rules.within(workspace, &target, |wanted| names.iter().any(|(name, _)| name == wanted));
-            }
         }
+        let holds = |wanted: &str| names.iter().any(|(name, _)| name == wanted);
+        if (self.walk.turns_back)(&target, &holds) {
+            return self.unlisted.lock().push(target.relative().into());
+        }
+        let rules = match (self.walk.workspace, &self.walk.rules) {
+            (Some(workspace), Some(_)) => rules.within(workspace, &target, holds),
+            _ => Rules::default(),
+        };
         let folder = Arc::new(Folder { listing, target, rules });
         let kept = names.par_iter().filter_map(|(name, kind)| {
             let entry = Entry::new(self.walk.workspace, &folder, name, *kind)?;

@@ -28,23 +28,23 @@ pub(super) fn key(path: &Path) -> String {
 }
 
 /// Makes the store in `folder` count towards the bound.
-pub(super) fn enrol(shelf: &Path, folder: &Path) -> io::Result<()> {
-    match Store::create(&shelf.join(STORES))?.0.symlink_contents(std::path::absolute(folder)?, key(folder)) {
+pub(super) fn enrol(shared: &Path, folder: &Path) -> io::Result<()> {
+    match Store::create_ambient(&shared.join(STORES))?.dir.symlink_contents(std::path::absolute(folder)?, key(folder)) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     }
 }
 
 /// Empties the stores that were written longest ago until the rest fit, if that is due now that one `grew`.
-pub(super) fn sweep_stores(shelf: &Path, grew: u64) -> io::Result<()> {
-    let shelf = Store::open(shelf)?;
-    let age = shelf.0.metadata(LAST_SWEEP).and_then(|mark| mark.modified()).map(|time| time.into_std().elapsed());
+pub(super) fn sweep_stores(shared: &Path, grew: u64) -> io::Result<()> {
+    let shared = Store::open_ambient(shared)?;
+    let age = shared.dir.metadata(LAST_SWEEP).and_then(|mark| mark.modified()).map(|time| time.into_std().elapsed());
     if grew < SWEEP_BYTES && matches!(age, Ok(Ok(age)) if age < SWEEP_INTERVAL) {
         return Ok(());
     }
-    shelf.0.create(LAST_SWEEP)?.write_all(b"\n")?;
-    let links = shelf.0.open_dir(STORES)?;
-    let open = |name: &str| Store::open(&links.read_link_contents(name)?);
+    shared.dir.create(LAST_SWEEP)?.write_all(b"\n")?;
+    let links = shared.dir.open_dir(STORES)?;
+    let open = |name: &str| Store::open_ambient(&links.read_link_contents(name)?);
     let mut stores = Vec::new();
     for name in links.entries()?.flatten().filter_map(|link| link.file_name().into_string().ok()) {
         match open(&name).and_then(|store| Ok((store.last_written()?, store.bytes()?))) {
@@ -56,17 +56,17 @@ pub(super) fn sweep_stores(shelf: &Path, grew: u64) -> io::Result<()> {
 }
 
 /// Drops the baselines of the workspaces that were used longest ago, until the rest fit.
-pub(super) fn sweep_baselines(shelf: &Store) {
+pub(super) fn sweep_baselines(shared: &Store) {
     let baseline = |entry: DirEntry| {
         let key = entry.file_name().to_str()?.strip_suffix(".index")?.to_owned();
         let index = entry.metadata().ok()?;
-        let bytes = index.len() + shelf.0.metadata(format!("{key}.pack")).map_or(0, |pack| pack.len());
+        let bytes = index.len() + shared.dir.metadata(format!("{key}.pack")).map_or(0, |pack| pack.len());
         Some((index.modified().ok()?.into_std(), key, bytes))
     };
-    let baselines = shelf.0.entries().into_iter().flatten().flatten().filter_map(baseline).collect();
+    let baselines = shared.dir.entries().into_iter().flatten().flatten().filter_map(baseline).collect();
     for key in overflow(baselines, MAX_BASELINES) {
-        let _ = shelf.0.remove_file(format!("{key}.pack"));
-        let _ = shelf.0.remove_file(format!("{key}.index"));
+        let _ = shared.dir.remove_file(format!("{key}.pack"));
+        let _ = shared.dir.remove_file(format!("{key}.index"));
     }
 }
 

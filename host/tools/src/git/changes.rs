@@ -1,0 +1,178 @@
+//! From what a command did to the private copy of git's data, to the changes that the repository needs.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use remit_changes::{Change, Content, Difference, Folders, New, Pending, Snapshot, Source, Transaction};
+use remit_changes::{diff, read_index, same_content};
+use remit_protocol::{Rule, ToolError};
+use remit_sandbox::Workspace;
+use remit_sandbox::workspace::walk::{Kind, Stamp};
+
+use super::GitCopy;
+use super::rules::{self, Verdict};
+use crate::files::text::{listed, shown};
+
+/// The most of a file that is read to judge it.
+pub(super) const MAX_STATE_BYTES: u64 = 16 << 20;
+
+/// What a command did to git's data. Paths are relative to [`Self::folder`].
+#[derive(Default)]
+pub(crate) struct GitChanges {
+    /// The real data.
+    pub folder: PathBuf,
+    /// New objects, which can conflict with nothing.
+    pub objects: Vec<Change>,
+    /// Refs, logs, the index and the state of an operation.
+    pub state: Vec<Change>,
+    pub(super) unsound: Vec<PathBuf>,
+    pub(super) settings: Vec<PathBuf>,
+    scratch: Vec<PathBuf>,
+    /// Whether the command changed a copy of the config. Where the real one is shown, git is refused and goes on.
+    has_changed_config: bool,
+    /// Every path that differs, less the scratch files.
+    pub(super) changed: Vec<PathBuf>,
+    now: Snapshot,
+}
+
+impl GitChanges {
+    pub fn is_empty(&self) -> bool {
+        self.changed.is_empty() && self.scratch.is_empty()
+    }
+
+    /// Why the changes cannot all be published.
+    pub fn refusal(&self) -> Option<ToolError> {
+        let refused = [&self.unsound[..], &self.settings].concat();
+        let message = format!(
+            "Of git's data only history, the index and the state of a merge or rebase can be changed, and nothing that \
+             makes git run a program. So these cannot: {}.",
+            listed(refused.iter().map(|path| shown(path)))
+        );
+        (!refused.is_empty()).then(|| ToolError::denied(Rule::GitData, message))
+    }
+
+    /// The error for a change to the config, which does not keep the rest from being published.
+    pub fn config_refusal(&self) -> Option<ToolError> {
+        let message = "Its change to git's config was not kept: only the user can change that.";
+        self.has_changed_config.then(|| ToolError::denied(Rule::GitData, message))
+    }
+
+    pub fn scratch_note(&self) -> Option<String> {
+        let names = listed(self.scratch.iter().map(|path| shown(path)));
+        (!self.scratch.is_empty())
+            .then(|| format!("Not git's own, so kept private until this agent ends: in .git, {names}"))
+    }
+}
+
+impl GitCopy {
+    /// Compares the copy with how it was made.
+    pub fn changes(&self, workspace: &Workspace) -> io::Result<GitChanges> {
+        let now = Snapshot::take(self.copy.walk(""))?;
+        let mut changes = GitChanges { folder: self.repository.common.clone(), ..GitChanges::default() };
+        for Difference { path, before, after } in diff(self.known.mirror.own(), &now) {
+            let is_folder = |stamp: Option<Stamp>| stamp.is_some_and(|stamp| stamp.kind() == Kind::Folder);
+            if is_folder(after) && now.is_closed(&path) {
+                changes.unsound.push(path.clone());
+            } else if is_folder(before) && is_folder(after) {
+                continue;
+            } else if self.consider(workspace, &path, after, &mut changes)? == Verdict::Scratch {
+                changes.scratch.extend(after.map(|_| path));
+                continue;
+            }
+            changes.changed.push(path);
+        }
+        // These two say what is checked out, so they change last.
+        changes
+            .state
+            .sort_by_key(|change| ["HEAD", "index"].iter().any(|name| change.target.absolute().ends_with(name)));
+        Ok(GitChanges { now, ..changes })
+    }
+
+    fn consider(
+        &self,
+        workspace: &Workspace,
+        path: &Path,
+        now: Option<Stamp>,
+        changes: &mut GitChanges,
+    ) -> io::Result<Verdict> {
+        let (own, real) = (self.copy.at(path), self.real(workspace, path));
+        let text = || Some(String::from_utf8_lossy(&own.read(MAX_STATE_BYTES).ok()?).into_owned());
+        let verdict = rules::judge(path, self.own_part(), now.map(|now| now.kind()), text);
+        let (source, found) = (self.known.mirror.sources().get(path), real.stamp()?);
+        let is_as_real = match (now, source) {
+            (None, _) => found.is_none(),
+            // To compare with a secret would tell the command whether it had guessed right.
+            (Some(_), Some(Source::Bytes(bytes))) => own.read(MAX_STATE_BYTES).is_ok_and(|now| now == *bytes),
+            (Some(now), _) if now.kind() == Kind::Folder => found.is_some_and(|found| found.kind() == Kind::Folder),
+            (Some(_), _) => same_content(&own, &real),
+        };
+        let new = match now {
+            None => New::Absent,
+            Some(now) if now.kind() == Kind::Folder => New::Folder { mode: None, modified: None },
+            // Git trusts the index for the files that are older than it, so dates matter.
+            Some(now) => New::File {
+                content: Content::CopyOf(own.clone()),
+                mode: Some(now.permissions() & 0o666 | 0o400),
+                modified: Some(now.modified),
+            },
+        };
+        match verdict {
+            Verdict::Object if found.is_none() => changes.objects.push(Change::new(real, None, new)),
+            Verdict::Object | Verdict::Dropped | Verdict::Scratch => {}
+            _ if is_as_real => {}
+            Verdict::Setting if path == Path::new("config") => changes.has_changed_config = true,
+            Verdict::Setting => changes.settings.push(path.into()),
+            Verdict::Unsound => changes.unsound.push(path.into()),
+            Verdict::State => {
+                let mut old = source.and_then(Source::original);
+                if path == self.index_path() {
+                    let [ours, theirs] = [&own, &real].map(|file| read_index(file).map(|index| index.staged()));
+                    if ours.is_some() && (ours == self.known.staged || ours == theirs) {
+                        return Ok(verdict);
+                    } else if theirs.is_some() && theirs == self.known.staged {
+                        // Whatever the user's `git status` has written there since, nothing is lost with it.
+                        old = found;
+                    }
+                }
+                changes.state.push(Change { target: real, old, new, takes_git_lock: rules::has_lock(path) });
+            }
+        }
+        Ok(verdict)
+    }
+
+    /// Has the user's git take the real files for unchanged wherever the command's git did. `copies` gives the stamps of
+    /// a file as the command saw it and of the real one that equals it.
+    ///
+    /// This can only follow the transaction, which gives the files their stamps. If it fails git has merely to look
+    /// at those files again.
+    pub fn refresh_real_index(
+        &self,
+        workspace: &Workspace,
+        pending: &Pending,
+        changes: &GitChanges,
+        copies: impl Fn(&Path) -> Option<(Stamp, Stamp)>,
+    ) {
+        let path = self.index_path();
+        let refresh = || {
+            let (real, date) = (self.real(workspace, &path), changes.now.get(&path)?.modified);
+            let (old, theirs, mut ours) = (real.stamp().ok()??, read_index(&real)?, read_index(&self.copy.at(&path))?);
+            if ours.staged() != theirs.staged() {
+                return None;
+            }
+            ours.carry_over(copies);
+            let bytes = Some(ours.into_bytes()).filter(|bytes| bytes != theirs.bytes())?;
+            let new = New::File { content: Content::Bytes(bytes), mode: None, modified: Some(date) };
+            let change = [Change { target: real, old: Some(old), new, takes_git_lock: true }];
+            Transaction::stage(workspace, pending, &change, Folders::AsTheyAre).and_then(Transaction::commit).err()
+        };
+        if let Some(failure) = changes.changed.contains(&path).then(refresh).flatten() {
+            tracing::debug!(?failure, "git's index was not refreshed");
+        }
+    }
+
+    /// Whether or not `changes` were published, the next command starts from what the repository holds.
+    pub fn move_on(&mut self, changes: GitChanges) -> io::Result<()> {
+        self.known.mirror.accept(changes.now);
+        self.known.mirror.discard(&self.copy, changes.changed)
+    }
+}

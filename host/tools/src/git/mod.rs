@@ -1,0 +1,168 @@
+//! Git data that a command can change: a private copy, from which only history and the state of work are published.
+//!
+//! Guarding the real data would not do. Git must make new files in `.git`, and a new `commondir` there redirects hooks
+//! and config. The copy holds no objects: it borrows the real ones, and new ones are added to them.
+
+mod changes;
+mod direct;
+mod rules;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use remit_changes::{Mirror, Snapshot, Source, StoredPath, read_index};
+use remit_sandbox::Workspace;
+use remit_sandbox::shell::Reach;
+use remit_sandbox::workspace::walk::{Entry, Kind, Stamp};
+use remit_sandbox::workspace::{Guard, Repository, Target, Tree};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use changes::GitChanges;
+pub(crate) use direct::{LastingCopy, recover};
+
+/// Not copied, but shown in their places.
+const BORROWED: [&str; 3] = ["config", "hooks", "modules"];
+/// Not copied. What is new in them is added to the real ones.
+const STORES: [&str; 2] = ["objects", "lfs"];
+
+/// How commands come to use the copy.
+#[derive(Clone, Copy)]
+pub(crate) enum Placement<'a> {
+    /// The sandbox shows it in the place of the real data, and the real objects at this other path.
+    InPlace { objects: &'a Path },
+    /// The `.git` of a copy of the workspace is a link to it.
+    Linked,
+}
+
+/// A private copy of a repository's data.
+pub(crate) struct GitCopy {
+    repository: Repository,
+    copy: Tree,
+    known: Known,
+}
+
+/// All that it takes to tell what commands have done to a copy.
+#[derive(Default, Serialize, Deserialize)]
+struct Known {
+    mirror: Mirror,
+    /// What the index staged when it was copied.
+    staged: Option<[u8; 32]>,
+}
+
+impl GitCopy {
+    /// `copy` must be empty.
+    pub fn new(repository: Repository, copy: Tree) -> Self {
+        Self { repository, copy, known: Known::default() }
+    }
+
+    pub fn repository(&self) -> &Repository {
+        &self.repository
+    }
+
+    /// The path of this working tree's part of the copy.
+    pub fn own_folder(&self) -> PathBuf {
+        self.copy.at(self.own_part()).absolute().into()
+    }
+
+    /// The copy's file of this name in this working tree's part.
+    pub fn own_file(&self, name: &str) -> Target {
+        self.copy.at(self.own_part().join(name))
+    }
+
+    fn own_part(&self) -> &Path {
+        self.repository.own.strip_prefix(&self.repository.common).unwrap_or(Path::new(""))
+    }
+
+    fn index_path(&self) -> PathBuf {
+        self.own_part().join("index")
+    }
+
+    fn real(&self, workspace: &Workspace, path: &Path) -> Target {
+        workspace.unchecked(self.repository.common.join(path))
+    }
+
+    /// What the copy must hold to stand for the repository as it is now.
+    fn wanted(&self, workspace: &Workspace, guards: &[Guard], placement: Placement) -> io::Result<Snapshot<Source>> {
+        let common = &self.repository.common;
+        let is_one_of = |names: &[&str], path: &Path| names.iter().any(|name| path == Path::new(name));
+        let is_secret = |path: &Path| guards.iter().any(|guard| guard.hidden && guard.path == common.join(path));
+        let source = |entry: &Entry| {
+            let path = entry.path();
+            match (entry.kind(), placement) {
+                _ if path.extension() == Some("lock".as_ref()) => None,
+                (Kind::Other, _) => None,
+                (Kind::File, _) if is_secret(path) => {
+                    Some(Source::Bytes(workspace.cleaned_git_config(&self.real(workspace, path))?.into()))
+                }
+                // Something must be there for the real one to be shown in its place.
+                (Kind::File, Placement::InPlace { .. }) if is_one_of(&BORROWED, path) => Some(Source::Bytes(vec![])),
+                (Kind::Folder, Placement::InPlace { .. }) if is_one_of(&BORROWED, path) => Some(Source::Folder),
+                (Kind::Folder | Kind::Link, Placement::Linked) if is_one_of(&BORROWED, path) => {
+                    Some(Source::Link(StoredPath(common.join(path))))
+                }
+                _ if is_one_of(&STORES, path) => Some(Source::Folder),
+                _ => entry.stamp().ok().map(Source::Original),
+            }
+        };
+        let is_copied = |path: &Path| !is_one_of(&BORROWED, path) && !is_one_of(&STORES, path);
+        let mut wanted = Tree::open_ambient(common)?.walk("").descending(is_copied).collect(source)?;
+        let objects = match placement {
+            Placement::InPlace { objects } => objects.to_owned(),
+            Placement::Linked => common.join("objects"),
+        };
+        let alternates = Source::Bytes([objects.as_os_str().as_encoded_bytes(), b"\n"].concat());
+        wanted.extend(["", "objects/info", "objects/pack"].map(|folder| (folder.into(), Source::Folder)));
+        wanted.push(("objects/info/alternates".into(), alternates));
+        Ok(Snapshot::new(wanted))
+    }
+
+    /// Brings the copy up to date. Returns whether anything had to be done.
+    pub fn follow(&mut self, workspace: &Workspace, guards: &[Guard], placement: Placement) -> io::Result<bool> {
+        let wanted = self.wanted(workspace, guards, placement)?;
+        self.follow_to(workspace, wanted)
+    }
+
+    fn follow_to(&mut self, workspace: &Workspace, wanted: Snapshot<Source>) -> io::Result<bool> {
+        let (index, common) = (self.index_path(), &self.repository.common);
+        let is_index_due = self.known.mirror.sources().get(&index) != wanted.get(&index);
+        let followed = self.known.mirror.follow(&self.copy, wanted, |path| workspace.unchecked(common.join(path)))?;
+        if is_index_due {
+            self.known.staged = read_index(&self.copy.at(&index)).map(|index| index.staged());
+        }
+        Ok(followed)
+    }
+
+    /// Lets the copy into a sandbox.
+    pub fn show(&self, workspace: &Workspace, reach: &mut Reach, placement: Placement, is_writable: bool) {
+        let Placement::InPlace { objects } = placement else {
+            return reach.show(self.copy.path(), self.copy.path(), is_writable);
+        };
+        let common = &self.repository.common;
+        reach.show(self.copy.path(), common, is_writable);
+        reach.show(&common.join("objects"), objects, false);
+        for name in BORROWED {
+            if self.real(workspace, name.as_ref()).stamp().is_ok_and(|it| it.is_some_and(|it| it.kind() != Kind::Link))
+            {
+                reach.open(&common.join(name), false);
+            }
+        }
+    }
+
+    /// Has git take the files of a copy of the workspace for unchanged wherever it does the real ones. `copies` gives
+    /// the stamps of a real file and of its copy.
+    pub fn fit_index(
+        &mut self,
+        workspace: &Workspace,
+        copies: impl Fn(&Path) -> Option<(Stamp, Stamp)>,
+    ) -> io::Result<()> {
+        let path = self.index_path();
+        let real = self.real(workspace, &path);
+        let Some(mut index) = read_index(&real) else { return Ok(()) };
+        // If the user's git has just written another, that is for the next command to follow.
+        if real.stamp()? != self.known.mirror.sources().get(&path).and_then(Source::original) {
+            return Ok(());
+        }
+        index.carry_over(copies);
+        self.known.mirror.adapt(&self.copy, &path, index.into_bytes())
+    }
+}
