@@ -1,5 +1,7 @@
 //! The sandbox, as users meet it. The guard suite is in `host/tools/tests/shell`.
 
+mod machines;
+
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;
@@ -115,6 +117,35 @@ mcp-servers:
     let mut command = world.command(&["tool", "Bash", &bash(&binds), "--allow", "bash"]);
     let ran = Ran::from(command.env("HTTPS_PROXY", format!("127.0.0.1:{usual_proxy}")).output().unwrap());
     assert_has(&ran.stdout, "bound refused refused refused refused");
+}
+
+#[test]
+fn a_commit_that_nobody_could_be_asked_about_gives_exit_code_3() {
+    let commit = bash("git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m one");
+    for tier in TIERS {
+        let world = at_most(tier);
+        world.remit(&["tool", "Bash", &bash("git init -q"), "--allow", "bash"]).exits(0);
+        assert_eq!(world.remit(&["tool", "Bash", &commit, "--allow", "bash"]).exits(3).json()["rule"], "unattended");
+        world.remit(&["tool", "Bash", &commit, "--allow", "bash,git"]).exits(0);
+        world.remit(&["tool", "Bash", &bash("cat /proc/1/environ; false"), "--allow", "bash"]).exits(1);
+    }
+}
+
+#[test]
+fn remits_own_git_is_the_users_and_never_the_workspaces() {
+    let world = World::new();
+    let setup = "git init -q; echo committed > .env.test; git add .env.test
+        git -c user.name=A -c user.email=a@example.com commit -qm one
+        mkdir bin ../tools; printf '#!/bin/sh\\nexit 1' | tee bin/git > ../tools/git; chmod +x bin/git ../tools/git";
+    let here = world.command(&[]).get_current_dir().unwrap().to_owned();
+    assert!(std::process::Command::new("sh").args(["-ec", setup]).current_dir(&here).status().unwrap().success());
+    let is_readable_with = |folder: &str| {
+        let mut read = world.command(&["tool", "Read", r#"{"path": ".env.test"}"#]);
+        let path = format!("{}:/usr/bin:/bin", here.join(folder).canonicalize().unwrap().display());
+        read.env("PATH", path).output().unwrap().status.success()
+    };
+    // Each git of the test's fails, so that the file is not known to be committed.
+    assert_eq!((is_readable_with("../tools"), is_readable_with("bin")), (false, true));
 }
 
 #[test]

@@ -114,7 +114,7 @@ fn recorded(options: &Options, id: Option<&str>) -> anyhow::Result<(Workspace, V
             (root, sessions)
         }
     };
-    let workspace = Workspace::open(&root, host.policy())?;
+    let workspace = Workspace::open(&root, host.policy())?.with_shell(host.shell.clone());
     for note in Journal::default().sharing_baselines(baselines).recover(&workspace) {
         writeln!(io::stderr(), "remit: {}", visible(&note))?;
     }

@@ -220,7 +220,7 @@ impl SessionBuilder {
         let mut policy = self.policy.take().unwrap_or_default();
         policy.read_only.append(&mut self.definition_folders);
         self.close_own_files(&mut policy);
-        let workspace = Arc::new(Workspace::open(&self.workspace, policy)?);
+        let workspace = Arc::new(Workspace::open(&self.workspace, policy)?.with_shell(self.shell.clone()));
         let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::default()));
         let now = jiff::Timestamp::now();
         let fresh_id = || format!("{}-{:08x}", now.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..));

@@ -7,6 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use remit_protocol::Permission;
+use remit_sandbox::shell::Support;
 use remit_sandbox::workspace::Policy;
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
@@ -61,6 +62,11 @@ impl Paths {
         if state == stand_in || cache == stand_in {
             claim(&stand_in).map_err(|cause| ConfigError::NoFolder { folder: stand_in, cause })?;
         }
+        // Commands run programs from their private folders, and hardened machines mount `/tmp` so that none can.
+        let runs_programs = |folder: &Path| Support::of_machine().runs_programs_in(folder);
+        let other = Path::new("/var/tmp");
+        let must_move = env("TMPDIR").is_none() && !runs_programs(&temp) && runs_programs(other) && is_writable(other);
+        let temp = if must_move { other.into() } else { temp };
         Ok(Self { config, state, cache, home, temp, unwritable_state })
     }
 

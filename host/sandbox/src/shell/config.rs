@@ -1,7 +1,7 @@
 //! What commands find in their sandbox, and their limits.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
@@ -104,6 +104,16 @@ impl ShellConfig {
     #[must_use]
     pub fn without_broker(self) -> Self {
         Self { shuns_broker: true, ..self }
+    }
+
+    /// What a program that the host runs for itself keeps of this: the tier, and where programs are. Commands may have
+    /// put their own in the `workspace`, so that is left out.
+    #[expect(clippy::disallowed_methods, reason = "these paths come from the host's environment")]
+    pub(super) fn for_the_hosts_programs(&self, workspace: &Path) -> Self {
+        let is_apart = |folder: &&str| Path::new(folder).canonicalize().is_ok_and(|real| !real.starts_with(workspace));
+        let path: Vec<_> = self.path().split(':').filter(is_apart).chain([DEFAULT_PATH]).collect();
+        let env = [("PATH".into(), path.join(":"))].into();
+        Self { settings: ShellSettings { env, ..self.settings.clone() }, ..Self::default() }.without_broker()
     }
 
     /// The user's settings.

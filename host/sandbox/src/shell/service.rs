@@ -133,7 +133,7 @@ impl Process {
 /// The output of a system program that succeeds, run in `folder` and able to read nothing else of the user's.
 pub(crate) fn capture(workspace: &Workspace, folder: &Path, arguments: &[&str]) -> Result<Vec<u8>, ToolError> {
     let failed = |error| ToolError::io(arguments[0], &error);
-    let sandbox = Sandbox::start(&ShellConfig::default().without_broker(), workspace)?;
+    let sandbox = Sandbox::start(&workspace.shell.for_the_hosts_programs(workspace.root()), workspace)?;
     let mut reach = Reach::default();
     reach.open(folder, false);
     let ((reader, output), (_unread, errors)) = (io::pipe().map_err(failed)?, io::pipe().map_err(failed)?);

@@ -34,6 +34,8 @@ pub use target::{Target, Zone};
 pub use tree::Tree;
 pub use writers::{Writers, is_local};
 
+use crate::shell::ShellConfig;
+
 /// A workspace that could not be opened.
 #[derive(Debug, thiserror::Error)]
 pub enum WorkspaceError {
@@ -78,6 +80,8 @@ pub struct Workspace {
     /// The paths of copies that stand for the workspace.
     aliases: Mutex<Vec<PathBuf>>,
     surveys: Mutex<HashMap<PathBuf, survey::Folder>>,
+    /// Where the git that Remit runs for itself is found, and how it is confined.
+    pub(crate) shell: ShellConfig,
 }
 
 impl Workspace {
@@ -117,7 +121,14 @@ impl Workspace {
             scratch: OnceLock::new(),
             aliases: Mutex::default(),
             surveys: Mutex::default(),
+            shell: ShellConfig::default(),
         })
+    }
+
+    /// This, finding and confining git as `shell` does. By default only the system's usual folders are searched.
+    #[must_use]
+    pub fn with_shell(self, shell: ShellConfig) -> Self {
+        Self { shell, ..self }
     }
 
     /// The canonical path of the workspace.

@@ -1,5 +1,6 @@
 //! Temporary folders that only this user can enter, and that do not pile up after a crash.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, MetadataExt};
+use parking_lot::Mutex;
 use rustix::fs::{FlockOperation, Mode};
 
 use super::Workspace;
@@ -71,9 +73,11 @@ impl PrivateFolder {
             Ok(Self { parent, path, _lock: lock })
         };
         let folder = create().map_err(|error| unusable(temp, &error))?;
-        static SWEEP: std::sync::Once = std::sync::Once::new();
-        let parent = folder.parent.try_clone()?;
-        SWEEP.call_once(|| drop(std::thread::Builder::new().spawn(move || sweep(&parent))));
+        static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+        if SWEPT.lock().insert(temp.into()) {
+            let parent = folder.parent.try_clone()?;
+            drop(std::thread::Builder::new().spawn(move || sweep(&parent)));
+        }
         Ok(folder)
     }
 

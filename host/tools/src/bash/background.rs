@@ -77,6 +77,6 @@ pub(super) async fn keep(
     if end.is_none() && conditions.is_writer && !conditions.is_direct() {
         report.note("What it writes reaches the workspace only when you next run a command.");
     }
-    hints::add(&mut report, call, &conditions, process.refusals());
+    hints::add(&mut report, call, &conditions, &process);
     if end.is_some() { shell.conclude(call, report).await } else { Ok(report.into()) }
 }

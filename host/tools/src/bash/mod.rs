@@ -16,7 +16,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remit_protocol::{Code, Permission, ToolError, ToolOutcome, ToolSpec};
 use remit_sandbox::net::{Admission, Destination, Gatekeeper, Unasked};
-use remit_sandbox::shell::{Process, ShellConfig, Tier};
+use remit_sandbox::shell::{Process, ShellConfig};
 use remit_sandbox::workspace::Zone;
 use serde::Deserialize;
 
@@ -147,12 +147,14 @@ impl Bash {
             return Err(words::explain(error, &ask));
         }
         // Nobody is asked about a command that could not run anyway.
-        let tier = shell.start(call, &self.config).await?;
+        let has_network = shell.start(call, &self.config).await?;
         let needs = match args.needs.clone() {
             needs if needs.is_empty() => vec![],
             needs => {
-                call.blocking(move |call| needs.iter().filter_map(|text| need(call, tier, text).transpose()).collect())
-                    .await?
+                call.blocking(move |call| {
+                    needs.iter().filter_map(|text| need(call, has_network, text).transpose()).collect()
+                })
+                .await?
             }
         };
         if !ask.remember.is_empty() || call.is_allowed(&Permission::Bash(None)) {
@@ -167,7 +169,7 @@ impl Bash {
 }
 
 /// One item of `needs`, with its path made canonical. `None` if commands have it anyway.
-fn need(call: &Call, tier: Tier, text: &str) -> Result<Option<Permission>, ToolError> {
+fn need(call: &Call, has_network: bool, text: &str) -> Result<Option<Permission>, ToolError> {
     let invalid = || {
         let message =
             format!("needs cannot hold `{text}`. Use git, net=HOST, net=any, read=PATH, write=PATH or workspace.");
@@ -185,7 +187,7 @@ fn need(call: &Call, tier: Tier, text: &str) -> Result<Option<Permission>, ToolE
             let is_outside = target.zone() == Zone::Outside;
             Ok(call.writable(target)?.need().filter(|_| is_outside).cloned())
         }
-        Permission::Net(Some(_)) if tier == Tier::Reduced => Err(ToolError::new(Code::Unavailable, hints::NO_SOCKETS)),
+        Permission::Net(Some(_)) if !has_network => Err(ToolError::new(Code::Unavailable, hints::NO_SOCKETS)),
         Permission::Net(Some(host)) if host.contains('/') => Err(invalid()),
         need @ (Permission::Net(_) | Permission::Git | Permission::Workspace) => Ok(Some(need)),
         Permission::Edit(_) | Permission::Bash(_) => Ok(None),
@@ -236,6 +238,6 @@ async fn await_end(
     };
     report.output = text;
     report.ended(&end, seconds);
-    hints::add(&mut report, call, &conditions, leash.0.refusals());
+    hints::add(&mut report, call, &conditions, &leash.0);
     shell.conclude(call, report).await
 }

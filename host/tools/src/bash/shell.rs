@@ -9,7 +9,7 @@ use remit_changes::Moment;
 use remit_protocol::{Code, Permission, ToolError, ToolOutcome};
 use remit_sandbox::Grant;
 use remit_sandbox::net::Gatekeeper;
-use remit_sandbox::shell::{Process, Program, Sandbox, ShellConfig, Streams, Tier};
+use remit_sandbox::shell::{Process, Program, Sandbox, ShellConfig, Streams};
 use tokio::task::JoinHandle;
 
 use super::arrivals::Arrivals;
@@ -70,21 +70,22 @@ pub(super) struct Started {
 }
 
 impl Shell {
-    /// Makes sure that there is a sandbox, also after a command has wrecked one.
-    pub async fn start(self: &Arc<Self>, call: &Call, config: &ShellConfig) -> Result<Tier, ToolError> {
+    /// Makes sure that there is a sandbox, also after a command has wrecked one. Returns whether it has a network.
+    pub async fn start(self: &Arc<Self>, call: &Call, config: &ShellConfig) -> Result<bool, ToolError> {
         if let Some((sandbox, _)) = self.sandbox.lock().as_ref().filter(|(sandbox, _)| sandbox.is_alive()) {
-            return Ok(sandbox.tier());
+            return Ok(sandbox.has_network());
         }
         let (shell, config) = (self.clone(), config.clone());
         call.blocking(move |call| {
             let sandbox = Sandbox::start(&config, call.workspace())?;
-            let (tier, program) = (sandbox.tier(), sandbox.find_program("bash".as_ref()).unwrap_or("/bin/sh".into()));
+            let (has_network, program) =
+                (sandbox.has_network(), sandbox.find_program("bash".as_ref()).unwrap_or("/bin/sh".into()));
             *shell.views.lock() = Views::default();
             // What the sandbox has put there itself is no arrival.
             shell.arrivals.lock().since(&sandbox, Moment::now());
             let wrecked = shell.sandbox.lock().replace((sandbox, program.into()));
             drop(wrecked);
-            Ok(tier)
+            Ok(has_network)
         })
         .await
     }

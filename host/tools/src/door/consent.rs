@@ -81,6 +81,11 @@ impl Consent {
         self.approver.is_some()
     }
 
+    /// Records that a need was denied for want of anybody to ask.
+    pub(crate) fn note_unasked(&self) {
+        self.went_unasked.store(true, Ordering::Relaxed);
+    }
+
     /// Whether a need was denied for want of anybody to ask, since this was last called.
     pub fn take_went_unasked(&self) -> bool {
         self.went_unasked.swap(false, Ordering::Relaxed)
@@ -102,7 +107,7 @@ impl Consent {
             (Verdict::Expired, _) => (Code::Rejected, Rule::Expired, "nobody answered in time".into()),
             (Verdict::Aborted, _) => (Code::Aborted, Rule::Aborted, "the agent was interrupted".into()),
             (Verdict::Unattended, _) => {
-                self.went_unasked.store(true, Ordering::Relaxed);
+                self.note_unasked();
                 (
                     Code::NeedsApproval,
                     Rule::Unattended,

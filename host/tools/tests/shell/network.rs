@@ -9,7 +9,7 @@ use crate::support::{Bench, SECRET, assert_has, assert_lacks, expect, wait_until
 
 pub fn all() -> Vec<Trial> {
     crate::tests! {
-        GUARDED: the_proxy_serves_an_allowed_host_and_port_only, the_proxy_asks_once_about_another_host,
+        GUARDED: one_host_can_be_asked_for_in_needs, the_proxy_serves_an_allowed_host_and_port_only, the_proxy_asks_once_about_another_host,
             a_name_is_authorised_before_it_is_resolved, any_host_does_not_cover_private_addresses,
             a_grant_without_the_network_is_never_asked, the_proxy_refuses_malformed_requests;
         FULL: a_background_server_is_reached_by_its_own_agent_only;
@@ -105,4 +105,10 @@ fn sockets_are_refused_with_the_remedy_unless_any_host_is_allowed(mut bench: Ben
     assert_eq!(server.visits(), 0);
     assert_has(&expect(Code::Ok, bench.main().needing(&["net=any"], &fetch)), SECRET);
     assert_lacks(&bench.main().run(&fetch).text(), SECRET);
+}
+
+fn one_host_can_be_asked_for_in_needs(mut bench: Bench) {
+    bench.answer = Some(Answer::Once);
+    let server = serve(&bench);
+    assert_has(&expect(Code::Ok, bench.main().needing(&["net=127.0.0.1"], &get("127.0.0.1", server.port))), SECRET);
 }

@@ -14,7 +14,7 @@ pub fn all() -> Vec<Trial> {
     let asked_for: Vec<Trial> = crate::tests! {
         BOTH: make_builds_with_gcc_and_only_what_changed, npm_test_runs, pytest_runs_in_a_venv, asyncio_works_with_a_thread;
         GUARDED: npm_and_pip_install_through_the_proxy, multiprocessing_and_a_loopback_server_work;
-        BROKERLESS: multiprocessing_is_refused_with_the_remedy;
+        BROKERLESS: multiprocessing_is_refused_with_the_cause;
     };
     always.into_iter().chain(asked_for.into_iter().map(|trial| trial.with_ignored_flag(true))).collect()
 }
@@ -160,6 +160,6 @@ fn multiprocessing_and_a_loopback_server_work(bench: Bench) {
     assert_eq!(bench.main().ok("python3 -c 'import pty; pty.openpty(); print(1)'"), "1\n");
 }
 
-fn multiprocessing_is_refused_with_the_remedy(bench: Bench) {
-    assert_has(&equipped(bench).main().ends(Code::Failed, POOL), "write=/dev/shm");
+fn multiprocessing_is_refused_with_the_cause(bench: Bench) {
+    assert_has(&equipped(bench).main().ends(Code::Failed, POOL), "shared memory");
 }

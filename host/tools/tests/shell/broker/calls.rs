@@ -4,14 +4,15 @@ use libtest_mimic::Trial;
 use remit_protocol::Code;
 
 use super::python;
-use crate::support::{Bench, SECRET, assert_has, expect};
+use crate::support::{Bench, SECRET, assert_has, assert_lacks, expect};
 
 pub fn all() -> Vec<Trial> {
     crate::tests! {
         BROKER: random_calls_end_as_they_do_unconfined, a_file_that_was_just_written_can_be_run,
             no_call_is_made_twice_under_a_storm_of_signals, a_reader_that_is_killed_does_not_stay_at_its_pipe,
             a_signal_ends_the_wait_at_a_pipe, a_command_that_hides_its_memory_is_still_served,
-            a_brokers_own_memory_and_descriptors_stay_closed, only_its_own_terminals_can_be_opened;
+            a_brokers_own_memory_and_descriptors_stay_closed, only_its_own_terminals_can_be_opened,
+            a_note_says_exactly_what_was_refused;
         GUARDED: the_main_agent_works_on_the_real_files, proc_self_is_the_command, a_pseudo_terminal_works,
             named_pipes_work_from_either_end, git_sees_its_own_changes_by_every_call;
     }
@@ -174,4 +175,23 @@ fn git_sees_its_own_changes_by_every_call(mut bench: Bench) {
         cd .git/refs && stat -c %s heads/new/one && ls heads/new && cat ../../a";
     assert_eq!(bench.main().ok(script), ".git/index.lock\n.git/refs/heads/new/one\n41\none\nx\n");
     assert_eq!(bench.plain("git log --format=%s new/one"), "two\nfirst\n");
+}
+
+fn a_note_says_exactly_what_was_refused(bench: Bench) {
+    bench.repository(&[("a", "")]).put("sub/.env", SECRET).put("../outside/file", "");
+    let cases = [
+        ("cd sub; cat .env", "sub/.env is secret", "secret file"),
+        ("cd ../outside; echo x > file", "needs [\"write=@/outside\"]", "unattended"),
+        ("cd .git; touch new", "needs [\"git\"]", "unattended"),
+        ("mv sub moved", "sub is or holds something protected", "allow bash"),
+        ("perl -e 'socket S, 2, 2, 0 or die $!'", "no UDP", "allow bash"),
+    ];
+    for (command, note, rule) in cases {
+        let outcome = bench.main().run(command);
+        assert_eq!(outcome.decision.rule.to_string(), rule, "{command}");
+        assert_has(&expect(Code::Failed, outcome), &bench.expand(note));
+    }
+    // Neither a refusal that the command did without, nor words that only look like one.
+    let quiet = "touch ../outside/new 2> /dev/null; echo '.git/index.lock: Permission denied'; false";
+    assert_lacks(&bench.main().run(quiet).text(), "Sandbox");
 }

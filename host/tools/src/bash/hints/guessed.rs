@@ -1,0 +1,153 @@
+//! Notes that go by what a command printed, because mounts and Landlock do not report what they refuse.
+
+use std::path::{Component, Path, PathBuf};
+
+use remit_protocol::Permission;
+use remit_sandbox::shell::{Support, Tier};
+
+use super::{Hint, Hinter, NO_DNS, NO_SOCKETS, OWN_LOOPBACK, REFUSED, is_kernels, says};
+
+const MISSING: [&str; 3] = ["no such file or directory", "enoent", "can only add regular files"];
+const OFFLINE: [&str; 7] = [
+    "could not resolve",
+    "couldn't resolve",
+    "name resolution",
+    "network is unreachable",
+    "eai_again",
+    "enetunreach",
+    "name or service not known",
+];
+const NOT_LISTENING: [&str; 4] =
+    ["connection refused", "econnrefused", "failed to connect to 127.", "failed to connect to localhost"];
+
+impl Hinter<'_> {
+    pub(super) fn guess(&self, line: &str) -> Option<Hint> {
+        self.guess_path(line).or_else(|| self.guess_network(line).or_else(|| self.guess_other(line)).map(Hint::new))
+    }
+
+    fn guess_path(&self, line: &str) -> Option<Hint> {
+        let was_refused = says(line, &REFUSED);
+        if !was_refused && !says(line, &MISSING) {
+            return None;
+        }
+        let words =
+            line.split(|c: char| c.is_whitespace() || "'\"`‘’(),".contains(c)).map(|word| word.trim_end_matches(':'));
+        // A line begins with the name of the program that complains.
+        let mut paths = words.enumerate().filter(|(at, word)| !word.is_empty() && (*at > 0 || !word.contains("bin/")));
+        paths.find_map(|(_, word)| self.about_word(word, was_refused))
+    }
+
+    fn guess_network(&self, line: &str) -> Option<String> {
+        let sandbox = &self.conditions.sandbox;
+        let has_sockets = sandbox.has_network() || self.conditions.held.contains(&Permission::Net(None));
+        if !has_sockets && (says(line, &OFFLINE) || says(line, &["operation not permitted", "eperm", "connect to"])) {
+            Some(format!("if this needed a socket, that was the sandbox. {NO_SOCKETS}"))
+        } else if sandbox.has_network() && says(line, &OFFLINE) {
+            Some(NO_DNS.into())
+        } else if sandbox.tier() == Tier::Full && says(line, &NOT_LISTENING) {
+            Some(OWN_LOOPBACK.into())
+        } else {
+            None
+        }
+    }
+
+    fn guess_other(&self, line: &str) -> Option<String> {
+        let (sandbox, machine) = (&self.conditions.sandbox, Support::of_machine());
+        let is_brokerless = !sandbox.has_network();
+        let is_refused_without_a_path = says(line, &["permission denied"]) && !line.contains('/');
+        let note = if is_brokerless
+            && (says(line, &["out of pty", "/dev/ptmx"]) || is_refused_without_a_path && says(line, &["errno 13"]))
+        {
+            "if this needed a terminal or shared memory, that was the sandbox: on this machine it has neither."
+        } else if says(line, &["permission denied"]) && !machine.runs_programs_in(sandbox.path()) {
+            "no program can be run from $TMPDIR or a copy of the workspace, because their folder is mounted noexec. \
+             The user can start Remit with another TMPDIR."
+        } else if says(line, &["invalid cross-device link"])
+            && sandbox.tier() == Tier::Reduced
+            && !machine.allows_moves()
+        {
+            "before Linux 5.19 the sandbox lets no file be renamed or linked into another folder. mv copies instead; \
+             for rustc or git mv the user needs a later kernel."
+        } else if says(line, &["invalid cross-device link"]) && self.conditions.kind == super::ViewKind::Overlay {
+            "a folder cannot be renamed in one step here. Use mv, which copies."
+        } else if says(line, &["fork: retry", "fork: resource temporarily"]) {
+            "there is a limit on processes. The user can raise shell.max-processes."
+        } else if says(line, &["not a git repository"]) {
+            return self.about_outer_repository();
+        } else {
+            return None;
+        };
+        Some(note.into())
+    }
+
+    fn about_outer_repository(&self) -> Option<String> {
+        let top = self.conditions.outer_repository.as_ref()?.display();
+        let is_in_place = self.conditions.shown.folder == self.call.workspace().root();
+        let how = if is_in_place { "Run git".into() } else { format!("Run git -C {top}") };
+        Some(format!(
+            "the repository begins above the workspace. {how} with needs [\"read={top}\"], or have the user start there."
+        ))
+    }
+
+    /// `was_refused` is false if the path was only said to be missing.
+    fn about_word(&self, word: &str, was_refused: bool) -> Option<Hint> {
+        let (root, conditions) = (self.call.workspace().root(), self.conditions);
+        let named = resolved(root, word);
+        let path = named.strip_prefix(&conditions.shown.folder).map_or(named.clone(), |inside| root.join(inside));
+        if conditions.guards.iter().any(|guard| guard.hidden && path.starts_with(&guard.path)) {
+            return Some(self.about_hidden(&path, word));
+        }
+        // A broker has said what it did not let the command change.
+        let may_be_a_change = was_refused && !conditions.sandbox.has_broker();
+        if may_be_a_change && path.iter().any(|name| name == ".git") {
+            return Some(self.about_git());
+        }
+        if path.starts_with(root) || path.starts_with(conditions.sandbox.path()) {
+            let is_linked = conditions.shown.linked.iter().any(|linked| path.starts_with(root.join(linked)));
+            let is_real = is_linked || (Path::new(word).is_absolute() && named == path);
+            return self.about_copy(&path, word).filter(|_| may_be_a_change && is_real);
+        }
+        self.about_outside(&path, was_refused).map(Hint::new)
+    }
+
+    fn about_outside(&self, path: &Path, was_refused: bool) -> Option<String> {
+        let sandbox = &self.conditions.sandbox;
+        let is_toolchain = sandbox.config().toolchains().readable.iter().any(|top| path.starts_with(top));
+        let (write, read) = (Permission::Write(path.parent()?.into()), Permission::Read(path.into()));
+        let (shown, is_in_tmp) = (path.display(), path.parent() == Some("/tmp".as_ref()));
+        match self.conditions.reach.access_to(path).or((is_toolchain || is_kernels(path)).then_some(false)) {
+            Some(true) => None,
+            Some(false) if !was_refused || is_kernels(path) => None,
+            Some(false) if sandbox.has_broker() => None,
+            Some(false) => Some(format!("{shown} is read-only or hidden. To write there: {}", self.remedy(&write))),
+            None if sandbox.tier() == Tier::Reduced && !was_refused => None,
+            None if sandbox.has_broker() && is_in_tmp => Some(format!(
+                "{shown} is not this agent's, or is one of more new names in /tmp than one command can read back. \
+                 Use $TMPDIR. For another's file: {}",
+                self.remedy(&read)
+            )),
+            None if sandbox.tier() == Tier::Reduced && is_in_tmp => {
+                Some("a private /tmp needs user namespaces, which this machine refuses. Use $TMPDIR.".into())
+            }
+            None if sandbox.has_broker() || !self.call.caller().grant().permits(&write) => {
+                Some(format!("{shown} is outside the workspace. To read it: {}", self.remedy(&read)))
+            }
+            None => Some(format!(
+                "{shown} is outside the workspace, where commands see only their own files. \
+                 For the real one, run it again with needs [\"{read}\"] or [\"{write}\"]."
+            )),
+        }
+    }
+}
+
+/// By its text alone: the command has ended, and nothing is opened.
+fn resolved(root: &Path, word: &str) -> PathBuf {
+    let mut path = root.to_owned();
+    for part in Path::new(word).components() {
+        match part {
+            Component::ParentDir => _ = path.pop(),
+            part => path.push(part),
+        }
+    }
+    path
+}

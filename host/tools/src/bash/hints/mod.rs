@@ -1,0 +1,148 @@
+//! Telling the model when a failure was the sandbox's doing, and what would allow it.
+//!
+//! A proxy and a broker say exactly what they refused. The rest is guessed from the command's output.
+
+mod guessed;
+mod refused;
+
+use std::path::Path;
+
+use remit_protocol::{Code, Permission, Rule, ToolError};
+use remit_sandbox::shell::{Process, Tier};
+use remit_sandbox::workspace::walk::Kind;
+
+use super::output::Report;
+use super::view::{Conditions, ViewKind};
+use crate::Call;
+
+pub(super) const NO_SOCKETS: &str = "This machine allows neither user namespaces nor a broker, so the sandbox \
+    cannot tell hosts apart. Commands have no sockets, not even on loopback, unless they run with needs [\"net=any\"].";
+const NO_DNS: &str =
+    "there is no DNS and no direct network. Programs that obey $HTTPS_PROXY reach hosts with needs [\"net=HOST\"].";
+const OWN_LOOPBACK: &str = "loopback is private to this agent. For HTTP to one of the machine's own ports, add needs \
+    [\"net=localhost:PORT\"].";
+
+const REFUSED: [&str; 5] = ["read-only file system", "permission denied", "resource busy", "eacces", "erofs"];
+const MAX_NOTES: usize = 3;
+
+struct Hint {
+    text: String,
+    /// What refused it, for the log.
+    rule: Option<Rule>,
+    /// What would have let a change be made.
+    need: Option<Permission>,
+}
+
+impl Hint {
+    fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), rule: None, need: None }
+    }
+
+    fn by(self, rule: Rule) -> Self {
+        Self { rule: Some(rule), ..self }
+    }
+}
+
+struct Hinter<'a> {
+    call: &'a Call,
+    conditions: &'a Conditions,
+}
+
+pub(super) fn add(report: &mut Report, call: &Call, conditions: &Conditions, process: &Process) {
+    for refusal in process.refusals() {
+        let message = format!("Sandbox: a connection was refused. {}", refusal.message);
+        // A command that did without the connection has still worked.
+        if report.is_ok() || refusal.code == Code::Failed {
+            report.note(message)
+        } else {
+            report.fail(ToolError { message, ..refusal })
+        }
+    }
+    conditions.shown.notes.iter().for_each(|note| report.note(note));
+    if conditions.sandbox.tier() == Tier::None {
+        return;
+    }
+    for Hint { text, mut rule, need } in (Hinter { call, conditions }).hints(&report.output, process) {
+        let consent = call.tools().consent();
+        if need.is_some_and(|need| consent.rule_for(call.caller().name(), &need).is_none()) && !consent.is_attended() {
+            consent.note_unasked();
+            rule = Some(Rule::Unattended);
+        }
+        let message = format!("Sandbox: {text}");
+        match rule {
+            Some(_) if !report.is_ok() => report.fail(ToolError { code: Code::Failed, message, rule }),
+            _ => report.note(message),
+        }
+    }
+}
+
+impl Hinter<'_> {
+    /// One for each of the first few complaints in `output` that the sandbox caused.
+    fn hints(&self, output: &str, process: &Process) -> Vec<Hint> {
+        let refusals = process.refused_calls();
+        refusals.iter().for_each(|refusal| tracing::debug!(?refusal, "a command's call was refused"));
+        let mut hints: Vec<Hint> = Vec::new();
+        for line in output.lines().filter(|line| line.len() < 1000) {
+            let cause = refusals.iter().rfind(|refusal| refused::is_behind(refusal, line));
+            let hint = cause.map(|refusal| self.about_refusal(refusal)).or_else(|| self.guess(line));
+            hints.extend(hint.filter(|hint| hints.iter().all(|earlier| earlier.text != hint.text)));
+            if hints.len() == MAX_NOTES {
+                break;
+            }
+        }
+        hints
+    }
+
+    fn remedy(&self, need: &Permission) -> String {
+        match self.call.caller().grant().permits(need) {
+            true => format!("Run it again with needs [\"{need}\"]."),
+            false => "This agent's grant does not allow more; report what is needed.".into(),
+        }
+    }
+
+    /// For a change that was refused, as `problem` says, for want of `need`.
+    fn needing(&self, problem: String, need: Permission) -> Hint {
+        let hint = Hint::new(format!("{problem} {}", self.remedy(&need)));
+        Hint { need: Some(need).filter(|need| self.call.caller().grant().permits(need)), ..hint }
+    }
+
+    fn about_hidden(&self, path: &Path, shown: &str) -> Hint {
+        let is_special = self.conditions.guards.iter().any(|guard| guard.kind == Kind::Other && guard.path == path);
+        let what = if is_special { "leads outside the sandbox" } else { "is secret or Remit's own" };
+        let workspace = self.call.workspace();
+        let rule = workspace.locate(path).and_then(|target| workspace.to_read(&target)).err().and_then(|it| it.rule);
+        Hint { rule, ..Hint::new(format!("{shown} {what}, so no tool can read or change it. Work without it.")) }
+    }
+
+    fn about_git(&self) -> Hint {
+        let hint = match self.conditions.has_git {
+            true => Hint::new("git's hooks and config, and other repositories' data, cannot be changed by any agent."),
+            false if self.conditions.is_background => Hint::new("git's data is read-only for background commands."),
+            false => self.needing("git's data is read-only.".into(), Permission::Git),
+        };
+        hint.by(Rule::GitData)
+    }
+
+    /// For a change to the workspace's real `path` by a command that works in a copy.
+    fn about_copy(&self, path: &Path, shown: &str) -> Option<Hint> {
+        let (root, view) = (self.call.workspace().root(), &self.conditions.shown);
+        if view.linked.iter().any(|linked| path.starts_with(root.join(linked))) {
+            return Some(Hint::new(format!("{shown} is too large to copy, and so is only linked and read-only here.")));
+        }
+        let (copy, real) = (view.folder.display(), path.display());
+        (self.conditions.kind == ViewKind::Copy && path.starts_with(root)).then(|| {
+            Hint::new(format!(
+                "commands run in {copy}, a copy of the workspace, and cannot write to {real}. Use a relative path."
+            ))
+        })
+    }
+}
+
+fn says(line: &str, phrases: &[&str]) -> bool {
+    let line = line.to_lowercase();
+    phrases.iter().any(|phrase| line.contains(phrase))
+}
+
+fn is_kernels(path: &Path) -> bool {
+    ["/proc", "/sys", "/dev"].iter().any(|top| path.starts_with(top))
+}
