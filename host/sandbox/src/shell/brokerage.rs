@@ -1,8 +1,11 @@
 //! The host's part in giving an agent's commands brokers: what those share, and the charter of each.
 
+use std::ffi::OsString;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
 
 use super::launcher::{Charter, Rights, Sockets, Step};
 use super::plan::{Plan, allow};
@@ -47,6 +50,11 @@ impl Brokerage {
     pub fn refresh(&self) -> io::Result<u64> {
         let batches = self.shared.iter().map(Shared::restock).sum::<io::Result<u64>>()?;
         Ok(batches + reserved_ports().len() as u64)
+    }
+
+    /// What commands have made in the shared folders.
+    pub fn entries(&self) -> impl Iterator<Item = (&Dir, OsString)> {
+        self.shared.iter().flat_map(Shared::entries)
     }
 
     /// The bytes that commands' files take up in the shared folders.

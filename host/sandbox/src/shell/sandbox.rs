@@ -225,6 +225,13 @@ impl Sandbox {
         &self.dir
     }
 
+    /// The files and folders that hold all that its programs keep outside the workspace until it ends: their home, their
+    /// temporary folder, and what they have made in `/tmp` and `/dev/shm`. Each is a name in a folder, and may be missing.
+    pub fn passing_entries(&self) -> Vec<(&Dir, OsString)> {
+        let own = ["home", "tmp", "shm"].map(|name| (&self.dir, name.into()));
+        own.into_iter().chain(self.brokerage.iter().flat_map(Brokerage::entries)).collect()
+    }
+
     /// The patterns that the user has git ignore everywhere.
     pub fn git_ignore(&self) -> String {
         environment::git_ignore(&self.config)

@@ -7,11 +7,11 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, DirEntryExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, DirEntryExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt};
 use parking_lot::Mutex;
 
 use super::launcher::{Identity, SharedFolder, Spare};
@@ -105,20 +105,25 @@ impl Shared {
         entries.filter(is_recorded).map(|entry| entry.path()).collect()
     }
 
+    /// The same, as names in the folder.
+    pub fn entries(&self) -> impl Iterator<Item = (&Dir, OsString)> {
+        self.made().into_iter().filter_map(|path| Some((&self.folder, path.file_name()?.into())))
+    }
+
     pub fn disk_usage(&self) -> u64 {
-        let usage = |path: PathBuf| {
-            let inner = self.folder.open_dir_nofollow(path.file_name()?).map_or(0, |folder| disk_usage(&folder));
-            Some(path.symlink_metadata().ok()?.blocks() * 512 + inner)
+        let usage = |(folder, name): (&Dir, OsString)| {
+            let inner = folder.open_dir_nofollow(&name).map_or(0, |inner| disk_usage(&inner));
+            folder.symlink_metadata(&name).map_or(0, |found| found.blocks() * 512) + inner
         };
-        self.made().into_iter().filter_map(usage).sum()
+        self.entries().map(usage).sum()
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        for path in self.made() {
-            if let Err(error) = remove_tree(&self.folder, path.file_name().unwrap_or_default().as_ref()) {
-                tracing::warn!(%error, path = %path.display(), "cannot remove a command's temporary file");
+        for (folder, name) in self.entries() {
+            if let Err(error) = remove_tree(folder, name.as_ref()) {
+                tracing::warn!(%error, ?name, "cannot remove a command's temporary file");
             }
         }
     }

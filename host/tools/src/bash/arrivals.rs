@@ -1,8 +1,10 @@
 //! Noticing the files that commands move into their private home and temporary folders, which do not last.
 
 use std::collections::{HashSet, VecDeque};
+use std::ffi::OsStr;
 
 use cap_fs_ext::DirExt;
+use cap_std::fs::Dir;
 use remit_changes::Moment;
 use remit_sandbox::shell::Sandbox;
 use remit_sandbox::workspace::walk::{Kind, Stamp};
@@ -17,17 +19,22 @@ pub(super) struct Arrivals(HashSet<(u64, i64)>);
 impl Arrivals {
     /// The files that are new there and were written before `began`, and so have come from somewhere else. This blocks.
     pub fn since(&mut self, sandbox: &Sandbox, began: Moment) -> Vec<Stamp> {
-        let tops = ["home", "tmp"].into_iter().filter_map(|name| sandbox.dir().open_dir_nofollow(name).ok());
-        let (mut folders, mut arrivals, mut room) = (VecDeque::from_iter(tops), Vec::new(), MAX_ENTRIES);
+        let (mut folders, mut arrivals, mut room) = (VecDeque::new(), Vec::new(), MAX_ENTRIES);
+        let mut visit = |parent: &Dir, name: &OsStr, folders: &mut VecDeque<Dir>| {
+            let Ok(stamp) = Stamp::at(parent, name) else { return };
+            if stamp.kind() == Kind::Folder {
+                folders.extend(parent.open_dir_nofollow(name).ok());
+            } else if self.0.insert((stamp.inode, stamp.modified)) && began.follows_content_of(&stamp) {
+                arrivals.push(stamp);
+            }
+        };
+        for (parent, name) in sandbox.passing_entries() {
+            visit(parent, &name, &mut folders);
+        }
         while let Some(folder) = folders.pop_front() {
             for entry in folder.entries().into_iter().flatten().flatten().take(room) {
                 room -= 1;
-                let Ok(stamp) = Stamp::at(&folder, &entry.file_name()) else { continue };
-                if stamp.kind() == Kind::Folder {
-                    folders.extend(folder.open_dir_nofollow(entry.file_name()).ok());
-                } else if self.0.insert((stamp.inode, stamp.modified)) && began.follows_content_of(&stamp) {
-                    arrivals.push(stamp);
-                }
+                visit(&folder, &entry.file_name(), &mut folders);
             }
         }
         arrivals

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use remit_protocol::Permission;
 use remit_sandbox::shell::{Support, Tier};
+use remit_sandbox::workspace::Guard;
 
 use super::{Hint, Hinter, NO_DNS, NO_SOCKETS, OWN_LOOPBACK, REFUSED, is_kernels, says};
 
@@ -94,12 +95,15 @@ impl Hinter<'_> {
         let (root, conditions) = (self.call.workspace().root(), self.conditions);
         let named = resolved(root, word);
         let path = named.strip_prefix(&conditions.shown.folder).map_or(named.clone(), |inside| root.join(inside));
-        if conditions.guards.iter().any(|guard| guard.hidden && path.starts_with(&guard.path)) {
+        let is_hidden = |guard: &Guard| {
+            guard.hidden && path.ancestors().any(|above| above.as_os_str().eq_ignore_ascii_case(&guard.path))
+        };
+        if conditions.guards.iter().any(is_hidden) {
             return Some(self.about_hidden(&path, word));
         }
         // A broker has said what it did not let the command change.
         let may_be_a_change = was_refused && !conditions.sandbox.has_broker();
-        if may_be_a_change && path.iter().any(|name| name == ".git") {
+        if may_be_a_change && path.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
             return Some(self.about_git());
         }
         if path.starts_with(root) || path.starts_with(conditions.sandbox.path()) {

@@ -10,7 +10,7 @@ use crate::support::{Bench, SECRET, assert_has, assert_lacks};
 pub fn all() -> Vec<Trial> {
     crate::tests! {
         GUARDED: what_a_command_makes_there_works_and_ends_with_its_agent, agents_do_not_share_what_they_make_there,
-            process_pools_work, many_names_can_be_used_over_many_commands;
+            a_file_that_is_moved_there_is_said_not_to_last, process_pools_work, many_names_can_be_used_over_many_commands;
         BROKER: the_names_of_others_can_be_neither_used_nor_taken, a_name_that_programs_look_for_cannot_be_made;
     }
 }
@@ -42,6 +42,11 @@ fn agents_do_not_share_what_they_make_there(bench: Bench) {
     bench.main().ok(&format!("echo {SECRET} > {name}"));
     assert_lacks(&bench.reader().run(&format!("cat {name}; echo x > {name}; rm -f {name}")).text(), SECRET);
     assert_has(&bench.main().ok(&format!("cat {name}")), SECRET);
+}
+
+fn a_file_that_is_moved_there_is_said_not_to_last(bench: Bench) {
+    bench.repository(&[("only-copy", "text")]).plain("touch -d yesterday only-copy");
+    assert_has(&bench.main().run(&format!("mv only-copy {}", own_name(&bench, "/tmp"))).text(), "only-copy");
 }
 
 fn process_pools_work(bench: Bench) {
