@@ -49,6 +49,20 @@ fn a_machine_that_lacks_any_call_of_the_full_tier_gets_the_reduced_one() {
 }
 
 #[test]
+fn a_machine_that_keeps_processes_from_each_others_memory_gets_no_broker() {
+    for call in [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev] {
+        let report = failing(&at_most("reduced"), call, libc::EPERM, &["doctor", "--json"]).exits(0).json();
+        assert_eq!((&report["broker"], &report["trial_failure"]), (&json!(false), &json!(null)));
+    }
+}
+
+#[test]
+fn a_filter_that_kills_for_a_namespace_gives_the_reduced_tier() {
+    let report = filtered(&World::new(), libc::SYS_unshare, libc::SECCOMP_RET_KILL_PROCESS, 0, &["doctor", "--json"]);
+    assert_eq!(report.exits(0).json()["tier"], "reduced");
+}
+
+#[test]
 fn a_passing_shortage_fails_the_call_and_does_not_lower_the_tier() {
     let touch = ["tool", "Bash", &bash("touch ran"), "--allow", "bash"];
     for errno in [libc::EAGAIN, libc::ENOMEM, libc::EMFILE] {

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
@@ -26,8 +27,11 @@ pub(super) fn caseless_folders<'a>(guards: impl IntoIterator<Item = &'a Guard>) 
 
 fn has_another_spelling(folder: &Path, name: &OsStr) -> bool {
     let other = flipped(name);
-    if other == name || folder.join(&other).symlink_metadata().is_err() {
-        return false;
+    match folder.join(&other).symlink_metadata() {
+        _ if other == name => return false,
+        // A running command can close the folder just now, and must not gain by that.
+        Err(error) => return error.kind() == ErrorKind::PermissionDenied,
+        Ok(_) => {}
     }
     // It may be another file. Inodes would not tell, since FUSE can give each spelling its own.
     let listed = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());

@@ -107,26 +107,26 @@ impl Support {
     }
 
     fn attempt(self, trial: Trial) -> io::Result<()> {
-        let mut steps = vec![Step::Allow { path: text("/"), rights: Rights::Read }, Step::Landlock];
-        match trial {
+        let landlock = [Step::Allow { path: text("/"), rights: Rights::Read }, Step::Landlock];
+        let (mut steps, sockets) = match trial {
             Trial::Reduced | Trial::Broker if self.landlock == 0 => {
                 return Err(io::Error::other("the kernel offers no Landlock"));
             }
             Trial::Broker if !self.allows_moves() => return Err(io::Error::other("it needs Linux 5.19")),
-            Trial::Reduced => steps.extend([Step::DropPrivileges, Step::Seal { sockets: Sockets::None }]),
-            Trial::Broker => {
-                let charter = Charter { ledger: "/".into(), is_trial: true, ..Charter::default() };
-                let broker = Step::Broker(charter.into());
-                steps.extend([Step::DropPrivileges, broker, Step::Seal { sockets: Sockets::Brokered }]);
-            }
-            Trial::Full => steps = steps_of_full_trial(),
-        }
+            Trial::Reduced => (landlock.to_vec(), Sockets::None),
+            Trial::Broker => (landlock.to_vec(), Sockets::Brokered),
+            Trial::Full if self.allows_moves() => ([trial_mounts(), landlock.to_vec()].concat(), Sockets::Private),
+            Trial::Full => (trial_mounts(), Sockets::Private),
+        };
+        steps.push(Step::DropPrivileges);
+        steps.extend((sockets == Sockets::Brokered).then(|| Step::Broker(Charter::trial().into())));
+        steps.push(Step::Seal { sockets });
         Supervisor::start(matches!(trial, Trial::Full))?.keeper(&steps).map(drop)
     }
 }
 
-/// Each kind of step that a sandbox takes. These mounts are the trial's own, and nothing else sees them.
-fn steps_of_full_trial() -> Vec<Step> {
+/// Each kind of step by which the full tier builds its root. These mounts are the trial's own, and nothing else sees them.
+fn trial_mounts() -> Vec<Step> {
     let mount = |kind, at| Step::Mount { kind: text(kind), at: text(at), options: text("") };
     let bind =
         |source, at, device| Step::Bind { source: text(source), at: text(at), writable: false, device, create: true };
@@ -144,14 +144,13 @@ fn steps_of_full_trial() -> Vec<Step> {
         Step::Blank { at: text("blank") },
         Step::Enter,
         Step::Listen,
-        Step::DropPrivileges,
-        Step::Seal { sockets: Sockets::Private },
     ]
 }
 
 fn is_passing(error: &io::Error) -> bool {
-    let shortages = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE, Errno::NOBUFS, Errno::INTR];
-    SetupError::errno_in(error).is_some_and(|errno| shortages.contains(&Errno::from_raw_os_error(errno)))
+    let shortages = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE, Errno::NOBUFS];
+    error.kind() == io::ErrorKind::Interrupted
+        || SetupError::errno_in(error).is_some_and(|errno| shortages.contains(&Errno::from_raw_os_error(errno)))
 }
 
 fn explain(trial: Trial, error: &io::Error) -> String {

@@ -27,8 +27,19 @@ pub(in crate::shell) struct Charter {
     pub proxy_port: u16,
     /// The ports to which the host may send a key.
     pub reserved_ports: Vec<u16>,
-    /// Whether it only serves to find out if this machine can have a broker.
+    /// Whether its keeper is to try it out.
     pub is_trial: bool,
+}
+
+impl Charter {
+    /// Where a trial's broker shows a folder that is not there.
+    pub const TRIAL_PATH: &str = "/remit-trial";
+
+    /// For finding out whether this machine can have a broker.
+    pub fn trial() -> Self {
+        let openings = vec![Opening::own("/proc".as_ref(), Self::TRIAL_PATH.as_ref(), false)];
+        Self { calls: Brokered::Lookups, openings, ledger: "/".into(), is_trial: true, ..Self::default() }
+    }
 }
 
 /// Which calls on files go to the broker. Each kind includes those before it.

@@ -39,7 +39,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
 use rustix::process::{DumpableBehavior, Resource, Rlimit, Signal, WaitOptions};
@@ -112,13 +112,11 @@ impl Attachment {
     }
 }
 
-/// Needs the broker to read this process's memory, and to hand it a descriptor.
+/// Needs the broker to read and write this process's memory, and to hand it a descriptor.
 fn try_out() -> Result<()> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
-    match rustix::fs::mkdir(c"/", Mode::empty()) {
-        Err(Errno::EXIST) => rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).map(drop),
-        other => Err(other.err().unwrap_or(Errno::PROTO)),
-    }
+    rustix::fs::stat(Charter::TRIAL_PATH).map_err(|errno| if errno == Errno::NOENT { Errno::PERM } else { errno })?;
+    rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).map(drop)
 }
 
 impl Broker {
