@@ -1,6 +1,7 @@
 //! The real binary, killed or failed while it changes files, and beside another of itself.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
@@ -27,20 +28,19 @@ fn repository() -> World {
     world
 }
 
-/// Starts Remit on `command`, and returns once that has run. It then waits for the file `go` in the home folder.
-fn start_waiting(world: &World, flags: &[&str], command: &str) -> Child {
-    let signals = world.home.with_file_name("signals");
-    std::fs::create_dir(&signals).unwrap();
-    let (allow, at) = (format!("edit,bash,git,write={}", signals.display()), signals.display());
-    let command = format!("{DATES}; {command}; touch {at}/ready; until [ -e {at}/go ]; do sleep 0.01; done");
+/// Starts Remit on `command`, and returns once that has run. The command then waits until the file that is returned has
+/// been removed.
+fn start_waiting(world: &World, flags: &[&str], command: &str) -> (Child, PathBuf) {
+    let command = format!("{DATES}; {command}; touch ~/waiting; while [ -e ~/waiting ]; do sleep 0.01; done");
     let arguments = json!({"command": command}).to_string();
-    let mut remit = world.command(&[&["tool", "--allow", &allow], flags, &["Bash", &arguments]].concat());
+    let mut remit = world.command(&[&["tool", "--allow", "edit,bash,git"], flags, &["Bash", &arguments]].concat());
     let remit = remit.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    wait_until("the command has run", || signals.join("ready").exists());
-    remit
+    let signal = || plain(world, "realpath -e ../tmp/*/*/home/waiting 2> /dev/null");
+    wait_until("the command has run", || !signal().is_empty());
+    (remit, signal().trim_end().into())
 }
 
-fn kill(mut remit: Child) {
+fn kill((mut remit, _): (Child, PathBuf)) {
     remit.kill().and_then(|()| remit.wait()).unwrap();
 }
 
@@ -58,7 +58,7 @@ fn disturb_every_call(fault: &str, calls: &[&str]) {
     for call in calls {
         for number in 1.. {
             let world = repository();
-            let remit = start_waiting(&world, WORKER, command);
+            let (remit, signal) = start_waiting(&world, WORKER, command);
             let log = world.home.join("strace");
             let mut strace = Command::new("strace");
             strace.args(["-f", "-p", &remit.id().to_string(), "-e", &format!("trace={call}"), "-o"]).arg(&log);
@@ -66,7 +66,7 @@ fn disturb_every_call(fault: &str, calls: &[&str]) {
             let mut strace = strace.stderr(Stdio::piped()).spawn().expect("strace is not installed");
             let mut said = BufReader::new(strace.stderr.take().unwrap()).lines();
             assert_has(&said.next().unwrap().unwrap(), "attached");
-            std::fs::write(world.home.with_file_name("signals/go"), "").unwrap();
+            std::fs::remove_file(signal).unwrap();
             let answer = String::from_utf8(remit.wait_with_output().unwrap().stdout).unwrap();
             said.for_each(drop);
             strace.wait().unwrap();
@@ -131,9 +131,9 @@ fn it_is_handed_over_if_the_user_has_stashed_since() {
 #[test]
 fn a_running_commands_git_data_is_left_alone_by_another_process() {
     let world = repository();
-    let remit = start_waiting(&world, &[], "git commit -q --allow-empty -m two");
+    let (remit, signal) = start_waiting(&world, &[], "git commit -q --allow-empty -m two");
     assert_eq!((start_again(&world), plain(&world, "git log --format=%s")), ("".into(), "one\n".into()));
-    std::fs::write(world.home.with_file_name("signals/go"), "").unwrap();
+    std::fs::remove_file(signal).unwrap();
     assert!(remit.wait_with_output().unwrap().status.success());
     assert_eq!(plain(&world, "git log --format=%s"), "two\none\n");
 }
