@@ -11,7 +11,7 @@ pub fn all() -> Vec<Trial> {
             a_held_lock_refuses_files_and_all, the_index_stays_one_that_git_accepts,
             git_sees_a_file_of_the_same_size_and_date, a_stopped_rebase_keeps_its_strategy,
             a_rebase_that_would_run_a_program_is_refused_whole, a_hooks_scratch_file_is_no_failure,
-            a_refused_change_is_never_committed, what_stays_private_cannot_be_committed;
+            git_can_move_a_folder, a_refused_change_is_never_committed, what_stays_private_cannot_be_committed;
         GUARDED: a_direct_commands_stash_is_handed_over_if_it_cannot_be_published;
     }
 }
@@ -118,6 +118,15 @@ fn a_hooks_scratch_file_is_no_failure(bench: Bench) {
         (bench.plain("git log --format=%s"), bench.has(".git/unstaged.patch")),
         ("made\nmade\nfirst\n".into(), false)
     );
+}
+
+fn git_can_move_a_folder(bench: Bench) {
+    let bench = allowed(bench);
+    bench.put("own/deep/notes", "untracked\n").put("lib/d", "").writer().ok("git mv own 'new name' && git mv a lib");
+    let state = "git status -s; cat new*/deep/notes; ls";
+    let expected =
+        "R  a -> lib/a\nR  own/c -> \"new name/c\"\n?? lib/d\n?? \"new name/deep/\"\nuntracked\nb\nlib\nnew name\n";
+    assert_eq!([bench.plain(state), bench.writer().ok(state)], [expected; 2]);
 }
 
 fn a_refused_change_is_never_committed(bench: Bench) {

@@ -4,6 +4,8 @@
 //! that no snapshot says what a command found. A real file counts as the one that it found if the name was there when
 //! the command began, in the same folder, and the file has not changed since.
 
+mod movable;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
@@ -165,6 +167,7 @@ impl View for Overlay {
     fn prepare(&mut self, request: &Request, reach: &mut Reach) -> io::Result<Shown> {
         let workspace = request.workspace;
         self.tidy(request)?;
+        let notes = if request.is_writer { self.make_movable(request)? } else { vec![] };
         self.masks.follow(workspace)?;
         request.sandbox.refresh_overlay(&self.merged)?;
         reach.overlay(&self.merged, workspace.root());
@@ -173,7 +176,7 @@ impl View for Overlay {
             self.start = Some((request.began, workspace.surveyed_names()));
             request.began.wait_until_past();
         }
-        Ok(Shown { folder: workspace.root().into(), ..Shown::default() })
+        Ok(Shown { folder: workspace.root().into(), notes, ..Shown::default() })
     }
 
     fn edits(&mut self, workspace: &Workspace, stays_private: &FolderTest) -> io::Result<Option<Edits>> {
