@@ -111,10 +111,12 @@ fn in_chromium_the_last_of_five_thousand_rows_is_one_click_away() {
 }
 
 #[test]
-fn a_file_that_a_command_changed_directly_is_named_as_having_no_diff() {
+fn what_a_command_changed_directly_has_a_diff_or_is_named() {
     let world = World::new();
-    let command = Reply::call("Bash", json!({"command": "echo x > made.txt"}));
+    let command = Reply::call("Bash", json!({"command": "echo $((6 * 7))nd line > made.txt; truncate -s 2M large"}));
     let _server = world.model(Script::new().on("make", [command, Reply::text("Made.")]));
     world.remit(&["run", "--allow", "edit,bash,workspace", "make"]).exits(0);
-    assert_has(&page(&world), "the log has no diff: made.txt.");
+    let page = page(&world);
+    assert_has(&page, "42nd line");
+    assert_has(&page, "The log has no diff of large.");
 }

@@ -179,6 +179,13 @@ pub enum EventKind {
         /// What the provider said.
         reason: String,
     },
+    /// What a prompt's commands did to the real files, as found when it ended. It can include the user's own saves.
+    CommandChanges {
+        /// The first of those changes, as a unified diff.
+        #[serde(rename = "diff", with = "crate::diff::as_text")]
+        #[schemars(with = "String")]
+        diffs: Vec<crate::FileDiff>,
+    },
     /// Something that the user should know. No model sees it.
     Notice {
         /// The message.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use remit_protocol::{Content, EventKind, Mode, Model, ModelInfo, Spend, ToolError};
 use remit_sandbox::workspace::WorkspaceError;
+use remit_tools::journal::CommandChanges;
 use remit_tools::{Caller, DuplicateTool, Tools};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -213,12 +214,16 @@ impl Session {
         self.0.main.narrowed(limit).with_own(Arc::new(SkillTool { skills: skills.clone() }))
     }
 
-    /// Closes the journal's record of a prompt, and returns the files that commands changed unseen.
+    /// Closes the journal's record of a prompt. Logs what commands changed unseen, and returns those files.
     async fn end_changes(&self) -> Vec<String> {
         let tools = self.tools().clone();
-        tokio::task::spawn_blocking(move || tools.journal().end_prompt(tools.workspace()).files)
-            .await
-            .unwrap_or_default()
+        let ended = tokio::task::spawn_blocking(move || tools.journal().end_prompt(tools.workspace()));
+        let CommandChanges { files, diffs, .. } = ended.await.unwrap_or_default();
+        if !diffs.is_empty() {
+            // If the log fails, so does recording the prompt's result.
+            let _ = self.0.main.emit(EventKind::CommandChanges { diffs });
+        }
+        files
     }
 }
 

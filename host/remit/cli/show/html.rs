@@ -55,10 +55,12 @@ impl Review<'_> {
         first.map_or_else(|| self.view.title(), |prompt| one_line(&prompt.text, 120))
     }
 
-    /// The files that only commands changed, for which the log has no diff.
+    /// The changed files for which the log has no diff, because they are too large or too many.
     fn undiffed(&self) -> Vec<&String> {
         let outcomes = self.changes.iter().flat_map(|at| &at.call.outcome);
-        let diffed: HashSet<_> = outcomes.flat_map(|outcome| &outcome.details.touched).collect();
+        let diffs =
+            outcomes.flat_map(|outcome| &outcome.details.diffs).chain(self.view.command_changes.iter().flatten());
+        let diffed: HashSet<_> = diffs.map(|diff| &diff.path).collect();
         self.files.iter().copied().filter(|file| !diffed.contains(file)).collect()
     }
 

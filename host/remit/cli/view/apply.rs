@@ -86,6 +86,7 @@ impl View {
             }
             // A notice has said so.
             EventKind::ImagesRemoved { .. } | EventKind::Workaround { .. } => {}
+            EventKind::CommandChanges { diffs } => self.command_changes.push(diffs),
             EventKind::Notice { text } => agent.note(Tone::Warning, text, String::new()),
             EventKind::Result(result) => {
                 agent.draft = Reply::default();

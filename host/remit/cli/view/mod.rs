@@ -36,6 +36,8 @@ pub struct View {
     pub context_tokens: u64,
     /// What the whole tree spent.
     pub spent: Spend,
+    /// What commands did to the real files, for each prompt in which they did something.
+    pub command_changes: Vec<Vec<remit::protocol::FileDiff>>,
     prompt_began: Option<u64>,
     /// How many of the root's rows belong to prompts that are over.
     past_rows: usize,
@@ -156,6 +158,7 @@ impl Default for View {
             agents: vec![Agent { id: remit::tools::MAIN_AGENT.into(), state: State::Running, ..Agent::default() }],
             context_tokens: 0,
             spent: Spend::default(),
+            command_changes: vec![],
             prompt_began: None,
             past_rows: 0,
             runs: HashMap::new(),
