@@ -51,10 +51,15 @@ fn killed_run(world: &World, events: usize, delay: Duration) -> Vec<Value> {
     printed.iter().filter_map(|line| serde_json::from_str(line).ok()).collect()
 }
 
-fn assert_no_torn_file(world: &World) {
+/// What a change had staged stays until Remit next starts.
+fn assert_no_torn_file(world: &World, has_restarted: bool) {
     for name in WORKERS {
         for entry in fs::read_dir(world.workspace.join(name)).unwrap() {
             let path = entry.unwrap().path();
+            if path.file_name().unwrap().to_string_lossy().starts_with(".remit-staging-") {
+                assert!(!has_restarted, "{} was left behind", path.display());
+                continue;
+            }
             let text = world.read(&path);
             let is_version = |version| text == content(0).replace("first 0", &format!("first {version}"));
             assert!((0..=EDITS).any(is_version), "{} is torn", path.display());
@@ -109,8 +114,9 @@ fn every_killed_run_resumes_into_valid_requests_with_no_torn_file_and_no_message
         cut_short += u64::from(events.last().unwrap()["type"] != "result");
         println!("seed {seed}: killed after {} events", events.len());
         assert!(events.iter().all(|event| event["type"] != "tool_end" || event["code"] == "ok"));
-        assert_no_torn_file(&world);
+        assert_no_torn_file(&world, false);
         resume(&world, &events);
+        assert_no_torn_file(&world, true);
     }
     assert!(cut_short > kills / 2, "only {cut_short} of {kills} runs were killed before their end");
 }

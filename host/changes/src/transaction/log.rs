@@ -19,7 +19,7 @@ pub(super) const KIND: &str = "changes";
 pub(super) enum Record {
     /// A folder that had this mode is about to be made writable.
     Unlocked { path: StoredPath, mode: u32 },
-    /// These folders are about to be made, for files to wait in.
+    /// These are about to be made, for files to wait in or at. They are always removed.
     Staging(Vec<StoredPath>),
     /// What folders get once the changes are made. They must stay writable until then.
     Folders(Vec<FolderAttributes>),

@@ -1,10 +1,10 @@
 //! Making a list of changes whole, or not at all.
 //!
 //! 1. **Validate.** Every path must hold what its change expects, and nobody may be writing to it.
-//! 2. **Stage.** New files are written into hidden folders beside their places. A full disk shows here.
+//! 2. **Stage.** New files are written under hidden names beside their places. A full disk shows here.
 //! 3. **Commit.** Git's locks are taken and everything is validated again. Then each file is renamed into place, and
-//!    what it displaces is renamed into the hidden folder, so that every step can be taken back.
-//! 4. **Finish,** by removing the hidden folders, or **roll back,** by taking back the steps first.
+//!    what it displaces takes the hidden name, so that every step can be taken back.
+//! 4. **Finish,** by removing what is hidden, or **roll back,** by taking back the steps first.
 //!
 //! Each intention is logged before it is acted on, in a [`Pending`] folder outside the workspace. Rolling back needs
 //! nothing but that log and a look at the disk, so the next process does it in the same way if this one is killed.

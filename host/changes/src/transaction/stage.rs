@@ -9,40 +9,27 @@ use remit_sandbox::workspace::walk::{Kind, STAGING_PREFIX, Stamp};
 
 use super::log::{FolderAttributes, Record};
 use super::plan::{self, Action, Outline, PassingFolders, Shape};
-use super::step::{Attributes, Identity, Step};
+use super::step::{Attributes, Identity, Step, aside_of};
 use super::{Cause, Folders, Transaction};
-use crate::{Change, Content, New, disk};
+use crate::{Change, Content, New, StoredPath, disk};
 
 impl Transaction<'_> {
     pub(super) fn stage_all(&mut self, folders: Folders) -> Result<(), Cause> {
         let changes = self.changes;
         let outlines: Vec<_> = changes.iter().map(outline).collect();
         let passing = PassingFolders::of(&outlines);
-        let id = self.log.as_ref().map_or("", |log| log.id()).to_owned();
-        let staging_folder = |path: &Path| passing.lasting_above(path).join(format!("{STAGING_PREFIX}{id}"));
-        // A new file waits at its slot, and the one that it displaces ends up there.
-        let slot = |index: usize| staging_folder(outlines[index].path).join(index.to_string());
-
         if folders == Folders::Unlock {
             self.unlock_folders()?;
         }
-        let moves_a_leaf = |change: &&Outline| change.old == Shape::Leaf || change.new == Shape::Leaf;
-        let moved = outlines.iter().zip(changes).filter(|(_, change)| !matches!(change.new, New::Attributes { .. }));
-        let leaves = moved.map(|(outline, _)| outline).filter(moves_a_leaf);
-        let staging: BTreeSet<PathBuf> = leaves.map(|leaf| staging_folder(leaf.path)).collect();
-        self.record(Record::Staging(staging.iter().map(|folder| folder.as_path().into()).collect()))?;
-        for folder in &staging {
-            let made = disk::create_folder(&self.workspace.unchecked(folder), 0o700);
-            made.map_err(|error| Cause::failed(folder.parent().unwrap_or(folder), error))?;
-        }
-
+        let slots = self.make_slots(&outlines, &passing)?;
+        let slot = |index: usize| slots[index].clone().unwrap_or_default();
         for (index, change) in changes.iter().enumerate() {
             let path = change.target.absolute();
             self.stage_leaf(change, &slot(index)).map_err(|error| Cause::failed(path, error))?;
             // Git cannot be at work in a folder that is yet to be made, and a lock would keep one from being removed.
             let is_leaf = outlines[index].old == Shape::Leaf || outlines[index].new == Shape::Leaf;
             if change.takes_git_lock && is_leaf && path.parent() == Some(passing.lasting_above(path)) {
-                let staged = self.stage_lock(path, slot(index).with_extension("lock"));
+                let staged = self.stage_lock(path, lock_slot_of(&slot(index)));
                 staged.map_err(|error| Cause::failed(path, error))?;
             }
         }
@@ -51,6 +38,34 @@ impl Transaction<'_> {
         }
         let attributes: Vec<_> = changes.iter().filter_map(folder_attributes).collect();
         if attributes.is_empty() { Ok(()) } else { self.record(Record::Folders(attributes)) }
+    }
+
+    /// Gives each change that moves a leaf a slot: the path at which the new one waits, and the old one ends up.
+    fn make_slots(&mut self, outlines: &[Outline], passing: &PassingFolders) -> Result<Vec<Option<PathBuf>>, Cause> {
+        let name = format!("{STAGING_PREFIX}{}", self.log.as_ref().map_or("", |log| log.id()));
+        let beside = |(outline, change): (&Outline, &Change)| {
+            let is_leaf = outline.old == Shape::Leaf || outline.new == Shape::Leaf;
+            let is_moved = is_leaf && !matches!(change.new, New::Attributes { .. });
+            is_moved.then(|| passing.lasting_above(outline.path).join(&name))
+        };
+        let places: Vec<_> = outlines.iter().zip(self.changes).map(beside).collect();
+        // One file, as for an Edit, is spared the cost of a folder.
+        if let [only] = Vec::from_iter(places.iter().flatten())[..] {
+            let names = [only.clone(), aside_of(only), lock_slot_of(only)];
+            return self.record(Record::Staging(names.map(StoredPath).into())).map(|()| places);
+        }
+        let folders: BTreeSet<_> = places.iter().flatten().collect();
+        self.record(Record::Staging(folders.iter().map(|folder| folder.as_path().into()).collect()))?;
+        for folder in folders {
+            // It can hold the only copy of a file, which the user's git must neither add nor clean away.
+            let ignore_all = || {
+                let content = Content::Bytes(b"*".into());
+                disk::create_file(&self.workspace.unchecked(folder.join(".gitignore")), &content, None, None)
+            };
+            let made = disk::create_folder(&self.workspace.unchecked(folder), 0o700).and_then(|()| ignore_all());
+            made.map_err(|error| Cause::failed(folder.parent().unwrap_or(folder), error))?;
+        }
+        Ok(places.into_iter().enumerate().map(|(index, folder)| Some(folder?.join(index.to_string()))).collect())
     }
 
     /// Lets the owner write to each folder in which an entry is to change, or that may have to be put back.
@@ -133,6 +148,10 @@ impl Transaction<'_> {
             }
         }
     }
+}
+
+fn lock_slot_of(slot: &Path) -> PathBuf {
+    slot.with_added_extension("lock")
 }
 
 fn outline(change: &Change) -> Outline<'_> {

@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use remit_sandbox::Workspace;
@@ -186,11 +186,15 @@ fn set_attributes(target: &Target, old: Attributes, new: Attributes) -> io::Resu
     if new.mode != old.mode { disk::set_mode(target, new.mode) } else { Ok(()) }
 }
 
+/// Where the old leaf goes if it is not exchanged with the new one at `slot`.
+pub(super) fn aside_of(slot: &Path) -> PathBuf {
+    slot.with_added_extension("old")
+}
+
 struct Swap<'a> {
     workspace: &'a Workspace,
     target: &'a Target,
     slot: Target,
-    /// Where the old leaf goes if it is not exchanged with the new one.
     aside: Target,
     old: Option<Identity>,
     new: Option<Identity>,
@@ -204,7 +208,7 @@ impl<'a> Swap<'a> {
         old: Option<Identity>,
         new: Option<Identity>,
     ) -> Self {
-        let (slot, aside) = (workspace.unchecked(&**slot), workspace.unchecked(slot.with_added_extension("old")));
+        let (slot, aside) = (workspace.unchecked(&**slot), workspace.unchecked(aside_of(slot)));
         Self { workspace, target, slot, aside, old, new }
     }
 
@@ -261,16 +265,15 @@ impl<'a> Swap<'a> {
         Ok(TakenBack::Whole)
     }
 
-    /// Puts the displaced leaf beside its place or, if that folder is gone, beside the one that it waited in.
+    /// Puts the displaced leaf beside its place or, if that folder is gone, in the nearest one above.
     fn keep_both(&self, displaced: &Target, id: &str) -> io::Result<PathBuf> {
-        let (path, slot) = (self.target.absolute(), self.slot.absolute());
-        let folder =
-            if self.target.parent().is_ok() { path.parent() } else { slot.parent().and_then(|it| it.parent()) };
+        let path = self.target.absolute();
+        let folder = path.ancestors().skip(1).find(|above| self.workspace.unchecked(above).open_dir().is_ok());
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         // The end of the name stays, for the sake of its extension, and of rules that go by it.
         let name = &name[name.ceil_char_boundary(name.len().saturating_sub(200))..];
-        let number = slot.file_name().unwrap_or_default().display();
-        let kept = folder.unwrap_or(path).join(format!("before-{id}-{number}-{name}"));
+        let inode = self.old.map_or(0, |old| old.inode);
+        let kept = folder.unwrap_or(path).join(format!("before-{id}-{inode}-{name}"));
         disk::rename_to_free(displaced, &self.workspace.unchecked(&kept))?;
         Ok(kept)
     }

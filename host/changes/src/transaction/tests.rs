@@ -159,11 +159,11 @@ fn file(text: &str) -> New {
     New::File { content: Content::Bytes(text.into()), mode: None, modified: Some(7_000_000_000) }
 }
 
-/// The trees before and after the changes, and how many operations they take.
-fn undisturbed() -> ([BTreeMap<PathBuf, String>; 2], usize) {
+/// The trees before and after `changes`, and how many operations they take.
+fn undisturbed(changes: fn(&Site) -> Vec<Change>) -> ([BTreeMap<PathBuf, String>; 2], usize) {
     let site = Site::new();
     let before = site.tree();
-    let (applied, operations) = with_fault(None, || site.apply(&site.changes()));
+    let (applied, operations) = with_fault(None, || site.apply(&changes(&site)));
     applied.unwrap();
     assert!(!site.has_pending_work());
     ([before, site.tree()], operations)
@@ -193,31 +193,40 @@ fn every_kind_of_change_is_made() {
     assert_eq!(inode("edited"), inode("twin"));
 }
 
-#[test]
-fn a_failure_or_a_kill_at_any_operation_leaves_all_or_nothing() {
+fn disturb_every_operation(changes: fn(&Site) -> Vec<Change>) {
     for lacks_rename_flags in [false, true] {
         LACKS_RENAME_FLAGS.set(lacks_rename_flags);
-        let ([before, after], operations) = undisturbed();
+        let ([before, after], operations) = undisturbed(changes);
         let mut outcomes = [0, 0];
         for fault in (0..operations).flat_map(|at| [Fault::Fails(at), Fault::Dies(at)]) {
             let site = Site::new();
-            let (applied, _) = with_fault(Some(fault), || site.apply(&site.changes()));
+            let (applied, _) = with_fault(Some(fault), || site.apply(&changes(&site)));
             if matches!(fault, Fault::Fails(_)) && applied.is_err() {
                 assert_eq!(site.tree(), before, "{fault:?}, before any recovery");
             }
             assert_eq!(site.recover(), [""; 0]);
-            let mut tree = site.tree();
             assert!(!site.has_pending_work());
-            assert_eq!(&mut tree, if applied.is_ok() { &after } else { &before }, "{fault:?}");
+            assert_eq!(&site.tree(), if applied.is_ok() { &after } else { &before }, "{fault:?}");
             outcomes[usize::from(applied.is_ok())] += 1;
         }
-        assert!(outcomes[0] > 100 && outcomes[1] > 10, "{outcomes:?}");
+        assert!(outcomes[0] > operations && outcomes[1] > 2, "{outcomes:?}");
     }
+}
+
+#[test]
+fn a_failure_or_a_kill_at_any_operation_leaves_all_or_nothing() {
+    disturb_every_operation(Site::changes);
+}
+
+#[test]
+fn so_it_does_for_a_single_file() {
+    disturb_every_operation(|site| vec![site.change("edited", file("new"))]);
+    disturb_every_operation(|site| vec![site.change(".git/index", file("new"))]);
 }
 
 /// A site whose process died with every step taken, just before it could log that.
 fn killed_before_the_commit_point() -> Site {
-    let (_, operations) = undisturbed();
+    let (_, operations) = undisturbed(Site::changes);
     for at in (0..operations).rev() {
         let site = Site::new();
         if with_fault(Some(Fault::Dies(at)), || site.apply(&site.changes())).0.is_err() {
@@ -230,7 +239,7 @@ fn killed_before_the_commit_point() -> Site {
 
 #[test]
 fn a_kill_at_any_operation_of_recovery_is_recovered_from() {
-    let ([before, _], _) = undisturbed();
+    let ([before, _], _) = undisturbed(Site::changes);
     let site = killed_before_the_commit_point();
     let mut attempts = 0;
     // Each attempt repeats some of the last one's work, and gets one operation further.

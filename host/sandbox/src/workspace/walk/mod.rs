@@ -28,7 +28,7 @@ use super::{Target, Tree, Workspace};
 /// No tool can name a path longer than this, so a walk goes no deeper.
 const MAX_PATH_BYTES: usize = 4096;
 
-/// How the names of the folders begin in which changes wait to be made. A walk of the workspace does not show them.
+/// How the names of the files and folders begin in which changes wait to be made. A walk of the workspace does not show them.
 pub const STAGING_PREFIX: &str = ".remit-staging-";
 
 /// A listing that is yet to be made. By default it leaves out `.git`, what is ignored, and what no tool may read.
