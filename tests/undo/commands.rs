@@ -102,13 +102,12 @@ fn a_file_that_was_moved_out_of_the_dependencies_is_never_lost() {
         git(world.write("node_modules/patched", "mine"), "git init -q");
         // Only a file that is older than the baseline by a tick of the clock can be told from a new one.
         std::thread::sleep(std::time::Duration::from_millis(20));
-        let steps = [bash("mv node_modules kept; echo n > new"), Reply::text("Moved.")];
+        let steps = [bash("mv node_modules kept"), Reply::text("Moved.")];
         let server = world.model(Script::new().on("move", steps));
         world.use_model(&server, &format!("shell: {{max-tier: {tier}}}"));
         world.remit(&["run", "--allow", "bash", "move"]).exits(0);
-        let undone = world.remit(&["undo", "--yes"]).stdout;
-        let is_at = |path: &str| world.workspace.join(path).exists();
-        assert!((is_at("kept/patched") || is_at("node_modules/patched")) && !is_at("new"), "{tier}: {undone}");
+        assert_has(&world.remit(&["undo", "--yes"]).exits(1).stdout, "skipped   node_modules");
+        assert!(["kept", "node_modules"].iter().any(|at| world.workspace.join(at).join("patched").exists()), "{tier}");
     }
 }
 

@@ -66,6 +66,7 @@ pub enum Content {
     /// Another file. Its holes stay holes.
     CopyOf(Target),
     /// A function that is called when they are needed, so that a long changeset holds one file's bytes at a time.
+    /// Long runs of zeros become holes.
     Loaded(Box<dyn Fn() -> io::Result<Vec<u8>> + Send + Sync>),
 }
 

@@ -15,6 +15,11 @@ use rustix::io::Errno;
 
 use crate::Content;
 
+/// The kernel's limit on an extended attribute's value, and on a file's list of their names.
+const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
+/// The shortest run of zeros that is left as a hole.
+const HOLE_BYTES: usize = 64 << 10;
+
 #[cfg(not(test))]
 pub(crate) fn checkpoint() -> io::Result<()> {
     Ok(())
@@ -44,7 +49,7 @@ pub(crate) fn create_file(
     checkpoint()?;
     match content {
         Content::Bytes(bytes) => file.write_all(bytes)?,
-        Content::Loaded(load) => file.write_all(&load()?)?,
+        Content::Loaded(load) => write_with_holes(&load()?, &mut file)?,
         Content::CopyOf(original) => copy(original.open_file()?.0.into_std(), &mut file)?,
     }
     if let Some(Err(error)) = successor_of.map(|old| pass_on_identity(old, &file)) {
@@ -54,6 +59,17 @@ pub(crate) fn create_file(
         file.set_permissions(Permissions::from_mode(mode))?;
     }
     Ok(file)
+}
+
+fn write_with_holes(bytes: &[u8], file: &mut File) -> io::Result<()> {
+    for chunk in bytes.chunks(HOLE_BYTES) {
+        if chunk.len() == HOLE_BYTES && chunk.iter().all(|byte| *byte == 0) {
+            file.seek_relative(HOLE_BYTES as i64)?;
+        } else {
+            file.write_all(chunk)?;
+        }
+    }
+    file.set_len(bytes.len() as u64)
 }
 
 fn copy(mut from: File, to: &mut File) -> io::Result<()> {
@@ -80,15 +96,12 @@ fn pass_on_identity(old: &Target, file: &File) -> io::Result<()> {
     let old = old.open_file()?.0;
     let (owner, group) = Stamp::of(&old)?.owner;
     let _ = fchown(file, Some(owner), Some(group)).or_else(|_| fchown(file, None, Some(group)));
-    let mut names = vec![0; rustix::fs::flistxattr(&old, &mut [0u8; 0])?];
-    if names.is_empty() {
-        return Ok(());
-    }
+    let mut names = vec![0; MAX_ATTRIBUTE_BYTES];
     let length = rustix::fs::flistxattr(&old, &mut names)?;
-    let mut value = vec![0; 64 << 10];
     // File capabilities vouch for the old content, so they go, as they would on any write.
     let is_kept = |name: &&[u8]| !matches!(*name, b"" | b"security.capability");
     for name in names[..length].split(|byte| *byte == 0).filter(is_kept) {
+        let mut value = vec![0; MAX_ATTRIBUTE_BYTES];
         let length = rustix::fs::fgetxattr(&old, name, &mut value)?;
         let _ = rustix::fs::fsetxattr(file, name, &value[..length], XattrFlags::empty());
     }

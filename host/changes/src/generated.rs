@@ -8,6 +8,10 @@ use remit_sandbox::workspace::walk::{Kind, Stamp, open_in};
 /// How a `CACHEDIR.TAG` must begin, by the Cache Directory Tagging Specification.
 const CACHE_SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
 
+/// What venv, virtualenv, uv and tox, and the packages that they install, put at the top of an environment.
+const ENVIRONMENT_ENTRIES: &str =
+    "pyvenv.cfg CACHEDIR.TAG bin lib lib64 include share etc man log tmp Scripts Lib Include";
+
 /// A folder that a tool can make again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Generated {
@@ -35,7 +39,14 @@ pub fn generated_given(folder: &Target, holds: &dyn Fn(&str) -> bool) -> Option<
     }
     let folder = folder.open_dir().ok()?;
     if Stamp::at(&folder, "pyvenv.cfg".as_ref()).is_ok_and(|found| found.kind() == Kind::File) {
-        return Some(Generated::Dependencies);
+        // `python -m venv app` marks a folder that holds the user's sources too.
+        let is_its_own = |name: &std::ffi::OsStr| {
+            name.as_encoded_bytes().starts_with(b".") || ENVIRONMENT_ENTRIES.split(' ').any(|own| name == own)
+        };
+        let mut entries = folder.entries().ok()?;
+        return entries
+            .all(|entry| entry.is_ok_and(|it| is_its_own(&it.file_name())))
+            .then_some(Generated::Dependencies);
     }
     let mut start = [0; CACHE_SIGNATURE.len()];
     open_in(&folder, "CACHEDIR.TAG".as_ref()).ok()?.read_exact(&mut start).ok()?;

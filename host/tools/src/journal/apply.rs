@@ -19,6 +19,8 @@ use super::{Journal, MAX_FILE_BYTES, MAX_STEP_BYTES};
 pub(crate) enum Keep {
     /// Not even a record.
     Nothing,
+    /// Only a record that something was there which cannot be brought back.
+    Mention,
     /// A record, and its old content if there is room.
     IfPossible,
     /// Its old content, or else no change is made.
@@ -119,7 +121,10 @@ impl Active {
         for &(change, keep) in &request.logged {
             let failed = |error| Cause::Failed { path: change.target.absolute().into(), error };
             let path = logged_path(&change.target);
-            let (before, content) = old_state(change, request.rewritten).map_err(failed)?;
+            let (before, content) = match change.old.filter(|_| keep == Keep::Mention) {
+                Some(old) => (State::unread(old), None),
+                None => old_state(change, request.rewritten).map_err(failed)?,
+            };
             let after = new_state(transaction, change, &before, request.rewritten).map_err(failed)?;
 
             let earlier = self.latest.get(path).filter(|last| last.agent == request.agent && last.left == before);
@@ -172,7 +177,7 @@ impl Active {
 fn cannot_be_kept() -> io::Error {
     let (file, step) = (MAX_FILE_BYTES >> 20, MAX_STEP_BYTES >> 20);
     io::Error::other(format!(
-        "it would be deleted for good, since undo keeps only readable files of up to {file} MiB, and {step} MiB for one \
+        "its content would be gone for good, since undo keeps only readable files of up to {file} MiB, and {step} MiB for one \
          prompt. The user can delete it"
     ))
 }

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use remit_changes::{Snapshot, Tracked, generated_given};
+use remit_changes::{Generated, Snapshot, Tracked, generated, generated_given};
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Kind, Stamp, open_in};
@@ -55,16 +55,15 @@ fn entries(workspace: &Workspace) -> io::Result<Option<Snapshot<Entry>>> {
     tree.wait_until_settled();
     let closed = tree.closed().clone();
     let content = |path: &Path, stamp: Stamp| {
-        let is_closed = stamp.kind() == Kind::Folder && closed.contains(path);
-        let is_generated = || remit_changes::generated(&workspace.unchecked(path)).is_some();
         if path.ends_with(".git") {
-            Content::LeftOut
-        } else if is_closed && is_cut && is_dispensable(path) && !is_generated() {
-            Content::TooMany
-        } else if is_closed {
-            Content::LeftOut
-        } else {
-            Content::Unread
+            return Content::LeftOut;
+        } else if stamp.kind() != Kind::Folder || !closed.contains(path) {
+            return Content::Unread;
+        }
+        match generated(&workspace.unchecked(path)) {
+            Some(Generated::Dependencies) => Content::Dependencies,
+            None if is_cut && is_dispensable(path) => Content::TooMany,
+            Some(Generated::Output) | None => Content::LeftOut,
         }
     };
     Ok(Some(tree.filter_map(|path, stamp| Some(Entry { stamp, content: content(path, stamp) }))))

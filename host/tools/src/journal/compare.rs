@@ -101,7 +101,10 @@ fn differences<'a>(
         Some(Entry { stamp, content: if is_left_out { Content::LeftOut } else { Content::Unread } })
     });
     let mut suspects = diff(&old, &new);
-    suspects.retain(|suspect| suspect.before.or(suspect.after).is_some_and(|entry| entry.content != Content::LeftOut));
+    suspects.retain(|suspect| match suspect.before.or(suspect.after).map(|entry| entry.content) {
+        Some(Content::Dependencies) => suspect.after.is_none(),
+        content => content != Some(Content::LeftOut),
+    });
 
     let mut logged: HashMap<&Path, (&State, &State)> = HashMap::new();
     for record in since_baseline {
@@ -188,7 +191,7 @@ impl Comparison<'_> {
             Content::Copied { hash, .. } if entry.stamp.kind() == Kind::File => {
                 State::file(entry.stamp.permissions(), hash)
             }
-            Content::TooMany => State::unread(entry.stamp),
+            Content::TooMany | Content::Dependencies => State::unread(entry.stamp),
             _ => self.copy_of(entry).map_or(State::stamped(entry.stamp), |link| State::link(OsStr::from_bytes(&link))),
         }
     }

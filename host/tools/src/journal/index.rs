@@ -21,6 +21,7 @@ const UNREAD: u8 = 1;
 const COPIED_EARLY: u8 = 2;
 const COPIED: u8 = 3;
 const TOO_MANY: u8 = 4;
+const DEPENDENCIES: u8 = 5;
 
 /// The random bytes with which a pack begins, and by which an index names it.
 pub(super) type PackId = [u8; 16];
@@ -41,8 +42,10 @@ impl PartialEq for Entry {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Content {
-    /// Not undo's concern, nor is anything under it: git's data, a secret, build output or dependencies.
+    /// Not undo's concern, nor is anything under it: git's data, a secret or build output.
     LeftOut,
+    /// A folder of dependencies. It is not looked into, but they can have been patched by hand, so its loss is told.
+    Dependencies,
     /// A folder, or something that is not copied.
     Unread,
     /// An ignored folder that was not looked into, because the tree would have had too many entries.
@@ -71,6 +74,7 @@ impl Index {
             match content {
                 Content::LeftOut => out.write_all(&[LEFT_OUT])?,
                 Content::Unread => out.write_all(&[UNREAD])?,
+                Content::Dependencies => out.write_all(&[DEPENDENCIES])?,
                 Content::TooMany => out.write_all(&[TOO_MANY])?,
                 Content::Copied { offset, hash } => {
                     out.write_all(&[COPIED])?;
@@ -125,6 +129,7 @@ impl Reader {
         let content = match tag {
             LEFT_OUT => Content::LeftOut,
             UNREAD => Content::Unread,
+            DEPENDENCIES => Content::Dependencies,
             TOO_MANY => Content::TooMany,
             COPIED | COPIED_EARLY => Content::Copied { offset: self.number()?, hash: self.array()?.into() },
             _ => return None,

@@ -57,7 +57,7 @@ pub struct Journal {
     active: Mutex<Option<Active>>,
     has_baseline: AtomicBool,
     /// What the baseline holds no copy of.
-    uncopied: Mutex<Vec<PathBuf>>,
+    uncopied: Mutex<Vec<(PathBuf, Stamp)>>,
 }
 
 /// Readies undo for a command that works on the workspace directly. Only a prompt's first call costs anything.
@@ -130,9 +130,13 @@ impl Journal {
         Ok(Pending::at(folder.join("pending").join(shared::key(workspace.root()))))
     }
 
-    /// What direct commands have deleted, since this was last asked, that undo has no copy of.
+    /// What direct commands have deleted, replaced or cut short since this was last asked, that undo has no copy of.
     pub(crate) fn deleted_for_good(&self, workspace: &Workspace) -> Vec<PathBuf> {
-        self.uncopied.lock().extract_if(.., |path| matches!(workspace.unchecked(path).stamp(), Ok(None))).collect()
+        let is_lost = |(path, old): &mut (PathBuf, Stamp)| {
+            let is_another = |now: Stamp| now.inode != old.inode || (now.kind() == Kind::File && now.size < old.size);
+            workspace.unchecked(path).stamp().is_ok_and(|now| now.is_none_or(is_another))
+        };
+        self.uncopied.lock().extract_if(.., is_lost).map(|(path, _)| path).collect()
     }
 
     /// The files of the baseline that are gone, and had the size and date of one of `files`.
@@ -198,14 +202,14 @@ impl fmt::Debug for Journal {
 }
 
 /// The folders and the largest files that `baseline` should have had a copy of and has not.
-fn uncopied(baseline: &Index) -> Vec<PathBuf> {
+fn uncopied(baseline: &Index) -> Vec<(PathBuf, Stamp)> {
     let is_uncopied = |(_, entry): &&(PathBuf, Entry)| match entry.content {
         Content::Unread => entry.stamp.kind() == Kind::File,
         content => content == Content::TooMany,
     };
     let mut uncopied: Vec<_> = baseline.tree.entries().iter().filter(is_uncopied).collect();
     uncopied.sort_by_key(|(_, entry)| (entry.content != Content::TooMany, std::cmp::Reverse(entry.stamp.size)));
-    uncopied.into_iter().take(MAX_WATCHED).map(|(path, _)| path.clone()).collect()
+    uncopied.into_iter().take(MAX_WATCHED).map(|(path, entry)| (path.clone(), entry.stamp)).collect()
 }
 
 /// Ends the last step if its process did not. False if that process is still at work.

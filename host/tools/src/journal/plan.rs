@@ -76,8 +76,8 @@ pub enum Status {
     Done,
     /// It has changed since, and is left alone.
     Conflict,
-    /// Its old or present content is too large for the store or could not be read, or it is secret, or it came
-    /// from a folder that undo leaves out.
+    /// Its old or present content is too large for the store or could not be read, or it is secret, or it is or
+    /// came from a folder of dependencies.
     NotUndoable,
     /// It is new, and stays because it may hold something that cannot be brought back.
     MayBeLastCopy,
@@ -125,15 +125,17 @@ impl fmt::Display for Item {
             Action::Recreate => ("recreate", "recreated"),
             Action::Delete => ("delete", "deleted"),
         };
+        let splits_link = self.action == Action::Restore
+            && self.state.hash().is_some_and(|now| self.goal.hash() != Some(now))
+            && self.found.is_some_and(|found| found.links > 1);
         let (word, note) = match &self.status {
+            Status::Done if splits_link => (done, "now apart from its other hard links"),
             Status::Ready => (to_do, ""),
             Status::Unconfirmed => (to_do, "by a command, or your own save"),
             Status::Kept => ("kept", "may be your own save"),
             Status::Done => (done, ""),
             Status::Conflict => ("conflict", "changed since; left alone"),
-            Status::NotUndoable => {
-                ("skipped", "not undoable: too large, unreadable, secret, or moved here from build output")
-            }
+            Status::NotUndoable => ("skipped", "not undoable: too large, unreadable, secret, or dependencies"),
             Status::MayBeLastCopy => ("skipped", "may hold the last copy of what cannot be restored; left alone"),
             Status::InUse => ("kept", "holds other files"),
             Status::Failed(reason) => ("failed", reason.as_str()),

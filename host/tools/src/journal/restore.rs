@@ -161,9 +161,11 @@ pub(super) fn spare_last_copies(items: &mut [Item]) {
     // The store has no copy of these, so any new file may hold them in another form.
     let has_failed = missed().any(|item| matches!(item.status, Status::Failed(_)) && item.action == Action::Recreate);
     let is_any_lost = missed().any(|item| item.status == Status::NotUndoable);
+    // Only what a direct command made can be told from what Edit and Write did.
+    let is_lost_in_view = missed().any(|item| item.status == Status::NotUndoable && !item.is_by_command);
     for item in items.iter_mut().filter(|item| matches!(item.status, Status::Ready | Status::Unconfirmed)) {
         let Some(hash) = item.state.hash().filter(|_| item.action == Action::Delete) else { continue };
-        if hashes.contains(hash) || has_failed || (is_any_lost && item.is_by_command) {
+        if hashes.contains(hash) || has_failed || is_lost_in_view || (is_any_lost && item.is_by_command) {
             item.status = Status::MayBeLastCopy;
         }
     }

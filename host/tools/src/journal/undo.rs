@@ -19,6 +19,7 @@ use super::{Journal, MAX_STEP_BYTES, end_abandoned_step};
 use crate::files::{diff, text};
 
 const MAX_DIFF_BYTES: usize = 1 << 20;
+const CANNOT_BE_KEPT: &str = "what it holds now is too large or unreadable to keep; move that away, and undo again";
 
 /// What to roll back.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -207,12 +208,16 @@ fn item(workspace: &Workspace, path: &Path, span: Span, is_for_one_agent: bool) 
     let looked = if is_barred { target.stamp().map(Observed::unread) } else { Observed::at(&target) };
     let (found, state) = looked.as_ref().map_or((None, State::Absent), |now| (now.stamp, now.state.clone()));
     let is_unread = |state: &State| matches!(state, State::Unread { .. });
+    // The user has been told to move away what could not be kept for a redo.
+    let is_as_left = span.states.contains(&state) || (state == State::Absent && span.states.iter().any(is_unread));
     let status = match &looked {
         Err(error) => Status::Failed(error.to_string()),
         Ok(_) if state == span.origin || (span.origin == State::ELSEWHERE && state == State::Absent) => return None,
         Ok(_) if is_barred || is_unread(&span.origin) => Status::NotUndoable,
-        Ok(_) if !span.states.contains(&state) || (span.is_mixed && is_for_one_agent) => Status::Conflict,
-        Ok(_) if is_unread(&state) || (span.origin.hash().is_some() && span.kept.is_none()) => Status::NotUndoable,
+        Ok(_) if !is_as_left || (span.is_mixed && is_for_one_agent) => Status::Conflict,
+        Ok(_) if span.origin.hash().is_some() && span.kept.is_none() => Status::NotUndoable,
+        Ok(_) if is_unread(&state) && span.origin == State::Absent => Status::NotUndoable,
+        Ok(_) if is_unread(&state) => Status::Failed(CANNOT_BE_KEPT.into()),
         Ok(_) if span.is_mixed => Status::Unconfirmed,
         Ok(_) => Status::Ready,
     };

@@ -15,7 +15,8 @@ pub fn all() -> Vec<Trial> {
             a_file_that_is_open_for_writing_is_a_conflict, a_file_that_was_renamed_meanwhile_is_a_conflict,
             a_file_added_to_a_deleted_folder_is_a_conflict, a_read_only_folder_stops_a_move_as_it_stops_bash,
             a_deletion_that_undo_cannot_keep_is_refused, a_move_into_a_private_folder_is_refused,
-            a_move_to_the_private_home_is_named, undo_brings_back_ignored_files, a_fifo_is_named,
+            a_move_to_the_private_home_is_named, undo_brings_back_ignored_files, a_fifo_is_named, extended_attributes_stay,
+            undo_keeps_an_archive_of_dependencies_that_are_gone, a_link_that_was_to_be_broken_is_or_is_named,
             a_background_commands_conflict_is_told_and_costs_the_next_command_nothing,
             a_change_to_another_file_of_the_folder_is_no_conflict, what_a_reader_deleted_stays_deleted_for_it;
         GUARDED: a_direct_command_is_told_what_it_deleted_for_good;
@@ -116,20 +117,25 @@ fn a_read_only_folder_stops_a_move_as_it_stops_bash(bench: Bench) {
 fn a_deletion_that_undo_cannot_keep_is_refused(bench: Bench) {
     let writer = bench.repository(FILES).writer();
     bench.plain("truncate -s 65M large.db");
-    assert_has(&writer.ends(Code::Failed, "rm a large.db"), "large.db: it would be deleted for good");
+    assert_has(&writer.ends(Code::Failed, "rm a large.db"), "large.db: its content would be gone for good");
     assert!(bench.has("a") && bench.has("large.db"));
     assert_eq!(writer.ok("mv large.db moved.db"), "[No output]");
     writer.ends(Code::Failed, "rm moved.db");
-    assert_has(&writer.ok("echo small > moved.db"), "too large for undo to bring back: moved.db");
+    writer.ends(Code::Failed, ": > moved.db");
+    assert_has(&writer.ok("echo more >> moved.db"), "too large for undo to bring back: moved.db");
     // What the agent has made itself, it may delete.
     writer.ok("truncate -s 65M own.db");
     writer.ok("rm own.db");
 }
 
 fn a_direct_command_is_told_what_it_deleted_for_good(bench: Bench) {
-    bench.repository(FILES).plain("truncate -s 65M large.db");
+    bench.repository(FILES).plain("truncate -s 65M large.db cut.db replaced.db");
     assert_eq!(bench.main().ok("rm a"), "[No output]");
-    assert_has(&bench.main().ok("rm large.db"), "too large for undo to bring back: large.db]");
+    for (command, name) in
+        [("rm large.db", "large.db]"), (": > cut.db", "cut.db]"), ("mv d/old replaced.db", "replaced.db]")]
+    {
+        assert_has(&bench.main().ok(command), &format!("bring back: {name}"));
+    }
     assert_eq!(bench.main().ok("true"), "[No output]");
 }
 
@@ -163,6 +169,37 @@ fn undo_brings_back_ignored_files(bench: Bench) {
     let done = journal.undo(workspace, journal.preview(workspace, &Selection::Last).unwrap(), Unconfirmed::Include);
     assert!(done.unwrap().is_complete());
     assert_eq!(bench.tree(""), before);
+}
+
+fn extended_attributes_stay(bench: Bench) {
+    let file = bench.repository(FILES).root.join("a");
+    rustix::fs::setxattr(&file, "user.note", b"kept", rustix::fs::XattrFlags::empty()).unwrap();
+    bench.writer().ok("echo two >> a");
+    expect(
+        Code::Ok,
+        bench.main().call("Edit", serde_json::json!({"path": "a", "old_string": "one", "new_string": "1"})),
+    );
+    let mut value = [0; 4];
+    assert_eq!((rustix::fs::getxattr(&file, "user.note", &mut value), &value), (Ok(4), b"kept"));
+}
+
+fn undo_keeps_an_archive_of_dependencies_that_are_gone(bench: Bench) {
+    bench.repository(FILES);
+    let (journal, workspace) = (bench.tools().journal(), bench.tools().workspace());
+    for agent in [bench.main(), bench.writer()] {
+        bench.put("node_modules/p/node_modules/q/patched.js", "mine").plain("rm -f deps.tar");
+        agent.ok("tar cf deps.tar node_modules; rm -r node_modules");
+        journal.end_prompt(workspace);
+        let plan = journal.preview(workspace, &Selection::Last).unwrap();
+        let done = journal.undo(workspace, plan, Unconfirmed::Include).unwrap();
+        assert!(!done.is_complete() && done.items.len() == 2 && bench.has("deps.tar"), "{done}");
+    }
+}
+
+fn a_link_that_was_to_be_broken_is_or_is_named(bench: Bench) {
+    bench.repository(FILES).plain("ln a twin");
+    let text = bench.writer().ok("cp -p twin copy; mv copy twin");
+    assert_eq!(text.contains("still one file with their other hard links: twin"), bench.unconfined("[ a -ef twin ]").0);
 }
 
 fn a_fifo_is_named(bench: Bench) {

@@ -368,3 +368,35 @@ fn a_new_secret_is_named_and_neither_stored_nor_deleted() {
     assert!(!done.is_complete() && done.to_string().starts_with("  skipped   .env"));
     assert_eq!((session.text(".env"), session.bytes("../undo/1.pack")), ("SECRET".into(), vec![]));
 }
+
+#[test]
+fn sources_beside_a_python_environment_are_undone() {
+    let session = Session::new(&[("app/pyvenv.cfg", ""), ("app/main.py", "mine")]);
+    session.command("rm app/main.py");
+    session.next_prompt();
+    assert!(session.undo(Selection::Last).is_complete());
+    assert_eq!(session.text("app/main.py"), "mine");
+}
+
+#[test]
+fn a_file_that_grew_past_the_limit_comes_back_once_it_is_moved_away() {
+    let session = Session::new(&[("notes", "mine")]);
+    session.command("truncate -s 65M notes");
+    session.next_prompt();
+    assert_holds(&session.undo(Selection::Last).to_string(), "move that away");
+    fs::rename(session.path("notes"), session.path("../junk")).unwrap();
+    assert!(session.undo(Selection::Last).is_complete());
+    assert_eq!(session.text("notes"), "mine");
+}
+
+#[test]
+fn a_file_with_holes_comes_back_with_holes() {
+    let session = Session::new(&[("disk", "start")]);
+    File::options().write(true).open(session.path("disk")).unwrap().set_len(8 << 20).unwrap();
+    let before = session.bytes("disk");
+    session.command("rm disk");
+    session.next_prompt();
+    session.undo(Selection::Last);
+    let blocks = std::os::unix::fs::MetadataExt::blocks(&fs::metadata(session.path("disk")).unwrap());
+    assert!(session.bytes("disk") == before && blocks * 512 < 1 << 20, "{blocks} blocks");
+}

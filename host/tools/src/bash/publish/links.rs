@@ -17,10 +17,12 @@ const MAX_CANDIDATES: usize = 4;
 /// A change can be dated this much before it was made.
 const TICK: Duration = Duration::from_millis(10);
 const LINKS_BROKEN: &str = "These had other hard links, which are now separate files with the old content";
+const LINKS_KEPT: &str = "These are unchanged, and so still one file with their other hard links";
 const LINKS_NOT_MADE: &str = "These are copies, and not hard links";
 
 /// Publishes moves as moves and hard links as hard links, and refuses a move that would lose its file.
 pub(super) fn restore(call: &Call, edits: &Edits, began: Moment, sorted: &mut Sorted) {
+    name_links_that_stay(edits, sorted);
     if sorted.writes.is_empty() {
         return;
     }
@@ -33,6 +35,15 @@ pub(super) fn restore(call: &Call, edits: &Edits, began: Moment, sorted: &mut So
 
 fn file(stamp: Option<Stamp>) -> Option<Stamp> {
     stamp.filter(|stamp| stamp.kind() == Kind::File)
+}
+
+/// An overlay shows a file that was replaced by an equal copy just as it does one that was only opened for writing.
+fn name_links_that_stay(edits: &Edits, sorted: &mut Sorted) {
+    for (edit, real) in sorted.unchanged.iter().filter(|(edit, _)| !edits.has_own_path && edit.before.is_none()) {
+        if file(edit.now).is_some_and(|now| now.links == 1) && real.is_some_and(|real| real.links > 1) {
+            sorted.not_carried.entry(LINKS_KEPT).or_default().push(edit.path.clone());
+        }
+    }
 }
 
 /// Copying one of the view's own links copies nothing of what it stands for.

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use remit_changes::{Content, New, same_content};
+use remit_changes::{Content, Generated, New, generated, same_content};
 use remit_protocol::{Code, Rule, ToolError};
 use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::{Kind, Stamp};
@@ -62,11 +62,17 @@ impl<'a> Write<'a> {
 
     /// What undo is to keep of it.
     pub fn keep(&self) -> Keep {
-        match (self.is_generated, self.is_loss()) {
-            (true, _) => Keep::Nothing,
-            (false, true) => Keep::Always,
-            (false, false) => Keep::IfPossible,
+        let is_file = |stamp: &Stamp| stamp.kind() == Kind::File;
+        // To empty a file, or to put a small one in its place, loses as much as to delete it.
+        let is_emptied = self.old.filter(is_file).zip(self.edit.now).is_some_and(|(old, now)| now.size < old.size / 2);
+        if !self.is_generated {
+            return if self.is_loss() || is_emptied { Keep::Always } else { Keep::IfPossible };
         }
+        let is_deleted_folder = is_folder(self.old) && self.edit.now.is_none();
+        let is_outermost =
+            || self.edit.path.parent().is_none_or(|above| !above.iter().any(|name| name == "node_modules"));
+        let was_dependencies = || generated(self.place.target()) == Some(Generated::Dependencies);
+        if is_deleted_folder && is_outermost() && was_dependencies() { Keep::Mention } else { Keep::Nothing }
     }
 
     /// Whether it concerns only a folder.
@@ -232,6 +238,12 @@ impl<'a> Sorter<'a, '_, '_> {
             ),
             Kind::Other => (false, 0),
         };
+        // A copy that has taken the place of a hard link is another file. Only the copy view can tell that it has.
+        let is_unlinked = self.edits.has_own_path
+            && found.links > now.links
+            && now.kind() == Kind::File
+            && edit.before.is_some_and(|before| before.inode != now.inode);
+        let has_same_content = has_same_content && !is_unlinked;
         // Only a mode that the command has changed counts, not one that the user has.
         let has_same_mode = |other: Stamp| now.mode & bits == other.mode & bits;
         let is_as_it_was =
