@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use remit_sandbox::workspace::walk::Stamp;
 use sha2::Digest;
@@ -16,6 +16,11 @@ const HEADER_BYTES: usize = 12;
 const STAT_BYTES: usize = 40;
 const MODE: Range<usize> = 24..28;
 const EXTENDED: u16 = 0x4000;
+/// Among the extended flags.
+const SKIP_WORKTREE: u16 = 0x4000;
+const STAGE: u16 = 0x3000;
+/// Optional extensions that hold offsets into the file.
+const OFFSET_TABLES: [&[u8]; 2] = [b"EOIE", b"IEOT"];
 const NAME_LENGTH: u16 = 0x0fff;
 /// Version 4 stores how a path differs from the last, so a small file could spell out an enormous list.
 const MAX_PATH_BYTES: usize = 4096;
@@ -82,6 +87,54 @@ impl Index {
         let folder = path.join("");
         let (path, folder) = (path.as_os_str().as_bytes(), folder.as_os_str().as_bytes());
         first_from(path) == Some(path) || first_from(folder).is_some_and(|found| found.starts_with(folder))
+    }
+
+    /// Whether it has an entry for the file at `path` that git compares with the working tree.
+    pub fn watches(&self, path: &Path) -> bool {
+        let found = self.entries.binary_search_by(|entry| self.path_of(entry).cmp(path.as_os_str().as_bytes()));
+        found.is_ok_and(|at| self.entries[at].flags[0] & STAGE == 0 && self.entries[at].flags[1] & SKIP_WORKTREE == 0)
+    }
+
+    /// A copy in which the entries for `paths` have the mark `skip-worktree`, or lack it.
+    pub fn marking(&self, paths: &[PathBuf], is_skipped: bool) -> Option<Self> {
+        let mut reader = Reader { bytes: &self.bytes[..self.bytes.len() - self.id_bytes], offset: 4 };
+        let version = reader.number()?;
+        // Version 2 has no room for the mark.
+        let mut bytes = [b"DIRC", &version.max(3).to_be_bytes(), reader.take(4)?].concat();
+        for entry in &self.entries {
+            let [flags, mut more_flags] = entry.flags;
+            if flags & STAGE == 0 && paths.iter().any(|path| path.as_os_str().as_bytes() == self.path_of(entry)) {
+                more_flags = if is_skipped { more_flags | SKIP_WORKTREE } else { more_flags & !SKIP_WORKTREE };
+            }
+            let start = bytes.len();
+            bytes.extend(reader.take(STAT_BYTES + self.id_bytes)?);
+            if reader.flags()? & EXTENDED != 0 {
+                reader.flags()?;
+            }
+            match more_flags {
+                0 => bytes.extend(flags.to_be_bytes()),
+                _ => bytes.extend([flags | EXTENDED, more_flags].map(u16::to_be_bytes).as_flattened()),
+            }
+            let name = reader.offset;
+            if version == 4 {
+                reader.varint()?;
+            }
+            reader.until_nul()?;
+            bytes.extend(&self.bytes[name..reader.offset]);
+            if version != 4 {
+                reader.take(padding(reader.offset - entry.offset))?;
+                bytes.resize(bytes.len() + padding(bytes.len() - start), 0);
+            }
+        }
+        while let Some(signature) = reader.take(4) {
+            let length = reader.number()?;
+            let content = reader.take(length as usize)?;
+            if !OFFSET_TABLES.contains(&signature) {
+                bytes.extend([signature, &length.to_be_bytes(), content].concat());
+            }
+        }
+        bytes.extend(&self.bytes[reader.offset..]);
+        Self::parse(bytes)
     }
 
     /// A digest of what it stages: each entry's path, mode, object and flags. `git status` rewrites an index without
@@ -164,7 +217,7 @@ fn read(bytes: &[u8], id_bytes: usize) -> Option<(Vec<Entry>, Vec<u8>, Range<usi
             return None;
         }
         if version != 4 {
-            reader.take((8 - (reader.offset - offset) % 8) % 8)?;
+            reader.take(padding(reader.offset - offset))?;
         }
         entries.push(Entry { offset, path: start..paths.len(), flags: [flags & !EXTENDED, more_flags] });
     }
@@ -177,6 +230,11 @@ fn read(bytes: &[u8], id_bytes: usize) -> Option<(Vec<Entry>, Vec<u8>, Range<usi
         reader.take(length)?;
     }
     Some((entries, paths, link))
+}
+
+/// Before version 4, an entry is filled up to a multiple of eight bytes.
+fn padding(length: usize) -> usize {
+    length.next_multiple_of(8) - length
 }
 
 struct Reader<'a> {

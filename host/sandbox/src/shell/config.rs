@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 
-use super::{Support, Tier, Toolchains, toolchains};
+use super::{Support, Tier, Toolchains, git, toolchains};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -25,6 +25,7 @@ const PASSED_ON: &[&str] = &[
     "GIT_AUTHOR_EMAIL",
     "GIT_COMMITTER_NAME",
     "GIT_COMMITTER_EMAIL",
+    "EMAIL",
 ];
 
 /// The `shell` section of the config file.
@@ -76,7 +77,7 @@ pub struct ShellConfig {
 impl ShellConfig {
     /// Takes `PATH`, the locale and the places of toolchains from `env`. No other variable is looked at.
     pub fn from_env(env: &dyn Fn(&str) -> Option<String>) -> Self {
-        let names = PASSED_ON.iter().copied().chain(toolchains::variables());
+        let names = PASSED_ON.iter().copied().chain(toolchains::variables()).chain(git::VARIABLES);
         let folder = |name| env(name).map(PathBuf::from).filter(|path| path.is_absolute());
         Self {
             inherited: names.filter_map(|name| Some((name, env(name)?))).collect(),

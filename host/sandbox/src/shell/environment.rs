@@ -1,13 +1,11 @@
-//! A command's variables and git settings. Both are made afresh: nothing of the host's is there unless it is named.
+//! A command's variables. They are made afresh: nothing of the host's is there unless it is named.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
 
 use remit_protocol::Permission;
 
 use super::ShellConfig;
-use crate::workspace::GitSetting;
 
 pub(super) type Variables = BTreeMap<OsString, OsString>;
 
@@ -53,33 +51,4 @@ pub(super) fn proxy(port: u16, hosts: &[Permission]) -> Variables {
     let lower = [("http_proxy", &url), ("https_proxy", &url), ("no_proxy", &direct)];
     let both = lower.into_iter().flat_map(|(name, value)| [(name.to_owned(), value), (name.to_uppercase(), value)]);
     both.map(|(name, value)| (name.into(), value.into())).chain([("NODE_USE_ENV_PROXY".into(), "1".into())]).collect()
-}
-
-/// The user's name and address, and nothing else of a file that can hold tokens and name programs to run.
-pub(super) fn git_config(config: &ShellConfig) -> String {
-    let kept = [("user", "name"), ("user", "email"), ("init", "defaultbranch"), ("core", "autocrlf")];
-    let settings = git_settings(config).into_iter().filter(|it| kept.contains(&(&it.section, &it.key)));
-    let lines: String = settings.map(|it| format!("[{}]\n{}", it.section, it.line())).collect();
-    "[safe]\ndirectory = *\n[gc]\nauto = 0\n[maintenance]\nauto = false\n".to_owned() + &lines
-}
-
-/// The patterns that the user has git ignore everywhere.
-pub(super) fn git_ignore(config: &ShellConfig) -> String {
-    let named = git_settings(config).into_iter().rfind(|it| it.is("core", "excludesfile"));
-    let usual = || Some(config.config_home.as_ref()?.join("git/ignore"));
-    let file = named.map_or_else(usual, |it| Some(it.path(config.home.as_deref())).filter(|path| path.is_absolute()));
-    file.map(|file| read_ambient(&file)).unwrap_or_default()
-}
-
-fn git_settings(config: &ShellConfig) -> Vec<GitSetting> {
-    let files = [
-        config.config_home.as_ref().map(|at| at.join("git/config")),
-        config.home.as_ref().map(|at| at.join(".gitconfig")),
-    ];
-    files.iter().flatten().flat_map(|file| GitSetting::all_in(read_ambient(file).as_bytes())).collect()
-}
-
-#[expect(clippy::disallowed_methods, reason = "the user's own git settings")]
-fn read_ambient(file: &Path) -> String {
-    std::fs::read_to_string(file).unwrap_or_default()
 }

@@ -6,6 +6,7 @@
 mod brokerage;
 mod config;
 mod environment;
+mod git;
 mod launcher;
 mod plan;
 mod process;
@@ -14,10 +15,12 @@ mod sandbox;
 mod service;
 mod shared;
 mod spelling;
+mod system_secrets;
 mod tier;
 mod toolchains;
 
 pub use config::{ShellConfig, ShellSettings};
+pub use git::{GitNeeds, GitSetup};
 pub use launcher::{Bar, Refusal, Streams};
 pub use process::{Cause, End, Process};
 pub use reach::Reach;

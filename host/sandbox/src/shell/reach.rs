@@ -137,7 +137,13 @@ impl Sandbox {
         Ok(reach)
     }
 
-    fn let_in(&self, workspace: &Workspace, target: Target, writable: bool, reach: &mut Reach) -> io::Result<()> {
+    pub(super) fn let_in(
+        &self,
+        workspace: &Workspace,
+        target: Target,
+        writable: bool,
+        reach: &mut Reach,
+    ) -> io::Result<()> {
         let path = target.absolute();
         if path == Path::new("/") {
             // The root is the sandbox's own, and so is `/tmp`.
@@ -175,6 +181,7 @@ impl Sandbox {
 
     /// Adds the guards that hold whatever is granted, and drops those that this tier has no use for.
     pub(super) fn complete(&self, workspace: &Workspace, reach: &mut Reach) -> io::Result<()> {
+        reach.guard(workspace.guards_of_linked_secrets(|path| !path.starts_with(workspace.root()))?);
         reach.guards.retain(|guard| !self.is_harmless(guard));
         if self.tier() == Tier::Reduced {
             reach.note_listings(workspace, self.has_broker());
@@ -187,9 +194,11 @@ impl Sandbox {
 
     /// Git cannot work without its config, so a secret one is covered by a copy that has no credentials.
     fn show_cleaned_configs(&self, workspace: &Workspace, reach: &mut Reach) -> io::Result<()> {
+        // A private copy of git's data has a cleaned config of its own.
+        let is_real = |path: &Path| enclosing(&reach.openings, path).is_some_and(|opening| opening.is_real);
         let cleaned = |guard: &Guard| {
             let config = workspace.cleaned_git_config(&workspace.target(guard.path.clone()))?;
-            (guard.hidden && reach.access_to(&guard.path).is_some()).then(|| (guard.path.clone(), config))
+            (guard.hidden && is_real(&guard.path)).then(|| (guard.path.clone(), config))
         };
         for (at, config) in reach.guards.iter().filter_map(cleaned).collect::<Vec<_>>() {
             // Named by its content, so that no running command's copy changes.

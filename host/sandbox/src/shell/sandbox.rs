@@ -18,7 +18,7 @@ use super::launcher::{Keeper, Launch, Rights, Sockets, Step, Streams, Supervisor
 use super::plan::{Plan, allow};
 use super::process::Gauge;
 use super::reach::{Opening, enclosing};
-use super::{Process, Reach, ShellConfig, Support, Tier, spelling};
+use super::{Process, Reach, ShellConfig, Support, Tier, git, spelling, system_secrets};
 use crate::Workspace;
 use crate::net::Gatekeeper;
 use crate::workspace::{Guard, PrivateFolder};
@@ -90,9 +90,8 @@ impl Sandbox {
     fn build(config: &ShellConfig, workspace: &Workspace, tier: Tier) -> io::Result<Self> {
         let folder = PrivateFolder::create(&workspace.policy().temp, "shell")?;
         let dir = folder.open()?;
-        ["tmp", "home/.config/git"].iter().try_for_each(|name| dir.create_dir_all(name))?;
-        dir.write("home/.gitconfig", environment::git_config(config))?;
-        dir.write("home/.config/git/ignore", environment::git_ignore(config))?;
+        ["tmp", "home"].iter().try_for_each(|name| dir.create_dir_all(name))?;
+        git::furnish(&dir, folder.path())?;
 
         let (found, private) = (config.toolchains(), &workspace.policy().private);
         let is_apart =
@@ -117,6 +116,7 @@ impl Sandbox {
                 .filter(|path| !path.starts_with(workspace.root()))
                 .cloned()
                 .chain(beside_programs)
+                .chain(system_secrets::find(workspace, found))
                 .collect(),
             idle: Mutex::default(),
             gauge: Mutex::default(),
@@ -230,11 +230,6 @@ impl Sandbox {
     pub fn passing_entries(&self) -> Vec<(&Dir, OsString)> {
         let own = ["home", "tmp", "shm"].map(|name| (&self.dir, name.into()));
         own.into_iter().chain(self.brokerage.iter().flat_map(Brokerage::entries)).collect()
-    }
-
-    /// The patterns that the user has git ignore everywhere.
-    pub fn git_ignore(&self) -> String {
-        environment::git_ignore(&self.config)
     }
 
     /// Whether it can still run programs.

@@ -11,7 +11,7 @@ use remit_protocol::{Code, Permission, ToolError};
 use tokio::net::unix::pipe;
 use tokio::task::JoinHandle;
 
-use super::{End, Process, Program, Reach, Sandbox, ShellConfig, Streams};
+use super::{End, GitNeeds, Process, Program, Reach, Sandbox, ShellConfig, Streams};
 use crate::Workspace;
 use crate::net::Unasked;
 
@@ -49,12 +49,16 @@ impl Service {
         let [(input, stdin), (stdout, output), (stderr, errors)] =
             [io::pipe().map_err(failed)?, io::pipe().map_err(failed)?, io::pipe().map_err(failed)?];
         let streams = Streams { output: output.into(), errors: errors.into(), input: Some(input.into()) };
-        let program = Program { arguments, folder: workspace.root().into(), environment, linger: false };
+        let mut program = Program { arguments, folder: workspace.root().into(), environment, linger: false };
         let (config, workspace, held) = (config.clone(), workspace.clone(), held.to_vec());
         let launch = tokio::task::spawn_blocking(move || {
             let sandbox = Sandbox::start(&config, &workspace)?;
             let mut reach = sandbox.reach(&workspace, &held)?;
             let_in_workspace(&workspace, &held, &mut reach).map_err(failed)?;
+            let repository = workspace.repository();
+            let needs = GitNeeds { repository: repository.as_ref(), ..GitNeeds::default() };
+            let git = sandbox.set_up_git(&workspace, &needs, &mut reach).map_err(failed)?;
+            program.environment.splice(..0, git.environment);
             sandbox.launch(&workspace, reach, &program, streams, Arc::new(Unasked))
         });
         let process = launch.await.map_err(|error| failed(io::Error::other(error)))??;

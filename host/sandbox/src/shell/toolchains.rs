@@ -3,7 +3,6 @@
 #![expect(clippy::disallowed_methods, reason = "these paths come from the host's environment, never from a tool call")]
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::ShellConfig;
@@ -82,6 +81,8 @@ pub struct Toolchains {
     pub caches: Vec<(Option<&'static str>, PathBuf)>,
     /// Where the folders of programs lie, which may hold secret files as any folder of the user's may.
     pub(super) program_folders: Vec<PathBuf>,
+    /// Those that the user's variables or settings locate.
+    pub(super) named: Vec<PathBuf>,
     /// Other paths by which these are known, with where each leads.
     pub(super) links: Vec<(PathBuf, PathBuf)>,
     pub(super) variables: Vec<(&'static str, PathBuf)>,
@@ -138,6 +139,7 @@ impl Toolchains {
         found.readable.sort();
         found.readable.dedup_by(|inner, outer| inner.starts_with(outer));
         found.hide_credentials(&own);
+        found.named = own;
         found
     }
 
@@ -151,7 +153,7 @@ impl Toolchains {
         Some(canonical)
     }
 
-    fn is_too_wide(&self, path: &Path) -> bool {
+    pub(super) fn is_too_wide(&self, path: &Path) -> bool {
         let is_above = |inner: &Path| inner.starts_with(path);
         let shared = ["/tmp", "/var/tmp", "/run", "/home", "/dev", "/proc"];
         shared.iter().any(|folder| is_above(folder.as_ref()))
@@ -165,11 +167,6 @@ impl Toolchains {
         for folder in own.iter().map(PathBuf::as_path).chain([Path::new("/etc")]) {
             self.hidden.extend(SETTINGS.iter().map(|name| folder.join(name)).filter(|path| mentions_credentials(path)));
         }
-        self.hidden.extend(["/etc/environment", "/etc/secrets"].map(PathBuf::from));
-        // Root owns these, and so could read them without any capability.
-        if rustix::process::geteuid().is_root() {
-            closed_to_others("/etc".as_ref(), &mut self.hidden);
-        }
         // A home inside a system folder, such as `/usr/home`.
         self.hidden.extend(self.home.clone().filter(|home| self.readable.iter().any(|outer| home.starts_with(outer))));
         let canonical = |path: PathBuf| path.canonicalize().unwrap_or(path);
@@ -180,17 +177,4 @@ impl Toolchains {
 fn mentions_credentials(path: &Path) -> bool {
     let Ok(text) = fs::read_to_string(path) else { return false };
     text.lines().any(|line| !line.trim_start().starts_with(['#', ';']) && mentions_credential(line))
-}
-
-fn closed_to_others(folder: &Path, closed: &mut Vec<PathBuf>) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-            continue;
-        }
-        match entry.metadata() {
-            Ok(found) if found.mode() & 0o004 == 0 => closed.push(entry.path()),
-            Ok(found) if found.is_dir() => closed_to_others(&entry.path(), closed),
-            _ => {}
-        }
-    }
 }

@@ -22,12 +22,18 @@ fn has_word(text: &str) -> bool {
 }
 
 /// A git config without the logins of its web addresses, and without each setting that holds a credential.
-fn without_credentials(config: &str) -> String {
+/// `stand_in` gives the settings to put in the place of an include.
+fn without_credentials(config: &str, stand_in: impl Fn(&GitSetting) -> Option<Vec<GitSetting>>) -> String {
     let mut kept = String::new();
     for Piece { written, kind } in pieces(config.as_bytes()) {
         let written = String::from_utf8_lossy(written);
         kept += &match kind {
-            PieceKind::Setting(setting) => cleaned_setting(setting, &written),
+            PieceKind::Setting(setting) => match stand_in(&setting) {
+                Some(carried) => {
+                    format!("\n{}{}", String::from_iter(carried.iter().map(GitSetting::with_header)), setting.header())
+                }
+                None => cleaned_setting(setting, &written),
+            },
             PieceKind::Unread if looks_like_credential(&written) => "\n".into(),
             PieceKind::Unread | PieceKind::Structure => without_logins(&written),
         };
@@ -37,9 +43,7 @@ fn without_credentials(config: &str) -> String {
 
 fn cleaned_setting(setting: GitSetting, written: &str) -> String {
     let value = String::from_utf8_lossy(setting.value.as_deref().unwrap_or_default());
-    // Git gives up on a repository whose config includes a file that cannot be read, as one outside it cannot.
-    let includes_outside_file = setting.is_include() && value.starts_with(['/', '~']);
-    if includes_outside_file || is_credential(&setting.key, &value) || looks_like_credential(written) {
+    if is_credential(&setting.key, &value) || looks_like_credential(written) {
         return "\n".into();
     }
     // Quotes or a line break can hide a login from a look at what is written.
@@ -93,7 +97,19 @@ impl Workspace {
         let config = String::from_utf8_lossy(&target.read(MAX_CONFIG_BYTES).ok()?).into_owned();
         let is_in_repository =
             || is_included || self.target(target.absolute().with_file_name("HEAD")).metadata().is_ok();
-        Some(without_credentials(&config)).filter(|cleaned| *cleaned != config && is_in_repository())
+        let stand_in = |setting: &GitSetting| {
+            self.includes_outside_file(setting, target).then(|| self.carried_by_include(setting, target.absolute()))
+        };
+        is_in_repository().then(|| without_credentials(&config, stand_in)).filter(|cleaned| *cleaned != config)
+    }
+
+    /// Git gives up on a repository whose config includes a file that cannot be read, as one outside it cannot.
+    fn includes_outside_file(&self, setting: &GitSetting, config: &Target) -> bool {
+        let leaves = || {
+            let file = self.canonical(&config.absolute().with_file_name(setting.path(None))).unwrap_or_default();
+            !file.starts_with(self.root()) && self.policy.read_only.contains(&file)
+        };
+        setting.is_include() && (setting.text().starts_with(['/', '~']) || leaves())
     }
 
     /// Where the configs of the git data in `folder` would be, its submodules' included.

@@ -1,6 +1,8 @@
 //! Where a workspace's git data lies. The files that say so are workspace content, and are not simply believed.
 
 pub(super) mod config;
+mod resolve;
+mod rewrite;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -83,12 +85,9 @@ impl Repository {
         workspace.git_settings(&self.common.join("config"))
     }
 
-    /// The patterns of the ignore file that its own config names, if that is one that every tool may read.
-    pub fn excludes(&self, workspace: &Workspace) -> Option<String> {
-        let settings = self.settings(workspace);
-        let named = settings.iter().rfind(|it| it.is("core", "excludesfile"))?;
-        let file = workspace.locate(self.top.join(named.path(workspace.policy.home.as_deref()))).ok()?;
-        workspace.text(file.absolute()).filter(|_| workspace.to_read(&file) == Ok(None))
+    /// The settings of its own config files, and of all that they include, that commands may have.
+    pub(crate) fn carried_settings(&self, workspace: &Workspace) -> Vec<GitSetting> {
+        workspace.carried_git_settings(&[self.common.join("config"), self.own.join("config.worktree")], Some(self))
     }
 
     /// The files that its config includes, however indirectly. They can name programs for the user's git to run.

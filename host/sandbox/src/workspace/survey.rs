@@ -113,8 +113,13 @@ impl Workspace {
         survey.visit(parent.as_fd(), name, top, surveys.entry(top.absolute().into()).or_default(), 0, is_listed)?;
         drop(surveys);
 
-        let mut guards = Vec::new();
-        for target in survey.notable.into_inner() {
+        let notable = survey.notable.into_inner();
+        notable.iter().filter(|target| target.read_link().is_ok()).for_each(|link| self.note_link(link));
+        if top.absolute() == self.root() {
+            self.skip_search_for_links();
+        }
+        let mut guards = self.guards_of_linked_secrets(|path| path.starts_with(top.absolute()))?;
+        for target in notable {
             let Some(mut guard) = Guard::at(target.absolute().into(), false)? else { continue };
             // Policy judges what a link leads to. Only a link called `.git` matters in itself.
             guard.hidden = guard.kind == Kind::Other || (guard.kind != Kind::Link && self.to_read(&target).is_err());
@@ -130,6 +135,7 @@ impl Workspace {
             guards.extend(Guard::at(path, true)?);
         }
         guards.sort_by(|one, other| one.path.cmp(&other.path));
+        guards.dedup();
         Ok(guards)
     }
 
@@ -221,11 +227,15 @@ impl Survey<'_> {
                 listed => listed.into(),
             };
             let is_closed = is_git(&name) || private.contains(&name) || (is_home && name.as_bytes().starts_with(b"."));
-            let is_secret = |path: &Path| self.workspace.secrets.lists_within(path, false, is_listed);
+            let is_secret = |path: &Path| {
+                self.workspace.secrets.lists_within(path, false, is_listed)
+                    || (kind == Kind::Link && self.workspace.secrets.lists_within(path, true, is_listed))
+            };
             if is_closed
                 || read_only.contains(&name)
                 || kind == Kind::Other
-                || (kind == Kind::File && (is_named_as_git_config(&name) || is_secret(&target.relative().join(&name))))
+                || (kind == Kind::File && is_named_as_git_config(&name))
+                || (kind != Kind::Folder && is_secret(&target.relative().join(&name)))
             {
                 folder.notable.push(name.clone());
             }

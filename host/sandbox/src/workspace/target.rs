@@ -48,10 +48,11 @@ impl Workspace {
         }
         // Taken literally, `~/file` would make a folder named `~`, which is perilous to remove.
         let no_home = || ToolError::new(Code::InvalidArguments, "There is no home folder for `~`. Write the path out.");
-        let absolute = match path.strip_prefix("~") {
-            Ok(rest) => self.canonical(&self.policy.home.as_ref().ok_or_else(no_home)?.join(rest)),
-            Err(_) => self.canonical(self.without_alias(path)),
+        let whole = match path.strip_prefix("~") {
+            Ok(rest) => &self.policy.home.as_ref().ok_or_else(no_home)?.join(rest),
+            Err(_) => self.without_alias(path),
         };
+        let absolute = self.follow(whole, |link| self.note_link(link));
         let absolute = absolute.map_err(|error| ToolError::io(path.display(), &error))?;
         Ok(self.target(absolute))
     }
@@ -93,6 +94,11 @@ impl Workspace {
 
     /// Like `canonicalize`, but the path need not exist, and a failure says nothing about what lies outside.
     pub(super) fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
+        self.follow(path, |_| {})
+    }
+
+    /// [`Self::canonical`], which shows `on_link` each link on the way.
+    fn follow(&self, path: &Path, on_link: impl Fn(&Target)) -> io::Result<PathBuf> {
         let reversed = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<OsString>>();
         let (mut resolved, mut pending) = match path.strip_prefix(&self.root) {
             Ok(inside) => (self.root.clone(), reversed(inside)),
@@ -106,6 +112,7 @@ impl Workspace {
                 resolved.push(name);
                 let here = self.target(resolved.clone());
                 let Ok(link) = here.base.read_link_contents(&here.relative) else { continue };
+                on_link(&here);
                 links += 1;
                 if links > MAX_LINKS {
                     return Err(rustix::io::Errno::LOOP.into());

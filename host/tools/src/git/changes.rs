@@ -7,14 +7,18 @@ use remit_changes::{Change, Content, Difference, Folders, New, Pending, Snapshot
 use remit_changes::{diff, read_index, same_content};
 use remit_protocol::{Rule, ToolError};
 use remit_sandbox::Workspace;
+use remit_sandbox::workspace::GitSetting;
 use remit_sandbox::workspace::walk::{Kind, Stamp};
 
 use super::GitCopy;
 use super::rules::{self, Verdict};
+use super::settings::{self, Present};
 use crate::files::text::{listed, shown};
 
 /// The most of a file that is read to judge it.
 pub(super) const MAX_STATE_BYTES: u64 = 16 << 20;
+/// Comparing two configs takes time that grows with the square of their length.
+const MAX_CONFIG_BYTES: u64 = 512 << 10;
 
 /// What a command did to git's data. Paths are relative to [`Self::folder`].
 #[derive(Default)]
@@ -28,8 +32,8 @@ pub(crate) struct GitChanges {
     pub(super) unsound: Vec<PathBuf>,
     pub(super) settings: Vec<PathBuf>,
     scratch: Vec<PathBuf>,
-    /// Whether the command changed a copy of the config. Where the real one is shown, git is refused and goes on.
-    has_changed_config: bool,
+    /// The names of the settings whose change cannot be kept.
+    not_kept: Vec<String>,
     /// Every path that differs, less the scratch files.
     pub(super) changed: Vec<PathBuf>,
     now: Snapshot,
@@ -53,11 +57,26 @@ impl GitChanges {
 
     /// The error for a change to the config, which does not keep the rest from being published.
     pub fn config_refusal(&self) -> Option<ToolError> {
-        let message = "Its change to git's config was not kept: only the user can change that.";
-        self.has_changed_config.then(|| ToolError::denied(Rule::GitData, message))
+        let names = listed(
+            self.not_kept.iter().filter(|name| !settings::is_about_branch(name)).map(|name| shown(name.as_ref())),
+        );
+        let message = format!(
+            "Its change to git's config was not kept: {names}. Commands can set a branch's upstream and a sparse \
+             checkout, and only the user can change the rest."
+        );
+        (!names.is_empty()).then(|| ToolError::denied(Rule::GitData, message))
     }
 
-    pub fn scratch_note(&self) -> Option<String> {
+    /// What the model should know of changes that were left out, though the command has done its work.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let names = listed(
+            self.not_kept.iter().filter(|name| settings::is_about_branch(name)).map(|name| shown(name.as_ref())),
+        );
+        let of_branches = (!names.is_empty()).then(|| format!("Left as they were in git's config: {names}"));
+        of_branches.into_iter().chain(self.scratch_note())
+    }
+
+    fn scratch_note(&self) -> Option<String> {
         let names = listed(self.scratch.iter().map(|path| shown(path)));
         (!self.scratch.is_empty())
             .then(|| format!("Not git's own, so kept private until this agent ends: in .git, {names}"))
@@ -111,7 +130,11 @@ impl GitCopy {
             Some(now) if now.kind() == Kind::Folder => New::Folder { mode: None, modified: None },
             // Git trusts the index for the files that are older than it, so dates matter.
             Some(now) => New::File {
-                content: Content::CopyOf(own.clone()),
+                content: if path == self.index_path() {
+                    self.own_index_content()
+                } else {
+                    Content::CopyOf(own.clone())
+                },
                 mode: Some(now.permissions() & 0o666 | 0o400),
                 modified: Some(now.modified),
             },
@@ -120,13 +143,13 @@ impl GitCopy {
             Verdict::Object if found.is_none() => changes.objects.push(Change::new(real, None, new)),
             Verdict::Object | Verdict::Dropped | Verdict::Scratch => {}
             _ if is_as_real => {}
-            Verdict::Setting if path == Path::new("config") => changes.has_changed_config = true,
+            Verdict::Setting if self.is_config(path) => self.consider_config(workspace, path, changes)?,
             Verdict::Setting => changes.settings.push(path.into()),
             Verdict::Unsound => changes.unsound.push(path.into()),
             Verdict::State => {
                 let mut old = source.and_then(Source::original);
                 if path == self.index_path() {
-                    let [ours, theirs] = [&own, &real].map(|file| read_index(file).map(|index| index.staged()));
+                    let [ours, theirs] = [self.own_index(), read_index(&real)].map(|index| Some(index?.staged()));
                     if ours.is_some() && (ours == self.known.staged || ours == theirs) {
                         return Ok(verdict);
                     } else if theirs.is_some() && theirs == self.known.staged {
@@ -138,6 +161,45 @@ impl GitCopy {
             }
         }
         Ok(verdict)
+    }
+
+    fn consider_config(&self, workspace: &Workspace, path: &Path, changes: &mut GitChanges) -> io::Result<()> {
+        let real = self.real(workspace, path);
+        let old = real.stamp()?;
+        let before = match self.known.mirror.sources().get(path) {
+            Some(Source::Bytes(text)) => Some(&text[..]),
+            None => Some(&[][..]),
+            Some(_) => None,
+        };
+        let present = if old.is_some() { real.read(MAX_STATE_BYTES).ok() } else { Some(vec![]) };
+        let (Some(before), Ok(after), Some(present)) = (before, self.copy.at(path).read(MAX_CONFIG_BYTES), present)
+        else {
+            changes.not_kept.push(path.display().to_string());
+            return Ok(());
+        };
+        let repository = Present {
+            config: self.repository.settings(workspace),
+            has_worktree_settings: self.has_worktree_settings(workspace),
+        };
+        let merged = settings::merge(before, &after, &present, &repository);
+        changes.not_kept.extend(merged.not_kept);
+        if merged.text != present {
+            let mode = old.map(|old| old.permissions());
+            let new = New::File { content: Content::Bytes(merged.text), mode, modified: None };
+            changes.state.push(Change { target: real, old, new, takes_git_lock: true });
+        }
+        Ok(())
+    }
+
+    fn has_worktree_settings(&self, workspace: &Workspace) -> bool {
+        let linked = self.real(workspace, "worktrees".as_ref()).open_dir().and_then(|folder| folder.entries());
+        let linked = linked.into_iter().flatten().flatten().map(|entry| Path::new("worktrees").join(entry.file_name()));
+        linked.chain([PathBuf::new()]).any(|folder| {
+            match self.real(workspace, &folder.join("config.worktree")).read(MAX_STATE_BYTES) {
+                Ok(text) => !GitSetting::all_in(&text).iter().all(settings::is_switch),
+                Err(error) => error.kind() != io::ErrorKind::NotFound,
+            }
+        })
     }
 
     /// Has the user's git take the real files for unchanged wherever the command's git did. `copies` gives the stamps of
@@ -155,7 +217,7 @@ impl GitCopy {
         let path = self.index_path();
         let refresh = || {
             let (real, date) = (self.real(workspace, &path), changes.now.get(&path)?.modified);
-            let (old, theirs, mut ours) = (real.stamp().ok()??, read_index(&real)?, read_index(&self.copy.at(&path))?);
+            let (old, theirs, mut ours) = (real.stamp().ok()??, read_index(&real)?, self.own_index()?);
             if ours.staged() != theirs.staged() {
                 return None;
             }

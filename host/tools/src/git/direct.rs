@@ -84,8 +84,8 @@ impl LastingCopy {
                 Some(obstacle) => published.errors.push(self.hand_over(workspace, obstacle)?),
                 None => {
                     self.git.refresh_real_index(workspace, &self.pending, &changes, |_| None);
-                    published.errors.extend(changes.refusal());
-                    published.notes.extend(changes.scratch_note());
+                    published.errors.extend(changes.refusal().into_iter().chain(changes.config_refusal()));
+                    published.notes.extend(changes.notes());
                 }
             }
             self.work.file().set_len(0)?;
@@ -133,7 +133,7 @@ impl LastingCopy {
         if changed.contains(&self.git.index_path()) && index.open_file().is_ok() {
             let saved = self.git.real(workspace, &self.git.own_part().join(format!("remit-{name}.index")));
             message += &format!(" What it staged is in the index file {saved}.");
-            rescue.push(file(saved, Content::CopyOf(index)));
+            rescue.push(file(saved, self.git.own_index_content()));
         }
         message += " `git fsck --lost-found` lists anything else.";
         self.apply(workspace, rescue).map_err(|failure| io::Error::other(explain(workspace, &failure).message))?;

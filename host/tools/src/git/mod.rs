@@ -6,11 +6,14 @@
 mod changes;
 mod direct;
 mod rules;
+mod settings;
+mod skipped;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use remit_changes::{Mirror, Snapshot, Source, StoredPath, read_index};
+use remit_changes::git_index::Index;
+use remit_changes::{Content, Mirror, Snapshot, Source, StoredPath, read_index};
 use remit_sandbox::Workspace;
 use remit_sandbox::shell::Reach;
 use remit_sandbox::workspace::walk::{Entry, Kind, Stamp};
@@ -18,10 +21,12 @@ use remit_sandbox::workspace::{Guard, Repository, Target, Tree};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use changes::GitChanges;
+use changes::MAX_STATE_BYTES;
 pub(crate) use direct::{LastingCopy, recover};
+pub(crate) use skipped::TrackedSecrets;
 
 /// Not copied, but shown in their places.
-const BORROWED: [&str; 3] = ["config", "hooks", "modules"];
+const BORROWED: [&str; 2] = ["hooks", "modules"];
 /// Not copied. What is new in them is added to the real ones.
 const STORES: [&str; 2] = ["objects", "lfs"];
 
@@ -47,6 +52,8 @@ struct Known {
     mirror: Mirror,
     /// What the index staged when it was copied.
     staged: Option<[u8; 32]>,
+    /// The [tracked secrets](skipped) that its index has marked.
+    skipped: Vec<StoredPath>,
 }
 
 impl GitCopy {
@@ -77,6 +84,36 @@ impl GitCopy {
         self.own_part().join("index")
     }
 
+    fn is_config(&self, path: &Path) -> bool {
+        path == Path::new("config") || path == self.own_part().join("config.worktree")
+    }
+
+    /// Has the next [`Self::follow`] mark these tracked secrets in the copy's index.
+    pub fn skip(&mut self, paths: &[PathBuf]) -> io::Result<()> {
+        if !self.known.skipped.iter().map(|path| &path.0).eq(paths) {
+            self.known.mirror.discard(&self.copy, vec![self.index_path()])?;
+            self.known.skipped = paths.iter().cloned().map(StoredPath).collect();
+        }
+        Ok(())
+    }
+
+    /// `index` with the marks of the tracked secrets, or without them.
+    fn marking(&self, index: Index, is_skipped: bool) -> Index {
+        let paths: Vec<_> = self.known.skipped.iter().map(|path| path.0.clone()).collect();
+        if paths.is_empty() { index } else { index.marking(&paths, is_skipped).unwrap_or(index) }
+    }
+
+    /// The copy's index, as the user is to have it.
+    fn own_index(&self) -> Option<Index> {
+        read_index(&self.copy.at(self.index_path())).map(|index| self.marking(index, false))
+    }
+
+    /// What the user's git is to get of the copy's index.
+    fn own_index_content(&self) -> Content {
+        let unmarked = if self.known.skipped.is_empty() { None } else { self.own_index() };
+        unmarked.map_or_else(|| Content::CopyOf(self.copy.at(self.index_path())), |it| Content::Bytes(it.into_bytes()))
+    }
+
     fn real(&self, workspace: &Workspace, path: &Path) -> Target {
         workspace.unchecked(self.repository.common.join(path))
     }
@@ -94,6 +131,11 @@ impl GitCopy {
                 (Kind::File, _) if is_secret(path) => {
                     Some(Source::Bytes(workspace.cleaned_git_config(&self.real(workspace, path))?.into()))
                 }
+                // Its text is kept, to tell which settings a command has changed.
+                (Kind::File, _) if self.is_config(path) => match self.real(workspace, path).read(MAX_STATE_BYTES) {
+                    Ok(text) => Some(Source::Bytes(text)),
+                    Err(_) => entry.stamp().ok().map(Source::Original),
+                },
                 // Something must be there for the real one to be shown in its place.
                 (Kind::File, Placement::InPlace { .. }) if is_one_of(&BORROWED, path) => Some(Source::Bytes(vec![])),
                 (Kind::Folder, Placement::InPlace { .. }) if is_one_of(&BORROWED, path) => Some(Source::Folder),
@@ -127,7 +169,12 @@ impl GitCopy {
         let is_index_due = self.known.mirror.sources().get(&index) != wanted.get(&index);
         let followed = self.known.mirror.follow(&self.copy, wanted, |path| workspace.unchecked(common.join(path)))?;
         if is_index_due {
-            self.known.staged = read_index(&self.copy.at(&index)).map(|index| index.staged());
+            let copied = read_index(&self.copy.at(&index));
+            self.known.staged = copied.as_ref().map(Index::staged);
+            if let Some(copied) = copied.filter(|_| !self.known.skipped.is_empty()) {
+                let marked = self.marking(copied, true).into_bytes();
+                self.known.mirror.adapt(&self.copy, &index, marked)?;
+            }
         }
         Ok(followed)
     }
@@ -140,6 +187,10 @@ impl GitCopy {
         let common = &self.repository.common;
         reach.show(self.copy.path(), common, is_writable);
         reach.show(&common.join("objects"), objects, false);
+        // LFS borrows from the store that lies beside the objects that git borrows.
+        if self.real(workspace, "lfs".as_ref()).open_dir().is_ok() {
+            reach.show(&common.join("lfs"), &objects.with_file_name("lfs"), false);
+        }
         for name in BORROWED {
             if self.real(workspace, name.as_ref()).stamp().is_ok_and(|it| it.is_some_and(|it| it.kind() != Kind::Link))
             {
@@ -163,6 +214,7 @@ impl GitCopy {
             return Ok(());
         }
         index.carry_over(copies);
-        self.known.mirror.adapt(&self.copy, &path, index.into_bytes())
+        let marked = self.marking(index, true).into_bytes();
+        self.known.mirror.adapt(&self.copy, &path, marked)
     }
 }

@@ -53,6 +53,8 @@ pub(super) fn judge(path: &Path, own_part: &Path, kind: Option<Kind>, text: impl
         }
         (["objects" | "lfs" | "gc.pid" | "gc.log", ..] | ["info", "refs"], _) => Verdict::Dropped,
         (["info"], _) if is_folder => Verdict::Dropped,
+        (_, Some(["info"])) if is_folder => Verdict::Dropped,
+        (_, Some(["info", "sparse-checkout"])) => state_if(!is_folder),
         (["packed-refs" | "shallow"], _) => state_if(!is_folder),
         // Without a sound HEAD this is no repository, and git would look for one among the workspace's files.
         (_, Some(["HEAD"])) => state_if(is_file && text().is_some_and(|head| is_sound_head(&head))),

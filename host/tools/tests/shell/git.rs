@@ -198,7 +198,7 @@ fn an_untracked_secret_does_not_stop_git(bench: Bench) {
 fn a_remote_branch_can_be_checked_out(bench: Bench) {
     let bench = allowed(bench);
     bench.plain("git remote add origin nowhere; git update-ref refs/remotes/origin/feature HEAD");
-    bench.main().run("git checkout feature");
+    bench.main().ok("git checkout feature");
     assert_eq!(bench.plain("git branch --show-current"), "feature\n");
-    assert_lacks(&bench.text(".git/config"), "feature");
+    assert_eq!(bench.plain("git rev-parse --abbrev-ref @{u}"), "origin/feature\n");
 }

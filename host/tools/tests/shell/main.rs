@@ -11,6 +11,7 @@ mod commands;
 mod copy;
 mod differential;
 mod git;
+mod git_settings;
 mod guards;
 mod interrupts;
 mod network;
@@ -18,6 +19,7 @@ mod permissions;
 mod property;
 mod publishing;
 mod publishing_git;
+mod secret_layouts;
 mod secrets;
 mod server;
 mod support;
@@ -106,6 +108,7 @@ fn main() -> std::process::ExitCode {
         copy::all,
         differential::all,
         git::all,
+        git_settings::all,
         guards::all,
         interrupts::all,
         network::all,
@@ -114,6 +117,7 @@ fn main() -> std::process::ExitCode {
         publishing::all,
         publishing_git::all,
         secrets::all,
+        secret_layouts::all,
         views::all,
         work::all,
     ];

@@ -21,7 +21,7 @@ pub fn all() -> Vec<Trial> {
 
 /// Whether Read, Grep and Bash can read `path`, about which they must agree.
 #[track_caller]
-fn can_read(agent: &Agent, path: &str) -> bool {
+pub fn can_read(agent: &Agent, path: &str) -> bool {
     let texts = [
         agent.call("Read", json!({"path": path})),
         agent.call("Grep", json!({"pattern": "decoy-.*", "path": path})),

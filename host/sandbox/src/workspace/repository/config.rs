@@ -59,6 +59,29 @@ impl GitSetting {
         path.strip_prefix("~").ok().zip(home).map_or(path.into(), |(rest, home)| home.join(rest))
     }
 
+    /// Its value as text.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(self.value.as_deref().unwrap_or_default()).into()
+    }
+
+    /// Whether git reads its value as true.
+    pub fn is_true(&self) -> bool {
+        self.value.is_none() || ["true", "yes", "on", "1"].contains(&&*self.text().to_lowercase())
+    }
+
+    /// The line that opens its section.
+    pub(crate) fn header(&self) -> String {
+        match self.section.split_once('.') {
+            Some((name, rest)) => format!("[{name} \"{}\"]\n", rest.replace('\\', r"\\").replace('"', r#"\""#)),
+            None => format!("[{}]\n", self.section),
+        }
+    }
+
+    /// A config that holds only it.
+    pub(crate) fn with_header(&self) -> String {
+        self.header() + &self.line()
+    }
+
     /// A line that gives its key and value, without its section.
     pub(crate) fn line(&self) -> String {
         let Some(value) = &self.value else { return format!("{}\n", self.key) };

@@ -172,7 +172,7 @@ impl Publication<'_> {
         if let Some((changes, copy)) = git {
             self.refresh_index(sorted, &outcomes, changes, copy);
             changes.config_refusal().into_iter().for_each(|error| self.report.fail(error));
-            changes.scratch_note().into_iter().for_each(|note| self.report.note(note));
+            changes.notes().for_each(|note| self.report.note(note));
         }
         let mut diffs = Diffs::default();
         for (index, old) in shown {

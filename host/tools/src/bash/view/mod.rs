@@ -3,7 +3,6 @@
 mod choice;
 mod copy;
 mod direct;
-mod excludes;
 mod masks;
 mod overlay;
 mod views;

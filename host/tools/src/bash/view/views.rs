@@ -8,16 +8,15 @@ use std::sync::Arc;
 use remit_changes::Moment;
 use remit_protocol::{Permission, ToolError};
 use remit_sandbox::Workspace;
-use remit_sandbox::shell::{Reach, Sandbox};
+use remit_sandbox::shell::{GitNeeds, GitSetup, Reach, Sandbox};
 use remit_sandbox::workspace::{Guard, Repository, Tree, remove_tree};
 
 use super::choice::Protection;
 use super::copy::CopyView;
 use super::direct::Direct;
-use super::excludes::Excludes;
 use super::overlay::Overlay;
 use super::{Conditions, Request, View, ViewKind, editable};
-use crate::git::{GitCopy, LastingCopy, Placement};
+use crate::git::{GitCopy, LastingCopy, Placement, TrackedSecrets};
 use crate::{Call, MAIN_AGENT};
 
 #[derive(Default)]
@@ -29,7 +28,7 @@ pub(in crate::bash) struct Views {
     /// The git data of commands in the direct view, and of those in a private one.
     direct_git: Option<LastingCopy>,
     private_git: Option<GitCopy>,
-    excludes: Excludes,
+    tracked_secrets: TrackedSecrets,
     /// The paths at which a writer's changes have stayed private.
     private: BTreeSet<PathBuf>,
     last: Option<Last>,
@@ -85,10 +84,10 @@ impl Views {
                 true => (ViewKind::Direct, vec![]),
                 false => self.make_private_view(workspace, &sandbox, &protection).map_err(failed)?,
             };
-        let Protection { guards, repository, outer_repository } = protection;
+        let Protection { guards, repository: visible, outer_repository } = protection;
 
         let wants_git = held.contains(&Permission::Git) && !is_background;
-        let repository = repository.filter(|repository| match kind {
+        let repository = visible.clone().filter(|repository| match kind {
             // Otherwise the direct view is used only if git's data may be written as it is.
             ViewKind::Direct => wants_git && sandbox.guards_in_place(),
             ViewKind::Overlay => wants_git,
@@ -113,8 +112,23 @@ impl Views {
         {
             git.fit_index(workspace, |path| copy.original_and_copy(path)).map_err(failed)?;
         }
-        let environment =
-            self.excludes.environment(workspace, &sandbox, &shown.excluded, &mut reach).map_err(failed)?;
+        // A command that goes on for long would be left with an old index.
+        if let Some(repository) =
+            visible.as_ref().filter(|_| !uses_git_copy && !is_background && sandbox.guards_in_place())
+        {
+            self.tracked_secrets.find(workspace, &sandbox, repository, &guards).map_err(failed)?;
+            self.tracked_secrets.show_index(workspace, &sandbox, repository, &mut reach).map_err(failed)?;
+        }
+        let hidden = guards.iter().filter(|guard| guard.hidden).map(|guard| &*guard.path).collect();
+        let needs = GitNeeds { repository: visible.as_ref(), hidden, excluded: &shown.excluded, can_write: wants_git };
+        let GitSetup { environment, unseen_hooks } =
+            sandbox.set_up_git(workspace, &needs, &mut reach).map_err(failed)?;
+        if let Some(hooks) = unseen_hooks.filter(|_| has_git && command.contains("git")) {
+            let hooks = hooks.display();
+            shown.notes.push(format!(
+                "Sandbox: the user's git would run the hooks in {hooks}, and here it runs none. For those, add needs [\"read={hooks}\"]."
+            ));
+        }
 
         self.last = Some(Last { kind, has_git, began, is_concluded: is_background });
         let held = held.into();
@@ -161,6 +175,7 @@ impl Views {
         let (workspace, objects) = (call.workspace(), sandbox.path().join("objects"));
         let placement =
             if kind == ViewKind::Copy { Placement::Linked } else { Placement::InPlace { objects: &objects } };
+        let secrets = self.tracked_secrets.find(workspace, sandbox, &repository, guards)?;
         if kind == ViewKind::Direct {
             let lasting = match self.direct_git.take().filter(|lasting| *lasting.git.repository() == repository) {
                 Some(lasting) => self.direct_git.insert(lasting),
@@ -168,6 +183,7 @@ impl Views {
                     self.direct_git.insert(LastingCopy::new(repository, call.tools().journal().pending(workspace)?)?)
                 }
             };
+            lasting.git.skip(secrets)?;
             lasting.follow(workspace, guards, placement)?;
             lasting.git.show(workspace, reach, placement, is_writable);
             return Ok(false);
@@ -176,6 +192,7 @@ impl Views {
             Some(git) => self.private_git.insert(git),
             None => self.private_git.insert(GitCopy::new(repository, empty_tree(sandbox, "git".as_ref())?)),
         };
+        git.skip(secrets)?;
         let is_renewed = git.follow(workspace, guards, placement)?;
         git.show(workspace, reach, placement, is_writable);
         Ok(is_renewed)

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::super::super::{Bar, Charter, Identity};
 use super::place::Place;
-use crate::shell::reach::Opening;
+use crate::shell::reach::{Opening, enclosing};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
@@ -39,7 +39,9 @@ impl Rules {
         let secrets = charter.hidden.iter().filter_map(|path| std::fs::symlink_metadata(path).ok());
 
         let opened = charter.openings.iter().flat_map(|opening| [&*opening.at, &*opening.source]);
-        let pinned = opened.chain(guards.keys().map(Path::new)).flat_map(Path::ancestors);
+        // A private folder holds nothing of what is guarded at the path where it is shown.
+        let is_real = |path: &&Path| enclosing(&charter.openings, path).is_none_or(|opening| opening.is_real);
+        let pinned = opened.chain(guards.keys().map(Path::new).filter(is_real)).flat_map(Path::ancestors);
         let pinned: HashSet<OsString> = pinned.map(Into::into).collect();
         let mut spellings: HashMap<_, _> = charter.caseless.iter().map(|folder| (folder.clone(), vec![])).collect();
         for path in pinned.iter().map(Path::new) {
