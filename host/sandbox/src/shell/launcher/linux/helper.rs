@@ -6,8 +6,8 @@
 use std::ffi::{OsString, c_void};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use super::forks;
 
@@ -43,6 +43,25 @@ pub(super) fn start(channel: OwnedFd, namespaces: bool, libraries: Option<OsStri
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()
+}
+
+/// The warden ended before it said anything. Its status is unknown if the host's program has reaped it.
+#[derive(Debug, thiserror::Error)]
+#[error("its helper ended before it was ready ({})", .0.map_or("cause unknown".into(), |status| status.to_string()))]
+pub(super) struct Died(pub Option<ExitStatus>);
+
+impl From<Died> for io::Error {
+    /// Only a seccomp filter's verdict is sure to be the same next time. Any other death may be for want of memory.
+    fn from(died: Died) -> Self {
+        let is_refused = died.0.is_some_and(|status| status.signal() == Some(libc::SIGSYS));
+        Self::new(if is_refused { io::ErrorKind::PermissionDenied } else { io::ErrorKind::Interrupted }, died)
+    }
+}
+
+/// Whether `error` says that the dynamic loader gave up.
+pub(super) fn could_not_be_loaded(error: &io::Error) -> bool {
+    let died = error.get_ref().and_then(|inner| inner.downcast_ref::<Died>());
+    died.and_then(|died| died.0?.code()) == Some(127)
 }
 
 /// Whether starting this program gives privileges, which a variable must not be able to steer.

@@ -18,7 +18,6 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -55,26 +54,18 @@ impl Supervisor {
             let supervisor =
                 Self { channel, turn: Mutex::new(()), warden, keepers: (!namespaces).then(Mutex::default) };
             match await_ready(&supervisor.channel, &[]) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(supervisor.why_it_died()),
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                    let mut warden = supervisor.warden.lock().take().ok_or(error)?;
+                    Err(helper::Died(warden.wait().ok()).into())
+                }
                 ready => ready.map(|_| supervisor),
             }
         };
         // Commands may be able to write to one of these folders, so they are used only if the program needs them.
         match (start(None), std::env::var_os("LD_LIBRARY_PATH")) {
-            (Err(error), libraries @ Some(_)) if error.kind() == io::ErrorKind::Interrupted => start(libraries),
+            (Err(error), libraries @ Some(_)) if helper::could_not_be_loaded(&error) => start(libraries),
             (started, _) => started,
         }
-    }
-
-    /// Only a seccomp filter's verdict is sure to be the same next time. Any other death, as for want of memory while
-    /// the program is loaded, is given as `Interrupted`.
-    fn why_it_died(&self) -> io::Error {
-        let Some(Ok(status)) = self.warden.lock().take().map(|mut warden| warden.wait()) else {
-            return io::Error::new(io::ErrorKind::Interrupted, "its helper ended before it was ready");
-        };
-        let is_refused = status.signal() == Some(libc::SIGSYS);
-        let kind = if is_refused { io::ErrorKind::PermissionDenied } else { io::ErrorKind::Interrupted };
-        io::Error::new(kind, format!("its helper ended before it was ready ({status})"))
     }
 
     /// Has the supervisor take `steps` itself. Later keepers inherit their effect.
