@@ -32,7 +32,7 @@ def populate(bench: Bench, root: Path) -> list[Work]:
     for folder in ("src", "tests"):
         (root / folder).mkdir()
     (root / "Cargo.toml").write_text('[package]\nname = "sums"\nedition = "2021"\n[workspace]\n')
-    function = "pub fn f{0}(all: &[u8]) -> Vec<String> {{ all.iter().map(|it| format!(\"{{it}}{0}\")).collect() }}\n"
+    function = 'pub fn f{0}(all: &[u8]) -> Vec<String> {{ all.iter().map(|it| format!("{{it}}{0}")).collect() }}\n'
     (root / "src/lib.rs").write_text("".join(function.format(number) for number in range(10 * parts)))
     test = "def test_{0}(tmp_path):\n    (tmp_path / 'a').write_text('{0}')\n    assert sum(range(9999)) > {0}\n"
     for part in range(parts):
