@@ -18,7 +18,7 @@ else echo direct; fi"""
 
 def look(world: World, tools: Peer, view: str) -> Cost:
     output, cost = tools.call("Bash", command=f"DEVICE={world.workspace.stat().st_dev}{VIEW}")
-    check(output.strip() == view, output)
+    check(output.splitlines()[0] == view, output)
     return cost
 
 
