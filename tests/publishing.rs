@@ -129,6 +129,18 @@ fn it_is_handed_over_if_the_user_has_stashed_since() {
 }
 
 #[test]
+fn it_follows_a_workspace_that_was_moved_and_never_goes_to_another_repository() {
+    let mut world = repository();
+    kill(start_waiting(world.write("a", "precious\n"), &[], "git stash -q"));
+    plain(&world, "mv ../workspace ../moved; git init -q ../workspace");
+    assert_has(&start_again(&world), "no longer here");
+    assert_eq!(plain(&world, "git for-each-ref"), "");
+    world.workspace.set_file_name("moved");
+    start_again(&world);
+    assert_eq!(plain(&world, "git stash pop -q; cat a"), "precious\n");
+}
+
+#[test]
 fn a_running_commands_git_data_is_left_alone_by_another_process() {
     let world = repository();
     let (remit, signal) = start_waiting(&world, &[], "git commit -q --allow-empty -m two");

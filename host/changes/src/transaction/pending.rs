@@ -38,6 +38,26 @@ impl Pending {
         &self.path
     }
 
+    /// The records that go by `name`, beside these.
+    #[must_use]
+    pub fn named(&self, name: &str) -> Self {
+        Self::at(self.path.with_file_name(name))
+    }
+
+    /// Makes these records go by `name` too.
+    pub fn add_name(&self, name: &str) -> io::Result<()> {
+        let folder = open_private_folder_ambient(self.path.parent().unwrap_or(&self.path))?;
+        let own = Path::new(self.path.file_name().unwrap_or_default());
+        if folder.read_link_contents(name).is_ok_and(|to| to == own) {
+            return Ok(());
+        }
+        remove_tree(&folder, name.as_ref())?;
+        match folder.symlink_contents(own, name) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            made => made,
+        }
+    }
+
     /// Begins a piece of work, with an empty file.
     pub fn begin(&self, kind: &str) -> io::Result<Work> {
         let folder = Arc::new(open_private_folder_ambient(&self.path)?);

@@ -3,12 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use remit_changes::{Change, Content, Difference, Folders, New, Pending, Snapshot, Source, Transaction};
+use remit_changes::{Change, Content, Difference, Folders, New, Pending, Reason, Snapshot, Source, Transaction};
 use remit_changes::{diff, read_index, same_content};
-use remit_protocol::{Rule, ToolError};
+use remit_protocol::{Code, Rule, ToolError};
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::GitSetting;
 use remit_sandbox::workspace::walk::{Kind, Stamp};
+use remit_sandbox::workspace::{GitSetting, Target};
 
 use super::GitCopy;
 use super::rules::{self, Verdict};
@@ -30,6 +30,11 @@ pub(crate) struct GitChanges {
     /// Refs, logs, the index and the state of an operation.
     pub state: Vec<Change>,
     pub(super) unsound: Vec<PathBuf>,
+    /// The files that would run a program, and what is harmless in them.
+    programs: Vec<PathBuf>,
+    pub(super) defused: Vec<Change>,
+    /// The branch that the command checked out, if someone else has moved or deleted it since.
+    pub(super) moved_branch: Option<String>,
     pub(super) settings: Vec<PathBuf>,
     scratch: Vec<PathBuf>,
     /// The names of the settings whose change cannot be kept.
@@ -46,7 +51,11 @@ impl GitChanges {
 
     /// Why the changes cannot all be published.
     pub fn refusal(&self) -> Option<ToolError> {
-        let refused = [&self.unsound[..], &self.settings].concat();
+        if let Some(branch) = &self.moved_branch {
+            let message = format!("{} {}.", shown(branch.as_ref()), Reason::Changed.words());
+            return Some(ToolError::new(Code::Conflict, message));
+        }
+        let refused = [&self.unsound[..], &self.programs, &self.settings].concat();
         let message = format!(
             "Of git's data only history, the index and the state of a merge or rebase can be changed, and nothing that \
              makes git run a program. So these cannot: {}.",
@@ -73,7 +82,11 @@ impl GitChanges {
             self.not_kept.iter().filter(|name| settings::is_about_branch(name)).map(|name| shown(name.as_ref())),
         );
         let of_branches = (!names.is_empty()).then(|| format!("Left as they were in git's config: {names}"));
-        of_branches.into_iter().chain(self.scratch_note())
+        // Git writes this file whenever it repacks.
+        let has_repacked = self.changed.iter().any(|path| path == "objects/info/packs");
+        let of_gc =
+            has_repacked.then(|| "Commands can only add objects, so none was pruned. The user can run git gc.".into());
+        of_branches.into_iter().chain(of_gc).chain(self.scratch_note())
     }
 
     fn scratch_note(&self) -> Option<String> {
@@ -81,6 +94,10 @@ impl GitChanges {
         (!self.scratch.is_empty())
             .then(|| format!("Not git's own, so kept private until this agent ends: in .git, {names}"))
     }
+}
+
+pub(super) fn text_of(file: &Target) -> Option<String> {
+    Some(String::from_utf8_lossy(&file.read(MAX_STATE_BYTES).ok()?).into_owned())
 }
 
 impl GitCopy {
@@ -100,11 +117,41 @@ impl GitCopy {
             }
             changes.changed.push(path);
         }
+        if changes.changed.contains(&self.own_part().join("HEAD")) {
+            changes.moved_branch = self.moved_branch(workspace, &changes.changed);
+        }
         // These two say what is checked out, so they change last.
         changes
             .state
             .sort_by_key(|change| ["HEAD", "index"].iter().any(|name| change.target.absolute().ends_with(name)));
         Ok(GitChanges { now, ..changes })
+    }
+
+    /// The branch that the copy has checked out, if the command left it alone and the repository now has another.
+    fn moved_branch(&self, workspace: &Workspace, changed: &[PathBuf]) -> Option<String> {
+        let head = text_of(&self.own_file("HEAD"))?;
+        let branch = head.trim_end().strip_prefix("ref: ")?;
+        let commit = |file: &dyn Fn(&str) -> Target| {
+            let packed = || {
+                Some(
+                    text_of(&file("packed-refs"))?
+                        .lines()
+                        .find_map(|it| it.strip_suffix(branch)?.strip_suffix(' '))?
+                        .into(),
+                )
+            };
+            text_of(&file(branch)).map(|id| id.trim_end().to_owned()).or_else(packed)
+        };
+        let is_moved = !changed.iter().any(|path| path == branch || path == "packed-refs")
+            && commit(&|name| self.copy.at(name)) != commit(&|name| self.real(workspace, name.as_ref()));
+        is_moved.then(|| branch.into())
+    }
+
+    /// Whether the repository's index stages something else than it did when it was copied.
+    pub(super) fn is_index_overtaken(&self, workspace: &Workspace) -> bool {
+        let (path, real) = (self.index_path(), self.real(workspace, &self.index_path()));
+        real.stamp().is_ok_and(|now| now != self.known.mirror.sources().get(&path).and_then(Source::original))
+            && read_index(&real).map(|index| index.staged()) != self.known.staged
     }
 
     fn consider(
@@ -115,8 +162,7 @@ impl GitCopy {
         changes: &mut GitChanges,
     ) -> io::Result<Verdict> {
         let (own, real) = (self.copy.at(path), self.real(workspace, path));
-        let text = || Some(String::from_utf8_lossy(&own.read(MAX_STATE_BYTES).ok()?).into_owned());
-        let verdict = rules::judge(path, self.own_part(), now.map(|now| now.kind()), text);
+        let verdict = rules::judge(path, self.own_part(), now.map(|now| now.kind()), || text_of(&own));
         let (source, found) = (self.known.mirror.sources().get(path), real.stamp()?);
         let is_as_real = match (now, source) {
             (None, _) => found.is_none(),
@@ -146,6 +192,22 @@ impl GitCopy {
             Verdict::Setting if self.is_config(path) => self.consider_config(workspace, path, changes)?,
             Verdict::Setting => changes.settings.push(path.into()),
             Verdict::Unsound => changes.unsound.push(path.into()),
+            Verdict::Program => {
+                // What the repository's own list holds, the user has put there.
+                let (text, trusted) = (text_of(&own).unwrap_or_default(), text_of(&real).unwrap_or_default());
+                let harmless = rules::without_new_programs(path, &text, &trusted);
+                let is_whole = harmless.as_ref() == Some(&text);
+                let change = harmless.map(|harmless| {
+                    let new = New::File { content: Content::Bytes(harmless.into()), mode: None, modified: None };
+                    Change::new(real, source.and_then(Source::original), new)
+                });
+                if is_whole {
+                    changes.state.extend(change);
+                } else {
+                    changes.programs.push(path.into());
+                    changes.defused.extend(change);
+                }
+            }
             Verdict::State => {
                 let mut old = source.and_then(Source::original);
                 if path == self.index_path() {

@@ -7,14 +7,16 @@
 use std::collections::HashSet;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
+use cap_std::fs::MetadataExt;
 use remit_changes::add_missing_folders;
-use remit_changes::{Cause, Change, Content, Failure, Folders, New, Pending, StoredPath, Transaction, Work};
+use remit_changes::{Cause, Change, Content, Failure, Folders, New, Pending, Transaction, Work};
 use remit_protocol::ToolError;
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::{Guard, Repository, Target};
 
-use super::changes::MAX_STATE_BYTES;
+use super::changes::text_of;
 use super::{GitChanges, GitCopy, Known, Placement, rules};
 use crate::files::explain;
 use crate::files::text::listed;
@@ -23,10 +25,12 @@ use crate::files::text::listed;
 const KIND: &str = "git";
 /// A conflict can be a race with the user's `git status`, which a second look does not find.
 const MAX_ATTEMPTS: usize = 3;
+const OVERTAKEN: &str = "Someone else staged or committed something while this ran, and its git did not see that. If it \
+    cleaned, reset or checked out files, compare them with `git status`.";
 
 /// A copy of git's data that outlives its process for as long as it may hold something that is not published.
 ///
-/// The file of its [`Work`] is empty, or else holds the repository's path and a [`Known`] that is true of the copy.
+/// The file of its [`Work`] is empty, or else holds the repository's [`identity`] and a [`Known`] that is true of the copy.
 pub(crate) struct LastingCopy {
     pub git: GitCopy,
     work: Work,
@@ -56,7 +60,11 @@ impl LastingCopy {
             // A half-made copy must not be taken for a command's work.
             self.work.file().set_len(0)?;
             self.git.follow_to(workspace, wanted)?;
-            let record = (StoredPath(self.git.repository.own.clone()), &self.git.known);
+            let identity = identity(workspace, &self.git.repository);
+            if let Some(name) = &identity {
+                self.pending.add_name(name)?;
+            }
+            let record = (identity, &self.git.known);
             let written = self.work.file().write_all(&serde_json::to_vec(&record)?);
             written.or_else(|error| self.work.file().set_len(0).and(Err(error)))?;
         }
@@ -67,14 +75,18 @@ impl LastingCopy {
     /// Publishes what commands did to the copy, or else hands it to the user. If neither can be done it stays pending.
     pub fn publish(&mut self, workspace: &Workspace) -> io::Result<Published> {
         let mut published = Published::default();
+        if self.git.is_index_overtaken(workspace) {
+            published.notes.push(OVERTAKEN.into());
+        }
         for attempt in 1.. {
             let mut changes = self.git.changes(workspace)?;
             if changes.is_empty() {
                 break;
             }
             published.is_any = !changes.state.is_empty();
+            changes.state.append(&mut changes.defused);
             let obstacle = match changes.refusal() {
-                Some(refusal) if !changes.unsound.is_empty() => Some(refusal),
+                Some(refusal) if !changes.unsound.is_empty() || changes.moved_branch.is_some() => Some(refusal),
                 _ => match self.apply(workspace, changes.objects.drain(..).chain(changes.state.drain(..)).collect()) {
                     Err(Failure { cause: Cause::Conflicts(_), .. }) if attempt < MAX_ATTEMPTS => continue,
                     applied => applied.err().map(|failure| explain(workspace, &failure)),
@@ -84,7 +96,10 @@ impl LastingCopy {
                 Some(obstacle) => published.errors.push(self.hand_over(workspace, obstacle)?),
                 None => {
                     self.git.refresh_real_index(workspace, &self.pending, &changes, |_| None);
-                    published.errors.extend(changes.refusal().into_iter().chain(changes.config_refusal()));
+                    let stands = "All else that the command did stands, so look at what it has left.";
+                    let left_out =
+                        changes.refusal().map(|why| ToolError { message: format!("{} {stands}", why.message), ..why });
+                    published.errors.extend(left_out.into_iter().chain(changes.config_refusal()));
                     published.notes.extend(changes.notes());
                 }
             }
@@ -122,7 +137,7 @@ impl LastingCopy {
             }
         }
         let mut message = format!(
-            "The command's changes to files stand, but its changes to git's data could not be made: {} Nothing is lost.",
+            "The command's changes to files stand, but its changes to git's data could not be made: {}",
             obstacle.message
         );
         if !kept.is_empty() {
@@ -132,7 +147,7 @@ impl LastingCopy {
         let index = self.git.copy.at(self.git.index_path());
         if changed.contains(&self.git.index_path()) && index.open_file().is_ok() {
             let saved = self.git.real(workspace, &self.git.own_part().join(format!("remit-{name}.index")));
-            message += &format!(" What it staged is in the index file {saved}.");
+            message += &format!(" What it staged is in the index file {saved}, until git next prunes.");
             rescue.push(file(saved, self.git.own_index_content()));
         }
         message += " `git fsck --lost-found` lists anything else.";
@@ -162,7 +177,7 @@ fn new_ids(path: &Path, own: &Target, real: &Target) -> Vec<String> {
         _ => return vec![],
     };
     let ids = |file: &Target| -> Vec<String> {
-        let text = String::from_utf8_lossy(&file.read(MAX_STATE_BYTES).unwrap_or_default()).into_owned();
+        let text = text_of(file).unwrap_or_default();
         let words = text.lines().filter_map(|line| line.split(' ').nth(column));
         words.filter(|word| rules::is_object_id(word)).map(String::from).collect()
     };
@@ -170,21 +185,37 @@ fn new_ids(path: &Path, own: &Target, real: &Target) -> Vec<String> {
     ids(own).into_iter().filter(|id| !old.contains(id)).collect()
 }
 
+/// What tells a repository from another that is made at its path, and stays when it is moved. `None` where the file
+/// system does not say when a folder was made.
+fn identity(workspace: &Workspace, repository: &Repository) -> Option<String> {
+    let folder = workspace.unchecked(&repository.own).metadata().ok()?;
+    let made = folder.created().ok()?.into_std().duration_since(UNIX_EPOCH).ok()?;
+    Some(format!("git-{:x}-{:x}", folder.ino(), made.as_nanos()))
+}
+
 /// Publishes, or hands to the user, the git data of each command whose process was killed. Returns what to tell them.
 pub(crate) fn recover(workspace: &Workspace, pending: &Pending) -> io::Result<Vec<String>> {
     let mut notes = Vec::new();
-    for work in pending.abandoned(KIND)? {
+    let repository = workspace.repository();
+    let identity = repository.as_ref().and_then(|repository| identity(workspace, repository));
+    let mut abandoned = pending.abandoned(KIND)?;
+    // The workspace may have had another path then.
+    abandoned.extend(identity.as_ref().map_or(Ok(vec![]), |name| pending.named(name).abandoned(KIND))?);
+    for work in abandoned {
         let mut text = Vec::new();
         work.file().read_to_end(&mut text)?;
         // A record that is empty or cut short was never followed by a command.
-        let Ok((StoredPath(own), known)) = serde_json::from_slice::<(StoredPath, Known)>(&text) else {
+        let Ok((then, known)) = serde_json::from_slice::<(Option<String>, Known)>(&text) else {
             work.end()?;
             continue;
         };
         let place: PathBuf = work.path().with_extension("");
-        let Some(repository) = workspace.repository().filter(|repository| repository.own == own) else {
-            let (own, place) = (own.display(), place.display());
-            notes.push(format!("Git data that a command left for {own}, which is gone, waits in {place}."));
+        let Some(repository) = repository.clone().filter(|_| then == identity) else {
+            let (place, record) = (place.display(), work.path().display());
+            notes.push(format!(
+                "Git data that a command left for a repository which is no longer here waits in {place}. To drop it, \
+                 delete that and {record}."
+            ));
             continue;
         };
         let git = GitCopy { repository, copy: work.open_folder()?, known };

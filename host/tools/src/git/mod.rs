@@ -30,10 +30,14 @@ const BORROWED: [&str; 2] = ["hooks", "modules"];
 /// Not copied. What is new in them is added to the real ones.
 const STORES: [&str; 2] = ["objects", "lfs"];
 
+/// Where the real objects are shown. That is inside the copy, so that a `cp` or `tar` of `.git` holds the whole history.
+const LENT: &str = "lent/objects";
+
 /// How commands come to use the copy.
 #[derive(Clone, Copy)]
 pub(crate) enum Placement<'a> {
-    /// The sandbox shows it in the place of the real data, and the real objects at this other path.
+    /// The sandbox shows it in the place of the real data, and the real objects inside it. LFS needs them at this other
+    /// path too.
     InPlace { objects: &'a Path },
     /// The `.git` of a copy of the workspace is a link to it.
     Linked,
@@ -118,6 +122,10 @@ impl GitCopy {
         workspace.unchecked(self.repository.common.join(path))
     }
 
+    fn has_lfs(&self, workspace: &Workspace) -> bool {
+        self.real(workspace, "lfs".as_ref()).open_dir().is_ok()
+    }
+
     /// What the copy must hold to stand for the repository as it is now.
     fn wanted(&self, workspace: &Workspace, guards: &[Guard], placement: Placement) -> io::Result<Snapshot<Source>> {
         let common = &self.repository.common;
@@ -148,13 +156,19 @@ impl GitCopy {
         };
         let is_copied = |path: &Path| !is_one_of(&BORROWED, path) && !is_one_of(&STORES, path);
         let mut wanted = Tree::open_ambient(common)?.walk("").descending(is_copied).collect(source)?;
-        let objects = match placement {
-            Placement::InPlace { objects } => objects.to_owned(),
-            Placement::Linked => common.join("objects"),
+        let alternates = match placement {
+            Placement::InPlace { objects } => {
+                wanted.extend(["lent", LENT].map(|folder| (folder.into(), Source::Folder)));
+                let for_lfs = self.has_lfs(workspace).then_some(objects);
+                Vec::from_iter([Path::new("..").join(LENT)].into_iter().chain(for_lfs.map(Path::to_owned)))
+            }
+            Placement::Linked => vec![common.join("objects")],
         };
-        let alternates = Source::Bytes([objects.as_os_str().as_encoded_bytes(), b"\n"].concat());
+        let lines = alternates.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\n"].concat());
         wanted.extend(["", "objects/info", "objects/pack"].map(|folder| (folder.into(), Source::Folder)));
-        wanted.push(("objects/info/alternates".into(), alternates));
+        wanted.push(("objects/info/alternates".into(), Source::Bytes(lines.collect())));
+        // No working tree can be added, so git had better fail before it has checked one out.
+        wanted.insert(0, ("worktrees".into(), Source::Original(Stamp { mode: 0o040555, ..Stamp::default() })));
         Ok(Snapshot::new(wanted))
     }
 
@@ -186,9 +200,10 @@ impl GitCopy {
         };
         let common = &self.repository.common;
         reach.show(self.copy.path(), common, is_writable);
-        reach.show(&common.join("objects"), objects, false);
-        // LFS borrows from the store that lies beside the objects that git borrows.
-        if self.real(workspace, "lfs".as_ref()).open_dir().is_ok() {
+        reach.show(&common.join("objects"), &common.join(LENT), false);
+        // LFS borrows from the store that lies beside the objects that git borrows, and takes no relative path.
+        if self.has_lfs(workspace) {
+            reach.show(&common.join("objects"), objects, false);
             reach.show(&common.join("lfs"), &objects.with_file_name("lfs"), false);
         }
         for name in BORROWED {

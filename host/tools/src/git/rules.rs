@@ -1,5 +1,6 @@
 //! Which changes to git's data may reach the user's repository. The user's own git will act on them unconfined.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use remit_sandbox::workspace::walk::Kind;
@@ -34,7 +35,9 @@ pub(super) enum Verdict {
     Scratch,
     /// A setting, which only the user changes.
     Setting,
-    /// State that would break the repository or run a program. The rest of the state makes no sense without it.
+    /// A part of a stopped operation that would have the user's git run a program.
+    Program,
+    /// State that would break the repository. The rest of the state makes no sense without it.
     Unsound,
 }
 
@@ -64,8 +67,10 @@ pub(super) fn judge(path: &Path, own_part: &Path, kind: Option<Kind>, text: impl
         (["logs" | "rr-cache"], _) | (_, Some(["logs"])) => state_if(!is_file),
         (["refs" | "reftable"], _) | (_, Some(["refs" | "reftable"])) => state_if(is_folder),
         (_, Some([operation, rest @ ..])) if OPERATIONS.contains(operation) => {
-            state_if(!is_file || !runs_a_program(rest.last().unwrap_or(&""), text))
+            if is_file && runs_a_program(rest.last().unwrap_or(&""), text) { Verdict::Program } else { Verdict::State }
         }
+        // `git gc` rewrites the other working trees' logs.
+        (["worktrees", _, "logs", ..], _) => Verdict::Dropped,
         (_, Some([name])) if is_state_file(name) => state_if(!is_folder),
         (_, Some([name, ..])) if !SETTINGS.iter().any(|setting| name.eq_ignore_ascii_case(setting)) => Verdict::Scratch,
         _ => Verdict::Setting,
@@ -116,6 +121,14 @@ fn runs_a_program(name: &str, text: impl Fn() -> Option<String>) -> bool {
     !text().is_some_and(|text| is_harmless(&text))
 }
 
+/// The list of a rebase's steps in `todo`, less those that run a program and are not in `trusted` too. `None` if `path`
+/// is no such list.
+pub(super) fn without_new_programs(path: &Path, todo: &str, trusted: &str) -> Option<String> {
+    let trusted: HashSet<&str> = trusted.lines().collect();
+    let is_harmless = |line: &&str| !is_exec_line(line) || trusted.contains(line.trim_end_matches('\n'));
+    path.ends_with("git-rebase-todo").then(|| todo.split_inclusive('\n').filter(is_harmless).collect())
+}
+
 /// Old versions of git hand these to a shell.
 fn are_plain_options(options: &str) -> bool {
     options.trim_end().chars().all(|c| c.is_alphanumeric() || " '\"=%_./-".contains(c))
@@ -135,7 +148,7 @@ fn are_harmless_sequencer_options(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Verdict::{Dropped, Object, Scratch, Setting, State, Unsound};
+    use super::Verdict::{Dropped, Object, Program, Scratch, Setting, State, Unsound};
     use super::*;
 
     fn of_file(path: &str, own_part: &str, text: &str) -> Verdict {
@@ -179,18 +192,18 @@ mod tests {
     fn a_stopped_operation_keeps_its_options_unless_they_name_a_program() {
         let files = [
             ("rebase-merge/strategy", "ort\n", State),
-            ("rebase-merge/strategy", "mine\n", Unsound),
+            ("rebase-merge/strategy", "mine\n", Program),
             ("rebase-merge/strategy_opts", "\"theirs\" \"find-renames=50%\"\n", State),
-            ("rebase-merge/strategy_opts", "$(touch x)", Unsound),
+            ("rebase-merge/strategy_opts", "$(touch x)", Program),
             ("rebase-merge/git-rebase-todo", "pick 1 exec x\n", State),
-            ("rebase-merge/git-rebase-todo", "pick 1 a\n\tx make\n", Unsound),
+            ("rebase-merge/git-rebase-todo", "pick 1 a\n\tx make\n", Program),
             ("sequencer/opts", "[options]\n\tstrategy = ours\n\tstrategy-option = theirs\n", State),
-            ("sequencer/opts", "[options] Strategy = mine\n", Unsound),
-            ("sequencer/opts", "[options]\nstrategy = ours\\\n-not\n", Unsound),
+            ("sequencer/opts", "[options] Strategy = mine\n", Program),
+            ("sequencer/opts", "[options]\nstrategy = ours\\\n-not\n", Program),
         ];
         for (path, text, verdict) in files {
             assert_eq!(of_file(path, "", text), verdict, "{path}: {text}");
         }
-        assert_eq!(judge("sequencer/todo".as_ref(), "".as_ref(), Some(Kind::File), || None), Unsound);
+        assert_eq!(judge("sequencer/todo".as_ref(), "".as_ref(), Some(Kind::File), || None), Program);
     }
 }

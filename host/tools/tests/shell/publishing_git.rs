@@ -11,8 +11,11 @@ pub fn all() -> Vec<Trial> {
             a_held_lock_refuses_files_and_all, the_index_stays_one_that_git_accepts,
             git_sees_a_file_of_the_same_size_and_date, a_stopped_rebase_keeps_its_strategy,
             a_rebase_that_would_run_a_program_is_refused_whole, a_hooks_scratch_file_is_no_failure,
-            git_can_move_a_folder, a_refused_change_is_never_committed, what_stays_private_cannot_be_committed;
-        GUARDED: a_direct_commands_stash_is_handed_over_if_it_cannot_be_published;
+            git_can_move_a_folder, a_branch_that_was_moved_meanwhile_is_a_conflict,
+            the_users_own_rebase_keeps_its_programs, no_working_tree_is_half_added, gc_works_and_says_what_it_left,
+            a_refused_change_is_never_committed, what_stays_private_cannot_be_committed;
+        GUARDED: a_direct_rebase_stops_as_usual_without_its_programs, a_copy_of_the_git_folder_holds_the_history,
+            a_direct_command_is_told_that_its_index_was_overtaken, a_direct_commands_stash_is_handed_over_if_it_cannot_be_published;
     }
 }
 
@@ -118,6 +121,60 @@ fn a_hooks_scratch_file_is_no_failure(bench: Bench) {
         (bench.plain("git log --format=%s"), bench.has(".git/unstaged.patch")),
         ("made\nmade\nfirst\n".into(), false)
     );
+}
+
+fn a_branch_that_was_moved_meanwhile_is_a_conflict(bench: Bench) {
+    let bench = diverged(bench);
+    let rename = || _ = bench.plain("git branch -m side other");
+    assert_has(&expect(Code::Conflict, bench.writer().interleave("git switch -q side", rename, "true")), "heads/side");
+    let pack = || _ = bench.plain("git pack-refs --all");
+    expect(Code::Ok, bench.writer().interleave("git switch -q other", pack, "true"));
+    assert_eq!(bench.plain("git status -sb"), "## other\n");
+}
+
+fn the_users_own_rebase_keeps_its_programs(bench: Bench) {
+    let bench = diverged(bench);
+    bench.plain("sed -i 1s/.*/later/ a; git commit -qam later; ! git rebase --exec 'echo theirs' side");
+    bench.writer().ends(Code::Failed, "echo both > a; git add a; git rebase --continue");
+    assert_has(&bench.text(".git/rebase-merge/git-rebase-todo"), "exec echo theirs");
+    assert_has(&bench.plain("git log -1 --format=%s; git status -s"), "main\nUU a\n");
+}
+
+fn a_direct_rebase_stops_as_usual_without_its_programs(bench: Bench) {
+    let bench = diverged(bench);
+    let text = bench.put("own/c", "unsaved\n").main().ends(Code::Denied, "git rebase --autostash --exec true side");
+    assert_has(&text, "git-rebase-todo");
+    assert_lacks(&bench.text(".git/rebase-merge/git-rebase-todo"), "exec");
+    assert_eq!(bench.plain("git rebase --abort > /dev/null 2>&1; git status -sb"), "## main\n M own/c\n");
+}
+
+fn no_working_tree_is_half_added(bench: Bench) {
+    let bench = allowed(bench);
+    for agent in [bench.main(), bench.writer()] {
+        assert!(!agent.run("git worktree add -q --detach second").is_ok() && !bench.has("second"));
+    }
+}
+
+fn gc_works_and_says_what_it_left(bench: Bench) {
+    let bench = allowed(bench);
+    bench.plain("git worktree add -q ../linked; git -C ../linked commit -q --allow-empty -m there");
+    for agent in [bench.main(), bench.writer()] {
+        assert_has(&agent.ok("git commit -q --allow-empty -m more; git gc -q --prune=now"), "none was pruned");
+    }
+    assert_eq!(bench.plain("git fsck --no-dangling; git -C ../linked log --format=%s"), "there\nfirst\n");
+}
+
+fn a_copy_of_the_git_folder_holds_the_history(bench: Bench) {
+    let bench = allowed(bench);
+    bench.main().ok("git commit -q --allow-empty -m new; tar cf backup.tar .git");
+    bench.main().end();
+    assert_eq!(bench.plain("cd ../outside; tar xf ../work/backup.tar; git fsck; git log --format=%s"), "new\nfirst\n");
+}
+
+fn a_direct_command_is_told_that_its_index_was_overtaken(bench: Bench) {
+    let bench = allowed(bench);
+    let stage = || _ = bench.plain("echo user > b; git add b");
+    assert_has(&expect(Code::Ok, bench.main().interleave("true", stage, "true")), "did not see that");
 }
 
 fn git_can_move_a_folder(bench: Bench) {
