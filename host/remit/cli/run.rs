@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
-use remit::catalog::{decode, read_text};
+use remit::catalog::{decode, read_ambient_text};
 use remit::protocol::{Event, RunResult, RunStatus};
 use remit::{Host, OutputSchema, Prompt, Session, SessionBuilder};
 use tokio_util::sync::CancellationToken;
@@ -114,6 +114,6 @@ fn read_stdin() -> anyhow::Result<String> {
 }
 
 fn load_schema(file: &Path) -> anyhow::Result<OutputSchema> {
-    let load = || anyhow::Ok(OutputSchema::new(serde_json::from_str(&read_text(file)?)?)?);
+    let load = || anyhow::Ok(OutputSchema::new(serde_json::from_str(&read_ambient_text(file)?)?)?);
     load().map_err(|error| usage(format!("{}: {error}", file.display())))
 }

@@ -31,14 +31,14 @@ pub fn decode(bytes: &[u8]) -> String {
 }
 
 /// The `.md` files directly in `folder`, by name. A missing folder has none.
-pub fn markdown_files(folder: &Path) -> Vec<Result<Document, Diagnostic>> {
+pub fn ambient_markdown_files(folder: &Path) -> Vec<Result<Document, Diagnostic>> {
     documents(folder, |path| {
         path.extension()?.eq_ignore_ascii_case("md").then(|| (path.file_stem().map(Into::into), path.into()))
     })
 }
 
 /// The `SKILL.md` of each folder in `folder`.
-pub(super) fn skill_files(folder: &Path) -> Vec<Result<Document, Diagnostic>> {
+pub(super) fn ambient_skill_files(folder: &Path) -> Vec<Result<Document, Diagnostic>> {
     documents(folder, |skill| {
         let file = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"]
             .map(|name| skill.join(name))
@@ -64,14 +64,14 @@ fn documents(
     }
     paths.sort();
     let document = |(name, path): (Option<PathBuf>, PathBuf)| {
-        let text = read_text(&path).map_err(|error| failed(&path, error.to_string()))?;
+        let text = read_ambient_text(&path).map_err(|error| failed(&path, error.to_string()))?;
         Ok(Document { name: name.unwrap_or_default().display().to_string(), source: path.display().to_string(), text })
     };
     paths.iter().filter_map(|path| pick(path)).map(document).collect()
 }
 
 /// A regular file of at most [`MAX_FILE_BYTES`], [decoded](decode).
-pub fn read_text(path: &Path) -> io::Result<String> {
+pub fn read_ambient_text(path: &Path) -> io::Result<String> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }

@@ -10,7 +10,7 @@ mod tool_list;
 use std::path::{Path, PathBuf};
 
 pub use definition::Definition;
-pub use files::{Document, MAX_FILE_BYTES, decode, markdown_files, read_text};
+pub use files::{Document, MAX_FILE_BYTES, ambient_markdown_files, decode, read_ambient_text};
 pub use project::Project;
 pub use tool_list::{ASSIGNABLE_TOOLS, ToolList};
 
@@ -118,6 +118,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// Reads every layer afresh, for the workspace at the canonical path `workspace`.
+    #[expect(clippy::disallowed_methods, reason = "the folders are named by the user's configuration")]
     pub fn load(sources: &Sources, workspace: &Path) -> Self {
         let mut catalog = Self::default();
         let given = |source: &str, name: &str, text: &str| {
@@ -126,8 +127,8 @@ impl Catalog {
         let mut definitions: Vec<_> = BUILTINS.iter().map(|(name, text)| given(BUILTIN_SOURCE, name, text)).collect();
         let mut skills = vec![];
         if let Some(user) = &sources.user {
-            definitions.extend(markdown_files(&user.join("subagents")));
-            skills.extend(files::skill_files(&user.join("skills")));
+            definitions.extend(ambient_markdown_files(&user.join("subagents")));
+            skills.extend(files::ambient_skill_files(&user.join("skills")));
         }
         for folder in &sources.folders {
             if !folder.is_dir() {
@@ -137,7 +138,7 @@ impl Catalog {
                     "not a folder; create it or stop listing it",
                 )));
             }
-            definitions.extend(markdown_files(folder));
+            definitions.extend(ambient_markdown_files(folder));
         }
         definitions.extend(sources.inline.iter().map(|(name, text)| given("inline", name, text)));
         if let Some(records) = &sources.trust {

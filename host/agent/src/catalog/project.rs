@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::files::{markdown_files, skill_files};
+use super::files::{ambient_markdown_files, ambient_skill_files};
 use super::{Diagnostic, Document};
 
 /// What a project ships, read once, so that what is shown, what is trusted and what is loaded are the same text.
@@ -35,8 +35,8 @@ impl Project {
             agents.as_ref().map(within).unwrap_or_default()
         };
         Self {
-            definitions: read(&definitions, "subagents", markdown_files),
-            skills: read(&skills, "skills", skill_files),
+            definitions: read(&definitions, "subagents", ambient_markdown_files),
+            skills: read(&skills, "skills", ambient_skill_files),
             folder: definitions.or(skills).unwrap_or_else(|| workspace.join(".agents")),
         }
     }

@@ -218,26 +218,31 @@ impl Session {
         let words = text.split_whitespace().filter_map(|word| word.trim_start_matches('(').strip_prefix('@'));
         let paths = words.map(|path| path.trim_end_matches([',', '.', ':', ';', '?', '!', ')']));
         let mut seen = HashSet::new();
-        let mentions: Vec<_> = paths.filter(|path| !path.is_empty() && seen.insert(*path)).take(MAX_MENTIONS).collect();
+        let paths = paths.filter(|path| !path.is_empty() && seen.insert(*path)).take(MAX_MENTIONS);
         let mut content = vec![Content::text(text)];
-        for path in mentions {
-            let outcome = self
-                .tools()
-                .execute(
-                    &reader,
-                    &ToolCall::new(
-                        format!("mention_{:08x}", fastrand::u32(..)),
-                        "Read",
-                        serde_json::json!({"path": path}),
-                    ),
-                )
-                .await;
+        for path in self.existing(paths.map(Into::into).collect()).await {
+            let id = format!("mention_{:08x}", fastrand::u32(..));
+            let read = ToolCall::new(id, "Read", serde_json::json!({"path": path}));
+            let outcome = self.tools().execute(&reader, &read).await;
             if outcome.is_ok() {
                 content.push(Content::text(format!("[@{path}]")));
                 content.extend(outcome.content);
             }
         }
         content
+    }
+
+    /// Those of `paths` that name something. Any other, such as `@property` in a pasted diff, is only a word.
+    async fn existing(&self, mut paths: Vec<String>) -> Vec<String> {
+        if paths.is_empty() {
+            return paths;
+        }
+        let workspace = self.tools().workspace().clone();
+        let check = move || {
+            paths.retain(|path| workspace.locate(path).is_ok_and(|target| target.metadata().is_ok()));
+            paths
+        };
+        tokio::task::spawn_blocking(check).await.unwrap_or_default()
     }
 
     fn start_running(&self) -> CancellationToken {

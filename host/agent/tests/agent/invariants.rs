@@ -84,7 +84,7 @@ async fn an_approval_that_comes_after_agent_mode_changes_nothing() {
 async fn a_mention_is_logged_and_so_is_its_denial() {
     let bench = Bench::new();
     let session = bench.file("notes", "one").file(".env", "KEY=1").builder().build().unwrap();
-    session.with_mentions("see @notes and @.env").await;
+    session.with_mentions("see @notes and @.env, said @nobody").await;
     let rules: Vec<_> = bench.outcomes("Read").into_iter().map(|outcome| outcome.decision.rule).collect();
     assert_eq!(rules, [Rule::Grant, Rule::SecretFile]);
 }

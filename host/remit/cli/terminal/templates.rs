@@ -1,11 +1,11 @@
 //! Prompt templates: each Markdown file in `~/.agents/prompts` is a slash command.
 
 use remit::Host;
-use remit::catalog::{Diagnostic, Page, markdown_files};
+use remit::catalog::{Diagnostic, Page, ambient_markdown_files};
 use remit::protocol::text::one_line;
 
 pub fn load(host: &Host, is_taken: impl Fn(&str) -> bool) -> Vec<Result<Page, Diagnostic>> {
-    let documents = host.paths.user_agents().map(|agents| markdown_files(&agents.join("prompts")));
+    let documents = host.paths.user_agents().map(|agents| ambient_markdown_files(&agents.join("prompts")));
     let parse = |document: remit::catalog::Document| {
         let mut template = Page::parse(&document)?;
         template.name = one_line(&document.name, 60).replace(char::is_whitespace, "-");

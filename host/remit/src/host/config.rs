@@ -5,7 +5,7 @@ use std::io;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use remit_agent::catalog::read_text;
+use remit_agent::catalog::read_ambient_text;
 use remit_plugins::{PluginConfig, ProviderConfig};
 use remit_protocol::{Permission, ThinkingLevel};
 use remit_sandbox::shell::ShellSettings;
@@ -79,7 +79,7 @@ pub struct Config {
 impl Config {
     /// Reads `file`. A missing one is an empty one.
     pub fn load(file: &Path) -> Result<Self, ConfigError> {
-        let parsed = match read_text(file) {
+        let parsed = match read_ambient_text(file) {
             Ok(text) => Self::parse(&text),
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Ok(Self::default())

@@ -126,6 +126,7 @@ impl Host {
 
     /// A session in `workspace` with every tool and provider, whose ceiling is everything but the hard denies.
     /// What the config does not allow is asked for. No model is chosen: see [`Self::default_model`].
+    #[expect(clippy::disallowed_methods, reason = "the user's own skills")]
     pub fn session(&self, workspace: impl Into<PathBuf>) -> SessionBuilder {
         let config = &self.config;
         // A skill's instructions point to the files beside them.

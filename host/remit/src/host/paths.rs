@@ -35,6 +35,7 @@ pub struct Paths {
 impl Paths {
     /// All in `REMIT_HOME` if that is set, else where the XDG variables or their defaults say. With a home that is
     /// missing or read-only, a private folder in `TMPDIR` is made to stand in, though never for the config.
+    #[expect(clippy::disallowed_methods, reason = "the host's own folders")]
     pub fn from_env(env: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
         let absolute = |name: &str| env(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let anywhere = |name: &str| env(name).and_then(|path| std::path::absolute(path).ok());
@@ -98,6 +99,7 @@ impl Paths {
     }
 
     /// The records that `remit trust` writes. Those in a read-only state folder still hold.
+    #[expect(clippy::disallowed_methods, reason = "the host's own state")]
     pub fn trust(&self) -> PathBuf {
         let read_only = self.unwritable_state.as_ref().map(|state| state.join("trust"));
         read_only.filter(|records| records.is_dir()).unwrap_or_else(|| self.state.join("trust"))

@@ -179,6 +179,7 @@ impl Plan<'_> {
     }
 
     /// The calls that [`Self::rules_under_broker`] would get wrong.
+    #[expect(clippy::disallowed_methods, reason = "the sources are chosen by the host")]
     pub fn brokered(&self) -> Brokered {
         let redirects: Vec<_> = self.openings.iter().filter(|opening| opening.at != opening.source).collect();
         let is_readable = |guard: &Guard| {
