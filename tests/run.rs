@@ -188,7 +188,7 @@ fn agents_md_and_mentioned_files_reach_the_model_but_a_secret_does_not() {
     let model = world.model(answering("ok"));
     world.remit(&["run", "go and see @notes.txt, @.env and @nobody"]).exits(0);
     let request = &model.requests()[0];
-    assert!(request.texts("system")[0].ends_with("\nUse tabs."));
+    assert_has(&request.texts("system")[0], "(AGENTS.md):\nUse tabs.\n");
     assert_has(&request.texts("user")[0], "the note");
     assert!(!request.body.to_string().contains("hush"));
 }
@@ -203,7 +203,7 @@ fn the_first_request_offers_every_tool_in_few_bytes() {
     tools.sort_unstable();
     assert_eq!(tools, ["Bash", "BrowserPreview", "Edit", "Glob", "Grep", "Read", "Task", "Write"]);
     let bytes = request.body.to_string().replace(world.workspace.to_str().unwrap(), "").len();
-    assert!(bytes <= 5_400, "the first request has grown to {bytes} bytes, and every request pays for it");
+    assert!(bytes <= 6_000, "the first request has grown to {bytes} bytes, and every request pays for it");
 }
 
 fn run_with_schema(answers: &[&str]) -> (Ran, Server) {

@@ -120,3 +120,21 @@ fn an_approved_goal_is_worked_on_until_it_is_verified() {
     assert_has(&terminal.send("/mode goal").send("aim").sees(LISTENING), "Approve this goal?");
     assert_has(&terminal.press(ENTER).settles_on("Met."), "✓ VerifyGoal");
 }
+
+#[test]
+fn a_question_is_answered_by_a_choice_or_in_the_users_own_words() {
+    let world = World::new();
+    let ask = |question: &str| Reply::call("Ask", json!({"question": question, "choices": ["SQLite", "Postgres"]}));
+    let _server =
+        world.model(Script::new().on("plan it", [ask("Which store?"), ask("And for tests?"), Reply::text("Over.")]));
+    let terminal = Terminal::open(&world, &[]);
+    let card = terminal.send("plan it").sees(LISTENING);
+    ["A question for you", "Which store?", "2 Postgres", "3 Something else"]
+        .iter()
+        .for_each(|part| assert_has(&card, part));
+    terminal.press("2").until("the second", |screen| screen.contains("┃ And for tests?") && screen.contains(LISTENING));
+    terminal.press("3").sees("Answer:");
+    let screen = terminal.press(&format!("a file{ENTER}")).sees("Over.");
+    assert_has(&screen, "The user answered: Postgres");
+    assert_has(&screen, "The user answered: a file");
+}

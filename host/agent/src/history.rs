@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use remit_protocol::text::one_line;
 use remit_protocol::{Attribution, Code, Content, EventKind, Message, Part, Stop, ToolCall, ToolOutcome, Workaround};
 
-use crate::names::{TASK, is_submission};
+use crate::names::{LOAD_TOOLS, TASK, is_submission};
+use crate::{on_demand, prompts};
 
 /// About what vendors charge for a picture, in the bytes of text that would cost the same.
 const IMAGE_BYTES: usize = 6_000;
@@ -20,6 +21,10 @@ pub(crate) struct History {
     /// What compaction must carry over word for word: the user's messages, and the latest plan or goal.
     user_words: Vec<String>,
     proposal: Option<String>,
+    /// The skills and nested instructions that results have brought, each after its source.
+    instructions: Vec<(String, String)>,
+    /// The tools whose schemas the model has asked for.
+    loaded_tools: HashSet<String>,
     bytes: usize,
     /// The provider's last count of the whole context, and how many bytes the messages had then.
     counted: Option<(u64, usize)>,
@@ -51,6 +56,18 @@ impl History {
         self.proposal.as_deref()
     }
 
+    pub(crate) fn instruction_sources(&self) -> impl Iterator<Item = String> {
+        self.instructions.iter().map(|(source, _)| source.clone())
+    }
+
+    pub(crate) fn instructions(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.instructions.iter().map(|(_, text)| text.as_str())
+    }
+
+    pub(crate) fn loaded_tools(&self) -> &HashSet<String> {
+        &self.loaded_tools
+    }
+
     pub(crate) fn apply(&mut self, event: EventKind) {
         if matches!(event, EventKind::User { .. } | EventKind::Reminder { .. } | EventKind::Assistant { .. }) {
             // Only a log that was mended by hand goes on while a call is open.
@@ -74,6 +91,7 @@ impl History {
             }
             EventKind::ToolEnd { call_id, outcome, .. } => self.settle(&call_id, outcome),
             EventKind::Compacted { summary, kept, clip, .. } => self.replace(summary, kept, clip),
+            EventKind::ResultsDropped { kept } => self.drop_results(kept),
             EventKind::ImagesRemoved { reason } => self.remove_images(&reason),
             EventKind::Workaround { model, change: Workaround::WithoutReasoning, .. } => self.remove_reasoning(&model),
             EventKind::Workaround { model, change, .. } => self.workarounds.push((model, change)),
@@ -159,12 +177,43 @@ impl History {
     pub(crate) fn settle(&mut self, call_id: &str, outcome: ToolOutcome) {
         let Some(call) = self.open_calls.iter_mut().find(|call| call.id == call_id) else { return };
         let (call_id, name, is_error) = (call.id.clone(), call.tool.clone(), !outcome.is_ok());
+        if call.tool.eq_ignore_ascii_case(LOAD_TOOLS) && !is_error {
+            self.loaded_tools.extend(on_demand::names_in(&call.arguments));
+        }
+        let sources = &outcome.details.instructions;
+        let texts = outcome.content.iter().skip(outcome.content.len().saturating_sub(sources.len()));
+        for (source, text) in sources.iter().zip(texts) {
+            self.instructions.retain(|(known, _)| known != source);
+            self.instructions.push((source.clone(), Content::joined(std::slice::from_ref(text))));
+        }
         call.result = Some(Message::ToolResult { call_id, name, content: outcome.content, is_error });
         if self.open_calls.iter().all(|call| call.result.is_some()) {
             for result in std::mem::take(&mut self.open_calls).into_iter().filter_map(|call| call.result) {
                 self.push(result);
             }
         }
+    }
+
+    /// Replaces what can be fetched again by a note, in all but the newest `kept` messages.
+    pub(crate) fn drop_results(&mut self, kept: usize) {
+        /// A smaller result is worth more than the room that it takes.
+        const MIN_BYTES: usize = 500;
+        let older = self.messages.len().saturating_sub(kept);
+        for message in self.messages[..older].iter_mut().filter(|message| size(message) >= MIN_BYTES) {
+            if let Message::ToolResult { name, content, is_error: false, .. } = message
+                && ["Read", "Glob", "Grep"].iter().any(|tool| tool.eq_ignore_ascii_case(name))
+            {
+                let is_instruction = |piece: &Content| matches!(piece, Content::Text { text } if self.instructions.iter().any(|(_, known)| known == text));
+                content.retain(is_instruction);
+                content.insert(0, Content::text(prompts::DROPPED));
+            }
+        }
+        self.weigh_again();
+    }
+
+    /// What the messages weigh, in bytes of text.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     fn replace(&mut self, summary: String, kept: usize, clip: Option<usize>) {

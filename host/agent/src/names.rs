@@ -2,6 +2,8 @@
 
 pub(crate) const TASK: &str = "Task";
 pub(crate) const SKILL: &str = "Skill";
+pub(crate) const ASK: &str = "Ask";
+pub(crate) const LOAD_TOOLS: &str = "LoadTools";
 pub(crate) const SUBMIT_PLAN: &str = "SubmitPlan";
 pub(crate) const SUBMIT_GOAL: &str = "SubmitGoal";
 pub(crate) const VERIFY_GOAL: &str = "VerifyGoal";

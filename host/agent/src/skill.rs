@@ -54,6 +54,10 @@ impl Tool for SkillTool {
                 format!("No skill is named {name}. The skills are: {}.", names.join(", ")),
             ));
         };
-        Ok(ToolOutcome::ok(format!("[{}; paths in it are relative to its folder]\n{}", skill.source, skill.body)))
+        let mut outcome = ToolOutcome::ok("");
+        outcome.content.clear();
+        let text = format!("[{}; paths in it are relative to its folder]\n{}", skill.source, skill.body);
+        outcome.add_instructions(skill.source.clone(), text);
+        Ok(outcome)
     }
 }

@@ -8,13 +8,17 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use remit_sandbox::workspace::Target;
 use remit_sandbox::workspace::walk::Stamp;
 use sha2::Digest;
 
 const HEADER_BYTES: usize = 12;
 /// Ten numbers begin an entry: two dates of two each, the device, inode, mode, user, group and size.
 const STAT_BYTES: usize = 40;
+const MODIFIED: Range<usize> = 8..16;
 const MODE: Range<usize> = 24..28;
+const SIZE: Range<usize> = 36..40;
+const ASSUME_VALID: u16 = 0x8000;
 const EXTENDED: u16 = 0x4000;
 /// Among the extended flags.
 const SKIP_WORKTREE: u16 = 0x4000;
@@ -151,6 +155,42 @@ impl Index {
         }
         digest.update(&self.bytes[self.link.clone()]);
         digest.finalize().into()
+    }
+
+    /// The regular files under `top` that are missing, or differ from what is staged. `None` if that cannot be told
+    /// from this index alone, or without reading more than `max_bytes` of files. Git's filters are not applied.
+    pub fn unstaged(&self, top: impl Fn(&Path) -> Target, mut max_bytes: u64) -> Option<Vec<&Path>> {
+        if !self.link.is_empty() {
+            return None;
+        }
+        let mut changed = Vec::new();
+        for entry in &self.entries {
+            let (stat, rest) = self.bytes[entry.offset..].split_at(STAT_BYTES);
+            let is_regular = stat[MODE][2] & 0xf0 == 0x80;
+            if !is_regular || entry.flags[0] & ASSUME_VALID != 0 || entry.flags[1] & SKIP_WORKTREE != 0 {
+                continue;
+            }
+            let path = Path::new(OsStr::from_bytes(self.path_of(entry)));
+            let file = top(path);
+            let is_same = match file.stamp().ok()?.map(|stamp| (stat_of(&stamp), stamp.size)) {
+                None => false,
+                Some((now, _)) if now[MODIFIED] == stat[MODIFIED] && now[SIZE] == stat[SIZE] => true,
+                // Git writes a size of zero where it is not sure of the date.
+                Some((now, _)) if now[SIZE] != stat[SIZE] && stat[SIZE] != [0; 4] => false,
+                Some((_, size)) => {
+                    max_bytes = max_bytes.checked_sub(size)?;
+                    self.blob_id(&file.read(size).ok()?) == rest[..self.id_bytes]
+                }
+            };
+            changed.extend((!is_same).then_some(path));
+        }
+        changed.dedup();
+        Some(changed)
+    }
+
+    fn blob_id(&self, content: &[u8]) -> Vec<u8> {
+        let object = [format!("blob {}\0", content.len()).as_bytes(), content].concat();
+        if self.id_bytes == 20 { sha1::Sha1::digest(object).to_vec() } else { sha2::Sha256::digest(object).to_vec() }
     }
 
     /// Carries git's knowledge of unchanged files over to copies of them.

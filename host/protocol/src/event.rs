@@ -58,6 +58,9 @@ pub enum EventKind {
         context_window: Option<u64>,
         /// The mode.
         mode: Mode,
+        /// What models are told of the workspace as it was when the session began.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        overview: String,
     },
     /// A prompt, a steering message or a delegate's brief entered the conversation.
     User {
@@ -164,6 +167,11 @@ pub enum EventKind {
         clip: Option<usize>,
         /// What summarising spent.
         usage: Spend,
+    },
+    /// Old results of Read, Glob and Grep were replaced by a note, to put off compaction. The log keeps them.
+    ResultsDropped {
+        /// How many of the newest messages were spared.
+        kept: usize,
     },
     /// The provider refused the conversation's images, so each was replaced by a note. The log keeps them.
     ImagesRemoved {

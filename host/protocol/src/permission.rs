@@ -144,11 +144,11 @@ pub struct PermissionRequest {
     pub call_id: String,
     /// The tool that was called.
     pub tool: String,
-    /// What is not yet allowed. Empty for a plan or a goal.
+    /// What is not yet allowed. Empty for a plan, a goal or a question.
     pub needs: Vec<Permission>,
     /// What [`Answer::Session`] would allow this agent. Empty when that answer is not on offer.
     pub remember: Vec<Permission>,
-    /// The exact command, diff or plan.
+    /// The exact command, diff, plan or question.
     pub detail: String,
 }
 
@@ -161,6 +161,8 @@ pub enum Answer {
     Session,
     /// Refuse. The reason, which may be empty, goes to the model.
     Deny(String),
+    /// Answer a question that came with choices: one of them, or other words. To any other request, this is a refusal.
+    Reply(String),
 }
 
 /// What became of a [`PermissionRequest`].

@@ -118,6 +118,12 @@ impl ToolOutcome {
         Self::new(Code::Ok, text)
     }
 
+    /// Adds instructions that the model must keep, even when its conversation is shortened. They stay the last content.
+    pub fn add_instructions(&mut self, source: String, text: String) {
+        self.details.instructions.push(source);
+        self.content.push(Content::text(text));
+    }
+
     /// Whether the call worked.
     pub fn is_ok(&self) -> bool {
         self.code == Code::Ok
@@ -156,6 +162,9 @@ pub struct ToolDetails {
     /// A command's exit code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// The files of instructions that it gave. Their texts are the last pieces of its content.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instructions: Vec<String>,
     /// A page for the front end to open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,

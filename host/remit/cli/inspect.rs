@@ -37,6 +37,8 @@ struct Inspection {
     workspace: String,
     tier: Tier,
     unconfined: bool,
+    /// The files of instructions that a prompt begins with.
+    instructions: Vec<String>,
     agents: Vec<Holder>,
     plugins: Vec<Holder>,
     hard_denies: Vec<Row>,
@@ -74,6 +76,7 @@ pub async fn run(options: &Options, args: Args) -> Outcome {
         workspace: session.tools().workspace().root().display().to_string(),
         tier: host.shell.tier(),
         unconfined: host.shell.settings().unconfined,
+        instructions: session.instruction_files(),
         agents: agents(&host, &session, &args).await?,
         plugins: plugins(&host)?,
         hard_denies: hard_denies(session.tools()),
@@ -211,6 +214,9 @@ fn describe(inspection: &Inspection) -> String {
     let warning = if *unconfined { " (UNCONFINED: the kernel does not hold commands to any of this)" } else { "" };
     let mut text =
         format!("Workspace: {workspace}\nTier: {tier}{warning}\nThe first row that covers a need decides it.\n");
+    if !inspection.instructions.is_empty() {
+        text += &format!("\nInstructions loaded\n  {}\n", inspection.instructions.join("\n  "));
+    }
     for holder in inspection.agents.iter().chain(&inspection.plugins) {
         text += &format!("\n{} ({})\n", holder.name, holder.about);
         text.extend((!holder.tools.is_empty()).then(|| format!("  tools: {}\n", holder.tools.join(", "))));

@@ -8,12 +8,15 @@ use std::fmt::Write;
 use remit_protocol::{Content, ErrorKind, EventKind, Message, Part, Progress, Spend};
 
 use super::{Agent, Halt};
-use crate::history::{BYTES_PER_TOKEN, History, clipped, size};
+use crate::history::{BYTES_PER_TOKEN, History, clipped, size, tokens_in};
 use crate::prompts;
 
 /// Shares of the window, in percent.
 const COMPACT_ABOVE: u64 = 80;
 const FUTILE_ABOVE: u64 = 70;
+/// Dropping old results breaks the cache, so it is done only if it makes this much room.
+const ENOUGH_BELOW: u64 = 55;
+const INSTRUCTIONS: u64 = 15;
 const TAIL: u64 = 20;
 const USER_WORDS: u64 = 15;
 const SUMMARY: u64 = 10;
@@ -61,12 +64,29 @@ impl Agent<'_> {
             self.learn_window().await?;
         }
         let Some(window) = self.compactor.window else { return Ok(()) };
-        if self.context_tokens() <= share(window, COMPACT_ABOVE) || !self.compact(window).await? {
+        if self.context_tokens() <= share(window, COMPACT_ABOVE)
+            || self.drop_results(window)?
+            || !self.compact(window).await?
+        {
             return Ok(());
         }
         let futile = self.context_tokens() > share(window, FUTILE_ABOVE);
         self.compactor.futile_in_a_row = if futile { self.compactor.futile_in_a_row + 1 } else { 0 };
         if self.compactor.futile_in_a_row >= MAX_FUTILE_IN_A_ROW { Err(Halt::ContextFull) } else { Ok(()) }
+    }
+
+    /// Drops the old results that can be fetched again, all at once, if no summary is needed then. Returns whether it did.
+    fn drop_results(&mut self, window: u64) -> Result<bool, Halt> {
+        let room = (share(window, TAIL) as usize).saturating_mul(BYTES_PER_TOKEN);
+        let (kept @ 1.., _) = tail(self.history.messages(), room) else { return Ok(false) };
+        let mut trial = self.history.clone();
+        trial.drop_results(kept);
+        let freed = tokens_in(self.history.bytes().saturating_sub(trial.bytes()));
+        if self.context_tokens().saturating_sub(freed) > share(window, ENOUGH_BELOW) {
+            return Ok(false);
+        }
+        self.record(EventKind::ResultsDropped { kept })?;
+        Ok(true)
     }
 
     /// The provider found the request too long, so the window is no larger than that request, whatever was configured.
@@ -89,7 +109,9 @@ impl Agent<'_> {
         let messages = self.history.messages();
         let (kept, clip) = tail(messages, bytes(TAIL));
         let (older, newest) = messages.split_at(messages.len() - kept);
-        let carried = carried_words(self.history, newest, bytes(USER_WORDS));
+        let whole = if clip.is_none() { newest } else { &[] };
+        let carried = carried_instructions(self.history, whole, bytes(INSTRUCTIONS))
+            + &carried_words(self.history, newest, bytes(USER_WORDS));
         let gains_nothing = match older {
             [] => true,
             [only] => size(only) <= prompts::COMPACTED.len() + carried.len() + bytes(SUMMARY),
@@ -166,6 +188,23 @@ fn carried_words(history: &History, kept: &[Message], room: usize) -> String {
     let earlier = clipped(&earlier.iter().map(quoted).collect::<String>(), room);
     let proposal = history.proposal().map(|text| format!("## Last submitted\n{text}\n\n")).unwrap_or_default();
     format!("## The user's messages\n{earlier}{}\n{proposal}", quoted(newest))
+}
+
+/// The skills and nested instructions that `kept` does not hold. If they do not all fit, the oldest are cut.
+fn carried_instructions(history: &History, kept: &[Message], mut room: usize) -> String {
+    /// Enough for the first line, which names the file.
+    const MIN_BYTES: usize = 400;
+    let is_kept = |text: &str| {
+        let holds = |piece: &Content| matches!(piece, Content::Text { text: held } if held == text);
+        kept.iter().any(|message| matches!(message, Message::ToolResult { content, .. } if content.iter().any(holds)))
+    };
+    let mut carried = String::new();
+    for text in history.instructions().rev().filter(|text| !is_kept(text)) {
+        let text = clipped(text, room.max(MIN_BYTES));
+        room = room.saturating_sub(text.len());
+        carried.insert_str(0, &format!("{text}\n\n"));
+    }
+    if carried.is_empty() { carried } else { format!("## Instructions that still hold\n{carried}") }
 }
 
 fn transcript(messages: &[Message]) -> String {

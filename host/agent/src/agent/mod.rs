@@ -23,8 +23,8 @@ use tracing::Instrument;
 
 use crate::budget::Budget;
 use crate::history::History;
-use crate::names::TASK;
-use crate::prompts;
+use crate::names::{LOAD_TOOLS, TASK};
+use crate::{on_demand, prompts};
 use compaction::Compactor;
 use repeats::{Repeats, Verdict};
 
@@ -107,12 +107,7 @@ pub(crate) struct Agent<'a> {
 
 impl<'a> Agent<'a> {
     pub(crate) fn new(tools: &'a Arc<Tools>, setup: Setup, history: &'a mut History) -> Self {
-        let mut specs = tools.specs(&setup.caller);
-        for spec in &mut specs {
-            if let Some(completed) = schema::completed(&spec.schema) {
-                spec.schema = completed;
-            }
-        }
+        let specs = offered(tools, &setup.caller, history);
         Self {
             tools,
             history,
@@ -193,16 +188,19 @@ impl<'a> Agent<'a> {
         }
     }
 
-    /// Only a batch of nothing but `Task` calls fans out; any other runs in order.
+    /// Adjacent `Task` calls run side by side. All else runs in order.
     async fn execute(&mut self, calls: &[ToolCall]) {
         self.tool_calls += calls.len() as u32;
-        let fans_out = calls.iter().all(|call| call.name.eq_ignore_ascii_case(TASK));
-        for batch in calls.chunks(if fans_out { calls.len() } else { 1 }) {
+        let is_task = |call: &ToolCall| call.name.eq_ignore_ascii_case(TASK);
+        for batch in calls.chunk_by(|one, next| is_task(one) && is_task(next)) {
             let outcomes = join_all(batch.iter().map(|call| self.tools.execute(&self.setup.caller, call))).await;
             for (call, outcome) in batch.iter().zip(outcomes) {
                 self.repeats.note(call, &outcome);
                 self.history.settle(&call.id, outcome);
             }
+        }
+        if calls.iter().any(|call| call.name.eq_ignore_ascii_case(LOAD_TOOLS)) {
+            self.specs = offered(self.tools, &self.setup.caller, self.history);
         }
     }
 
@@ -242,6 +240,17 @@ impl<'a> Agent<'a> {
         let tools = self.specs.iter().map(|spec| spec.name.len() + spec.description.len() + spec.schema.len());
         self.setup.system.len() + tools.sum::<usize>()
     }
+}
+
+/// The tools that the model is sent.
+fn offered(tools: &Tools, caller: &Caller, history: &History) -> Vec<ToolSpec> {
+    let mut specs = on_demand::offered(tools.specs(caller), history.loaded_tools());
+    for spec in &mut specs {
+        if let Some(completed) = schema::completed(&spec.schema) {
+            spec.schema = completed;
+        }
+    }
+    specs
 }
 
 /// Runs `work` to its end. If `trigger` comes first, `cancel` fires, and `work` is left to wind down.

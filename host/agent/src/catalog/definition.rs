@@ -45,7 +45,7 @@ pub struct Definition {
     pub max_cost: Option<f64>,
     /// The read-only delegates that it may call.
     pub delegates: Vec<String>,
-    /// Whether its prompt includes `AGENTS.md`.
+    /// Whether it is given `AGENTS.md` and its like.
     pub project_instructions: bool,
     /// Whether its own file disables it.
     pub switched_off: bool,
@@ -67,6 +67,7 @@ impl Definition {
             ));
         }
         let tools = tool_keys::read(&front, warnings)?;
+        let acts = tools.writes() || tools.names.contains(&"Bash");
         let may_delegate = !["Task", "Agent", "Subagent"].iter().any(|tool| tools.denies(tool));
         let delegates = match front.get("delegates") {
             Some(field) => {
@@ -110,7 +111,9 @@ impl Definition {
             ),
             max_duration: Duration::from_secs_f64(total.unwrap_or(MAX_SECONDS).clamp(MIN_TOTAL_SECONDS, MAX_SECONDS)),
             max_cost: front.parsed(&["maxcost"], "a number of dollars", |text| amount(text.trim_start_matches('$')))?,
-            project_instructions: front.flag("projectinstructions")?.unwrap_or(false),
+            project_instructions: front
+                .flag("projectinstructions")?
+                .unwrap_or(acts || same_name(&name, "code-reviewer")),
             delegates: delegates
                 .into_iter()
                 .filter(|name| may_delegate && !name.eq_ignore_ascii_case("none"))

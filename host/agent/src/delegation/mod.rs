@@ -118,7 +118,8 @@ impl Tool for Task {
 
     fn spec(&self, _: &Caller) -> ToolSpec {
         let mut description =
-            "Run a delegate, which sees only `task`, and get its report. Send only Task calls together to run them in parallel. Agents:".to_owned();
+            "Run a delegate, which sees only `task`, and get its report. Adjacent Task calls run in parallel. Agents:"
+                .to_owned();
         for definition in self.parent.iter().flat_map(Parent::offered) {
             let summary = one_line(&definition.description.replace('\n', " "), MAX_DESCRIPTION_CHARS);
             let _ = write!(description, "\n{}: {summary}", definition.name);

@@ -12,7 +12,7 @@ use remit_tools::{Caller, Tools};
 use super::Shared;
 use crate::catalog::{Catalog, Definition};
 use crate::models::{ModelError, Models};
-use crate::names::{MODE_TOOLS, SKILL, TASK};
+use crate::names::{ASK, MODE_TOOLS, SKILL, TASK};
 use crate::prompts::Surroundings;
 
 const MAX_PINNED_PROVIDERS: usize = 8;
@@ -35,8 +35,7 @@ impl Roster {
         let workspace = shared.tools.workspace();
         let catalog = Catalog::load(&shared.sources, workspace.root());
         let mut warnings: Vec<_> = catalog.diagnostics.iter().map(ToString::to_string).collect();
-        let surroundings =
-            Surroundings::read(workspace, &shared.ceiling, &shared.date, |warning| warnings.push(warning));
+        let surroundings = Surroundings::read(&shared, &mut warnings);
         // Said now, not in the outage for which they were listed.
         let of_definitions = catalog.definitions.iter().flat_map(|definition| &definition.fallback_models);
         let unusable =
@@ -108,7 +107,7 @@ pub(crate) fn delegate_caller(
     delegates: bool,
 ) -> Caller {
     let mut inheritable = tools.names(parent.grant());
-    inheritable.retain(|tool| ![TASK, SKILL].iter().chain(&MODE_TOOLS).any(|main_only| main_only == tool));
+    inheritable.retain(|tool| ![TASK, SKILL, ASK].iter().chain(&MODE_TOOLS).any(|main_only| main_only == tool));
     let also = if delegates { &[TASK][..] } else { &[] };
     let limit = definition.tools.limit(Rule::Definition(definition.name.clone()), &inheritable, also);
     let caller = parent.delegate(id, &definition.name).narrowed(limit);

@@ -12,6 +12,7 @@ use crate::agent::{Agent, Finish, Halt, Setup, cancelled_by};
 use crate::budget::Limits;
 use crate::catalog::Definition;
 use crate::history::History;
+use crate::instructions::Nested;
 use crate::log::{AgentLog, StoreError};
 
 pub(super) async fn delegate(
@@ -61,10 +62,17 @@ pub(super) async fn delegate(
         let parent = Parent { roster: roster.clone(), model: model.clone(), budget: budget.clone(), delegates };
         caller = parent.empower(caller);
     }
+    let mut nested_instructions = None;
+    if definition.project_instructions {
+        let guide =
+            Nested::new(call.tools(), &caller, roster.surroundings.sources().chain(history.instruction_sources()));
+        nested_instructions = Some(guide.read(&owned).await);
+        caller = caller.guided_by(Arc::new(guide));
+    }
     let setup = Setup {
         caller: caller.clone(),
         inbox: Arc::default(),
-        system: roster.surroundings.delegate_prompt(&definition.body, &ownership, definition.project_instructions),
+        system: roster.surroundings.delegate_prompt(&definition.body, &ownership, nested_instructions.as_deref()),
         thinking: definition.thinking.or(shared.thinking),
         budget: budget.clone(),
         max_turns: definition.max_turns,

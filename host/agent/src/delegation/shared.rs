@@ -1,6 +1,6 @@
 //! What a delegate needs of its session.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use remit_protocol::ThinkingLevel;
 use remit_sandbox::Grant;
@@ -24,4 +24,6 @@ pub(crate) struct Shared {
     pub(crate) max_turns: Option<u32>,
     /// Fixed when the session opens, so that midnight does not move the request prefix.
     pub(crate) date: String,
+    /// Made for the first prompt and kept in the log, for the same reason.
+    pub(crate) overview: OnceLock<String>,
 }

@@ -1,7 +1,7 @@
 //! Describing a session. Nothing is granted, read from the environment or written to disk unless it is asked for.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 use super::sources::{Deferred, ToolSource};
 use super::{Controls, Inner, Session, SessionError};
 use crate::agent::Inbox;
+use crate::ask::AskTool;
 use crate::budget::{Budget, Limits};
 use crate::catalog::Sources;
 use crate::delegation::{Lanes, Shared, Task};
@@ -134,7 +135,8 @@ impl SessionBuilder {
         self
     }
 
-    /// Grants built-in tools by name: `Read`, `Glob`, `Grep`, `Edit`, `Write`, `BrowserPreview`, `Bash`, `Task`, `Skill`.
+    /// Grants built-in tools by name: `Read`, `Glob`, `Grep`, `Edit`, `Write`, `BrowserPreview`, `Bash`, `Task`, `Skill`
+    /// and, with an approver that [takes choices](Approver::takes_choices), `Ask`.
     pub fn tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.granted_tools.extend(names.into_iter().map(Into::into));
         self
@@ -247,6 +249,7 @@ impl SessionBuilder {
         if let Some(folder) = self.undo_baselines {
             journal = journal.sharing_baselines(folder);
         }
+        let can_ask = self.approver.as_ref().is_some_and(|approver| approver.takes_choices());
         let tools = Tools::new(workspace, Consent::new(allowed, self.approver, self.approval_expiry), journal);
         let agents_own: [Arc<dyn Tool>; 3] =
             [Arc::new(Bash::new(self.shell)), Arc::new(Task::default()), Arc::new(SkillTool::default())];
@@ -255,6 +258,9 @@ impl SessionBuilder {
         let mode_tools = modes::tools(&recorder, &negotiation, &inbox);
         for tool in remit_tools::files::all().into_iter().chain(agents_own).chain(self.own_tools).chain(mode_tools) {
             tools.register(tool)?;
+        }
+        if can_ask {
+            tools.register(Arc::new(AskTool))?;
         }
         let known = tools.names(&Grant::new(ceiling.clone()));
         if let Some(unknown) = self.granted_tools.iter().find(|name| !known.contains(name)) {
@@ -271,6 +277,7 @@ impl SessionBuilder {
         let (models, sources, thinking, date) =
             (self.models, self.sources, self.thinking, now.strftime("%F").to_string());
         let mode = self.mode.or(past.mode).unwrap_or_default();
+        let overview = past.overview.map_or_else(OnceLock::new, OnceLock::from);
         let agent_mode = recorder.alive.child_token();
         let session = Session(Arc::new(Inner {
             shared: Arc::new(Shared {
@@ -283,6 +290,7 @@ impl SessionBuilder {
                 thinking,
                 max_turns: self.max_turns,
                 date,
+                overview,
             }),
             log,
             main,
@@ -329,13 +337,16 @@ struct Resumed {
     workspace: Option<String>,
     model: Option<String>,
     mode: Option<Mode>,
+    overview: Option<String>,
 }
 
 impl Resumed {
     fn apply(&mut self, event: EventKind) {
         match event {
             EventKind::Session { workspace, .. } => self.workspace = Some(workspace),
-            EventKind::Settings { model, mode, .. } => (self.model, self.mode) = (Some(model), Some(mode)),
+            EventKind::Settings { model, mode, overview, .. } => {
+                (self.model, self.mode, self.overview) = (Some(model), Some(mode), Some(overview));
+            }
             event => self.history.apply(event),
         }
     }

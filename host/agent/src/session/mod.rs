@@ -2,6 +2,7 @@
 
 mod builder;
 mod handle;
+mod mentions;
 mod prompt;
 mod sources;
 
@@ -31,6 +32,7 @@ use crate::log::{AgentLog, Store, StoreError};
 use crate::models::ModelError;
 use crate::modes::{self, Negotiation};
 use crate::names::{SKILL, TASK};
+use crate::prompts::Surroundings;
 use crate::skill::SkillTool;
 
 /// A session that cannot be opened, or cannot do what was asked of it.
@@ -125,6 +127,11 @@ impl Session {
     /// The delegates and skills that the next prompt would be offered. Reads files.
     pub fn catalog(&self) -> Catalog {
         Catalog::load(&self.0.shared.sources, self.tools().workspace().root())
+    }
+
+    /// The files of instructions that the next prompt would begin with, the most general first. Reads files.
+    pub fn instruction_files(&self) -> Vec<String> {
+        Surroundings::read(&self.0.shared, &mut vec![]).sources().collect()
     }
 
     /// What the whole tree has spent since the session was opened.

@@ -1,9 +1,8 @@
 //! One prompt, from the user's words to its result.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
-use remit_protocol::{Content, ErrorKind, EventKind, Mode, Rule, RunResult, RunStatus, Stop, ToolCall};
-use remit_sandbox::Limit;
+use remit_protocol::{Content, ErrorKind, EventKind, Mode, RunResult, RunStatus, Stop};
 use remit_tools::{Activity, Caller};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -13,12 +12,12 @@ use crate::agent::{Agent, Finish, Halt, Setup, cancelled_by};
 use crate::budget::{Budget, Limits};
 use crate::delegation::Parent;
 use crate::history::History;
+use crate::instructions::Nested;
 use crate::modes::Stage;
 use crate::names::TASK;
 
 const MAX_ANSWER_REPAIRS: u32 = 2;
 const MAX_GOAL_REMINDERS: u32 = 5;
-const MAX_MENTIONS: usize = 20;
 
 type Check = Box<dyn Fn(&str) -> Result<String, String> + Send + Sync>;
 
@@ -211,40 +210,6 @@ impl Session {
         agent.compact_now().await.map_err(|halt| SessionError::Halted(halt.to_string()))
     }
 
-    /// `text` followed by each workspace file that it mentions as `@path`, each read by a logged call of Read.
-    pub async fn with_mentions(&self, text: &str) -> Vec<Content> {
-        // Nothing that needs approval is inside this grant, so a mention never raises a question.
-        let reader = self.0.main.narrowed(Limit::new(Rule::Mention).only([]));
-        let words = text.split_whitespace().filter_map(|word| word.trim_start_matches('(').strip_prefix('@'));
-        let paths = words.map(|path| path.trim_end_matches([',', '.', ':', ';', '?', '!', ')']));
-        let mut seen = HashSet::new();
-        let paths = paths.filter(|path| !path.is_empty() && seen.insert(*path)).take(MAX_MENTIONS);
-        let mut content = vec![Content::text(text)];
-        for path in self.existing(paths.map(Into::into).collect()).await {
-            let id = format!("mention_{:08x}", fastrand::u32(..));
-            let read = ToolCall::new(id, "Read", serde_json::json!({"path": path}));
-            let outcome = self.tools().execute(&reader, &read).await;
-            if outcome.is_ok() {
-                content.push(Content::text(format!("[@{path}]")));
-                content.extend(outcome.content);
-            }
-        }
-        content
-    }
-
-    /// Those of `paths` that name something. Any other, such as `@property` in a pasted diff, is only a word.
-    async fn existing(&self, mut paths: Vec<String>) -> Vec<String> {
-        if paths.is_empty() {
-            return paths;
-        }
-        let workspace = self.tools().workspace().clone();
-        let check = move || {
-            paths.retain(|path| workspace.locate(path).is_ok_and(|target| target.metadata().is_ok()));
-            paths
-        };
-        tokio::task::spawn_blocking(check).await.unwrap_or_default()
-    }
-
     fn start_running(&self) -> CancellationToken {
         self.0.controls.lock().running.insert(self.0.shared.recorder.alive.child_token()).clone()
     }
@@ -263,11 +228,13 @@ impl Session {
         cancel.run_until_cancelled(self.prepare()).await;
         let roster = self.roster(mode).await?;
         let caller = self.main_in(mode, &roster, true).cancelled_by(cancel.clone());
-        let settings =
-            EventKind::Settings { model: model.info().id(), context_window: model.info().context_window, mode };
+        let (info, overview) = (model.info(), roster.surroundings.overview.clone());
+        let settings = EventKind::Settings { model: info.id(), context_window: info.context_window, mode, overview };
         self.announce(&caller, settings, &roster.warnings);
         let system =
             roster.surroundings.main_prompt(mode, caller.grant().has_tool(TASK), self.0.instructions.as_deref());
+        let given = roster.surroundings.sources().chain(history.instruction_sources());
+        let caller = caller.clone().guided_by(Arc::new(Nested::new(self.tools(), &caller, given)));
         let caller = Parent { roster, model: model.clone(), budget: budget.clone(), delegates: None }.empower(caller);
         let setup = Setup {
             caller,

@@ -10,6 +10,7 @@ use remit_tools::Tool;
 use tokio::sync::OnceCell;
 
 use super::Session;
+use crate::on_demand::LoadTools;
 
 /// Something that a session asks for tools, once, before it first needs them.
 #[async_trait]
@@ -50,6 +51,11 @@ impl Session {
                 notices.extend(warnings);
                 notices
                     .extend(tools.into_iter().filter_map(|tool| Some(self.tools().register(tool).err()?.to_string())));
+            }
+            if !sources.is_empty()
+                && let Some(loader) = LoadTools::if_needed(&self.tools().specs(&self.0.main))
+            {
+                notices.extend(self.tools().register(loader).err().map(|error| error.to_string()));
             }
             for text in notices {
                 // If the log fails, so does whatever comes next.

@@ -56,7 +56,8 @@ fn the_four_builtins_need_no_files() {
     let catalog = Layers::new().load();
     let tools: Vec<_> = catalog.definitions.iter().map(|definition| definition.tools.labels().join(" ")).collect();
     assert_eq!(names(&catalog), ["explorer", "code-reviewer", "test-runner", "worker"]);
-    assert_eq!(tools, ["Read Glob Grep", "Read Glob Grep", "Read Glob Grep Bash", "Read Glob Grep Bash Edit Write"]);
+    let reviewer = "Read Glob Grep Bash(git diff) Bash(git log) Bash(git show) Bash(git blame) Bash(git status)";
+    assert_eq!(tools, ["Read Glob Grep", reviewer, "Read Glob Grep Bash", "Read Glob Grep Bash Edit Write"]);
     assert_eq!(catalog.diagnostics, []);
 }
 

@@ -23,6 +23,11 @@ fn reads(count: usize) -> impl Iterator<Item = Turn> {
     (0..count).map(|number| call("Read", json!({"path": "big", "limit": 1000 + number})))
 }
 
+/// So many results of 10 KB that cannot be fetched again, and so must be summarised.
+fn probes(count: usize) -> impl Iterator<Item = Turn> {
+    (0..count).map(|number| call("Probe", json!({"bytes": 10_400 + number})))
+}
+
 fn compactions(bench: &Bench) -> usize {
     bench.count(|kind| matches!(kind, EventKind::Compacted { .. }))
 }
@@ -41,7 +46,7 @@ fn assert_every_request_fits(bench: &Bench) {
 #[tokio::test]
 async fn compaction_comes_before_the_window_fills_and_keeps_instructions_and_the_users_words() {
     let bench = bench(10);
-    bench.on("never touch the schema", []).on("go", reads(30)).on(SUMMARY, vec![say("I read big."); 9]);
+    bench.on("never touch the schema", []).on("go", probes(30)).on(SUMMARY, vec![say("I read big."); 9]);
     let session = bench.builder().build().unwrap();
     session.prompt("never touch the schema").await;
     assert_eq!(session.prompt("go").await.status, RunStatus::Completed);
@@ -63,7 +68,7 @@ async fn compaction_comes_before_the_window_fills_and_keeps_instructions_and_the
 #[tokio::test]
 async fn delegates_compact_too() {
     let bench = bench(10);
-    bench.on("go", [task("explorer", "job")]).on("job", reads(20)).run().await;
+    bench.on("go", [task("custom", "job")]).on("job", probes(20)).run_with("tools: inherit").await;
     assert!(compactions(&bench) > 0 && bench.statuses() == [DelegateStatus::Completed]);
     assert_every_request_fits(&bench);
 }
@@ -144,8 +149,26 @@ async fn an_outage_cuts_nothing_and_a_fallback_writes_the_summary() {
         [(vec![], RunStatus::Failed, false), (vec!["fake/b"], RunStatus::Completed, true)]
     {
         let bench = bench(10);
-        bench.on("go", reads(12)).on(SUMMARY, [Turn::default().failing(ErrorKind::Overloaded)]);
+        bench.on("go", probes(12)).on(SUMMARY, [Turn::default().failing(ErrorKind::Overloaded)]);
         assert_eq!(go(bench.builder().fallback_models(fallbacks)).await.status, status);
         assert_eq!(compactions(&bench) > 0, compacted);
     }
+}
+
+#[tokio::test]
+async fn old_reads_are_dropped_in_one_step_before_anything_is_summarised() {
+    let bench = bench(10);
+    let session = bench.on("go", reads(15)).on("again", []).builder().build().unwrap();
+    assert_eq!(session.prompt("go").await.status, RunStatus::Completed);
+    assert_every_request_fits(&bench);
+    let requests = bench.requests("go");
+    let breaks = requests.windows(2).filter(|pair| !pair[1].messages.starts_with(&pair[0].messages)).count();
+    assert_eq!((breaks, compactions(&bench)), (1, 0));
+    let results = bench.last("go").results();
+    assert_has(&results[0], "dropped to make room");
+    assert_has(&results[14], "[100 lines.]");
+
+    session.close().await;
+    bench.builder().resume(session.id()).build().unwrap().prompt("again").await;
+    assert!(bench.last("again").messages.starts_with(&bench.last("go").messages));
 }

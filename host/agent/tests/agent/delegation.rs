@@ -34,12 +34,13 @@ async fn a_batch_of_tasks_fans_out_and_results_keep_call_order() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_batch_with_any_other_tool_runs_in_order() {
+async fn adjacent_tasks_run_together_and_every_other_call_keeps_its_place() {
     let bench = Bench::new();
-    fan_out(&bench, "explorer", &[30, 20]);
-    bench.on("go", [task("explorer", "job 0").and_task("explorer", "job 1").and("Glob", json!({"pattern": "*"}))]);
+    fan_out(&bench, "explorer", &[30, 20, 10]);
+    let first = call("Probe", json!({"seconds": 5})).and_task("explorer", "job 0").and_task("explorer", "job 1");
+    bench.on("go", [first.and("Probe", json!({"seconds": 2})).and_task("explorer", "job 2")]);
     bench.run().await;
-    assert_eq!(starts(&bench, 2), [0, 30]);
+    assert_eq!(starts(&bench, 3), [5, 5, 37]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -190,10 +191,12 @@ async fn a_command_pattern_narrows_bash() {
 }
 
 #[tokio::test]
-async fn a_delegates_prompt_is_its_body_and_facts_with_project_instructions_only_on_request() {
-    for (frontmatter, included) in
-        [("thinkingLevel: high", false), ("thinking_level: HIGH\nproject-instructions: true", true)]
-    {
+async fn a_delegates_prompt_is_its_body_and_facts_with_project_instructions_as_its_definition_says() {
+    for (frontmatter, included) in [
+        ("thinkingLevel: high\ntools: Edit\nproject-instructions: false", false),
+        ("thinkingLevel: high", false),
+        ("thinking_level: HIGH\nproject-instructions: true", true),
+    ] {
         let bench = Bench::new();
         bench
             .file("AGENTS.md", "\u{feff}Use tabs.\r\n")
@@ -206,7 +209,7 @@ async fn a_delegates_prompt_is_its_body_and_facts_with_project_instructions_only
         assert_has(&request.system, bench.folder.path().to_str().unwrap());
         assert_eq!(request.system.contains("Use tabs."), included);
         assert_eq!((request.messages.len(), request.thinking), (1, Some(ThinkingLevel::High)));
-        assert!(bench.last("go").system.ends_with("\nUse tabs."));
+        assert_has(&bench.last("go").system, "(AGENTS.md):\nUse tabs.\n\n");
     }
 }
 

@@ -35,7 +35,7 @@ impl Tool for Probe {
             call.authorize(Ask::one(need.parse().unwrap(), need)).await?;
         }
         sleep(Duration::from_secs(arguments["seconds"].as_u64().unwrap_or(0))).await;
-        Ok(ToolOutcome::ok("probed"))
+        Ok(ToolOutcome::ok("probed".to_owned() + &".".repeat(arguments["bytes"].as_u64().unwrap_or(0) as usize)))
     }
 }
 

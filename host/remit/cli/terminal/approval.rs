@@ -24,9 +24,24 @@ const MAX_PATHS_NAMED: usize = 3;
 /// Each keeps its digit on every card. Letters are not used, since they begin messages.
 #[derive(Clone, Copy, PartialEq)]
 enum Choice {
-    Once = 1,
+    Once,
     Session,
     Deny,
+    /// One of the choices of a model's question, counted from 0.
+    Offered(usize),
+    /// An answer to such a question in the user's own words, after so many choices.
+    Other(usize),
+}
+
+impl Choice {
+    fn digit(self) -> usize {
+        match self {
+            Self::Once => 1,
+            Self::Session => 2,
+            Self::Deny => 3,
+            Self::Offered(index) | Self::Other(index) => index + 1,
+        }
+    }
 }
 
 pub struct Approval {
@@ -87,11 +102,17 @@ impl Approval {
         self.listens_from.filter(|from| *from > Instant::now())
     }
 
-    fn choices(&self) -> &'static [Choice] {
-        match self.question.request.remember.is_empty() {
-            true => &[Choice::Once, Choice::Deny],
-            false => &[Choice::Once, Choice::Session, Choice::Deny],
+    fn choices(&self) -> Vec<Choice> {
+        match (self.question.choices.len(), self.question.request.remember.is_empty()) {
+            (0, true) => vec![Choice::Once, Choice::Deny],
+            (0, false) => vec![Choice::Once, Choice::Session, Choice::Deny],
+            (offered, _) => (0..offered).map(Choice::Offered).chain([Choice::Other(offered)]).collect(),
         }
+    }
+
+    /// Whether this is a question of the model's, and no request for leave.
+    fn is_inquiry(&self) -> bool {
+        !self.question.choices.is_empty()
     }
 
     /// Returns whether it took the key. `at` is when the key was read, and `is_drafting` whether the editor holds text.
@@ -104,7 +125,7 @@ impl Approval {
             (_, reason @ Some(_)) if cancels(&key) => *reason = None,
             (KeyCode::Enter, Some(reason)) => {
                 let reason = reason.text.trim().into();
-                self.answer(Answer::Deny(reason));
+                self.answer(if self.is_inquiry() { Answer::Reply(reason) } else { Answer::Deny(reason) });
             }
             (_, Some(reason)) => reason.press(key),
             (KeyCode::Tab, _) if is_drafting => self.is_focused = !self.is_focused,
@@ -112,8 +133,8 @@ impl Approval {
             (KeyCode::Up, _) => self.selected = self.selected.saturating_sub(1),
             (KeyCode::Down, _) => self.selected = (self.selected + 1).min(choices.len() - 1),
             (KeyCode::Enter, _) if key.modifiers.is_empty() => self.choose(choices[self.selected]),
-            (KeyCode::Char(digit @ '1'..='3'), _) if key.modifiers.is_empty() => {
-                let chosen = choices.iter().find(|choice| digit.to_digit(10) == Some(**choice as u32));
+            (KeyCode::Char(digit @ '1'..='9'), _) if key.modifiers.is_empty() => {
+                let chosen = choices.iter().find(|choice| digit.to_digit(10) == Some(choice.digit() as u32));
                 chosen.inspect(|choice| self.choose(**choice));
             }
             _ => return self.pass_on(at),
@@ -131,7 +152,8 @@ impl Approval {
         match choice {
             Choice::Once => self.answer(Answer::Once),
             Choice::Session => self.answer(Answer::Session),
-            Choice::Deny => self.reason = Some(Field::default()),
+            Choice::Offered(index) => self.answer(Answer::Reply(self.question.choices[index].clone())),
+            Choice::Deny | Choice::Other(_) => self.reason = Some(Field::default()),
         }
     }
 
@@ -143,6 +165,7 @@ impl Approval {
         page.indent(span("┃ ", WARNING), span("┃ ", WARNING));
         let request = &self.question.request;
         let title = match proposal(request) {
+            _ if self.is_inquiry() => "A question for you".into(),
             Some(noun) => format!("Approve this {noun}?"),
             None => format!("{} asks to use {}", self.asker, request.tool),
         };
@@ -154,6 +177,11 @@ impl Approval {
         );
         self.draw_detail(page, height.saturating_sub(RESERVED_LINES).max(3));
         let cursor = match &self.reason {
+            Some(words) if self.is_inquiry() => {
+                let cursor = words.draw(page, "Answer: ");
+                page.clip([span("enter sends it · esc goes back", FAINT)]);
+                cursor
+            }
             Some(reason) => {
                 let cursor = reason.draw(page, "Why? ");
                 page.clip([span("enter denies, with or without a reason · esc goes back", FAINT)]);
@@ -189,6 +217,8 @@ impl Approval {
         let listens = self.listens_from.is_some() && self.wakes_at().is_none() && !is_turned_away;
         for (index, choice) in self.choices().iter().enumerate() {
             let label = match (choice, proposal(request)) {
+                (Choice::Offered(index), _) => one_line(&self.question.choices[*index], usize::MAX),
+                (Choice::Other(_), _) => "Something else".into(),
                 (Choice::Once, Some(_)) => "Approve, and begin the work".into(),
                 (Choice::Deny, Some(_)) => "Ask for changes".into(),
                 (Choice::Once, None) => "Allow once".into(),
@@ -199,7 +229,7 @@ impl Approval {
             };
             // Wrapped and not cut, since it says what is granted.
             let (mark, style) = selection(listens && index == self.selected);
-            let digit = span(format!("{} ", *choice as u8), style);
+            let digit = span(format!("{} ", choice.digit()), style);
             page.hanging(mark, |page| page.hanging(digit, |page| page.say(&label, style)));
         }
         let hint = match (listens, is_turned_away) {
@@ -216,8 +246,12 @@ fn proposal(request: &PermissionRequest) -> Option<&'static str> {
     request.needs.is_empty().then_some(if request.tool == "SubmitGoal" { "goal" } else { "plan" })
 }
 
-fn detail(Question { request, diffs, .. }: &Question, command: Option<&String>, width: usize) -> Page {
+fn detail(Question { request, diffs, choices, .. }: &Question, command: Option<&String>, width: usize) -> Page {
     let mut page = Page::new(width);
+    if !choices.is_empty() {
+        page.exact([Span::raw(&request.detail)]);
+        return page;
+    }
     // A plan has been printed whole, just above.
     if proposal(request).is_some() {
         return page;

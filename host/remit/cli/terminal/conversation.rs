@@ -49,6 +49,10 @@ impl Approver for AskTheUser {
         let _ = self.0.send(Input::Question(question.into(), reply));
         answer.await.unwrap_or(Answer::Deny(String::new()))
     }
+
+    fn takes_choices(&self) -> bool {
+        true
+    }
 }
 
 impl Conversation {

@@ -84,6 +84,9 @@ impl View {
                     self.context_tokens = 0;
                 }
             }
+            EventKind::ResultsDropped { .. } => {
+                agent.note(Tone::Quiet, "Old reads and searches were dropped to make room.".into(), String::new());
+            }
             // A notice has said so.
             EventKind::ImagesRemoved { .. } | EventKind::Workaround { .. } => {}
             EventKind::CommandChanges { diffs } => self.command_changes.push(diffs),

@@ -45,7 +45,7 @@ struct Telling {
     pattern: Option<String>,
     #[serde(alias = "file_path")]
     path: Option<String>,
-    #[serde(alias = "skill", alias = "agent", alias = "summary")]
+    #[serde(alias = "skill", alias = "agent", alias = "summary", alias = "question")]
     name: Option<String>,
 }
 
@@ -136,6 +136,7 @@ impl Asked {
     pub fn word(&self) -> &'static str {
         match self.verdict {
             None => "not answered",
+            Some(Verdict::Once) if self.request.tool == "Ask" => "answered",
             Some(Verdict::Once) if self.request.needs.is_empty() => "approved",
             Some(Verdict::Once) => "allowed once",
             Some(Verdict::Session) => "allowed for the session",

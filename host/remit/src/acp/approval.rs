@@ -14,6 +14,7 @@ use super::{cards, diff};
 
 const ONCE: &str = "once";
 const SESSION: &str = "session";
+const CHOICE: &str = "choice-";
 const DENY: &str = "deny";
 
 pub(super) struct EditorApprover(pub Arc<Mutex<Updates>>);
@@ -21,16 +22,23 @@ pub(super) struct EditorApprover(pub Arc<Mutex<Updates>>);
 #[async_trait]
 impl Approver for EditorApprover {
     /// If this is dropped, the request is withdrawn from the editor.
-    async fn approve(&self, Question { request, diffs, .. }: Question) -> Answer {
-        let Some(asked) = self.ask(&request, &diffs) else { return Answer::Deny(String::new()) };
+    async fn approve(&self, Question { request, diffs, choices, .. }: Question) -> Answer {
+        let Some(asked) = self.ask(&request, &diffs, &choices) else { return Answer::Deny(String::new()) };
         match asked.block_task().await.map(|response| response.outcome) {
             Ok(RequestPermissionOutcome::Selected(chosen)) => match &*chosen.option_id.to_string() {
                 ONCE => Answer::Once,
                 SESSION => Answer::Session,
-                _ => Answer::Deny(String::new()),
+                id => {
+                    let choice = id.strip_prefix(CHOICE).and_then(|index| choices.get(index.parse::<usize>().ok()?));
+                    choice.map_or(Answer::Deny(String::new()), |choice| Answer::Reply(choice.clone()))
+                }
             },
             _ => Answer::Deny(String::new()),
         }
+    }
+
+    fn takes_choices(&self) -> bool {
+        true
     }
 }
 
@@ -39,6 +47,7 @@ impl EditorApprover {
         &self,
         request: &PermissionRequest,
         diffs: &[FileDiff],
+        choices: &[String],
     ) -> Option<agent_client_protocol::v1::SentRequest<RequestPermissionResponse>> {
         let updates = self.0.lock();
         let (id, title) = updates.asker(request.id)?;
@@ -59,22 +68,31 @@ impl EditorApprover {
             .kind(cards::kind(&request.tool))
             .status(ToolCallStatus::Pending)
             .content(Vec::from_iter(needs.into_iter().chain(content)));
-        let (yes, no) = if is_proposal { ("Approve", "Keep planning") } else { ("Allow once", "Deny") };
-        let for_session = (!request.remember.is_empty()).then(|| {
-            let name = format!("Allow {} for this session", listed(&request.remember));
-            PermissionOption::new(SESSION, visible(&name), PermissionOptionKind::AllowAlways)
-        });
-        let options = [PermissionOption::new(ONCE, yes, PermissionOptionKind::AllowOnce)]
-            .into_iter()
-            .chain(for_session)
-            .chain([PermissionOption::new(DENY, no, PermissionOptionKind::RejectOnce)]);
+        let options = if choices.is_empty() { answers(request) } else { replies(choices) };
         let call = ToolCallUpdate::new(id, fields);
-        Some(updates.editor.send_request(RequestPermissionRequest::new(
-            updates.session.clone()?,
-            call,
-            options.collect(),
-        )))
+        Some(updates.editor.send_request(RequestPermissionRequest::new(updates.session.clone()?, call, options)))
     }
+}
+
+fn answers(request: &PermissionRequest) -> Vec<PermissionOption> {
+    let (yes, no) = if request.needs.is_empty() { ("Approve", "Keep planning") } else { ("Allow once", "Deny") };
+    let for_session = (!request.remember.is_empty()).then(|| {
+        let name = format!("Allow {} for this session", listed(&request.remember));
+        PermissionOption::new(SESSION, visible(&name), PermissionOptionKind::AllowAlways)
+    });
+    [PermissionOption::new(ONCE, yes, PermissionOptionKind::AllowOnce)]
+        .into_iter()
+        .chain(for_session)
+        .chain([PermissionOption::new(DENY, no, PermissionOptionKind::RejectOnce)])
+        .collect()
+}
+
+fn replies(choices: &[String]) -> Vec<PermissionOption> {
+    let option = |(index, choice): (usize, &String)| {
+        PermissionOption::new(format!("{CHOICE}{index}"), visible(choice), PermissionOptionKind::AllowOnce)
+    };
+    let none = PermissionOption::new(DENY, "None of these", PermissionOptionKind::RejectOnce);
+    choices.iter().enumerate().map(option).chain([none]).collect()
 }
 
 fn listed(permissions: &[Permission]) -> String {

@@ -14,7 +14,7 @@ pub(super) async fn content(session: &Session, blocks: Vec<ContentBlock>) -> Res
     for block in blocks {
         match block {
             ContentBlock::Text(text) => words += &text.text,
-            ContentBlock::ResourceLink(link) => add_word(&mut words, &format!("@{}", name_of(session, &link.uri))),
+            ContentBlock::ResourceLink(link) => add_word(&mut words, &mention(session, &link.uri)),
             ContentBlock::Image(image) => {
                 attached.push(crate::mcp::image(&image.data).map_err(refused)?);
             }
@@ -44,10 +44,25 @@ fn add_word(words: &mut String, word: &str) {
     words.extend([word, " "]);
 }
 
-/// A file's path, from the workspace if it is inside; anything else as it came. A selection keeps its `#L1:9`.
+/// A link as `@path`, quoted if need be, and with the lines of a selection.
+fn mention(session: &Session, uri: &str) -> String {
+    let Some((path, lines)) = file_of(session, uri) else { return format!("@{uri}") };
+    let is_plain = path.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
+    match (is_plain, path.contains(['"', '\n'])) {
+        (true, _) => format!("@{path}{lines}"),
+        (false, false) => format!("@\"{path}\"{lines}"),
+        (false, true) => format!("@{uri}"),
+    }
+}
+
 fn name_of(session: &Session, uri: &str) -> String {
-    let file = Url::parse(uri).ok().filter(|url| url.scheme() == "file");
-    let Some((path, url)) = file.and_then(|url| Some((url.to_file_path().ok()?, url))) else { return uri.into() };
-    let path = path.strip_prefix(session.tools().workspace().root()).unwrap_or(&path).display();
-    url.fragment().map_or_else(|| path.to_string(), |lines| format!("{path} #{lines}"))
+    file_of(session, uri).map_or_else(|| uri.into(), |(path, lines)| format!("{path} {lines}").trim_end().into())
+}
+
+/// A file's path, from the workspace if it is inside, and a selection's `#L1:9`.
+fn file_of(session: &Session, uri: &str) -> Option<(String, String)> {
+    let url = Url::parse(uri).ok().filter(|url| url.scheme() == "file")?;
+    let path = url.to_file_path().ok()?;
+    let path = path.strip_prefix(session.tools().workspace().root()).unwrap_or(&path).display().to_string();
+    Some((path, url.fragment().map(|lines| format!("#{lines}")).unwrap_or_default()))
 }

@@ -52,6 +52,11 @@ impl Brokerage {
         Ok(batches + reserved_ports().len() as u64)
     }
 
+    /// The machine's `/tmp`, if commands can use it.
+    pub fn tmp(&self) -> Option<&Shared> {
+        self.shared.iter().find(|shared| shared.path() == "/tmp")
+    }
+
     /// What commands have made in the shared folders.
     pub fn entries(&self) -> impl Iterator<Item = (&Dir, OsString)> {
         self.shared.iter().flat_map(Shared::entries)

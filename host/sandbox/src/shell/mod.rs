@@ -6,6 +6,7 @@
 mod brokerage;
 mod config;
 mod environment;
+mod file_tools;
 mod git;
 mod launcher;
 mod plan;

@@ -105,7 +105,30 @@ impl Shared {
         entries.filter(is_recorded).map(|entry| entry.path()).collect()
     }
 
-    /// The same, as names in the folder.
+    /// The handle of the folder, if the agent's commands have made the entry `name` in it.
+    pub fn holding(&self, name: &Path) -> Option<&Dir> {
+        let found = self.path.join(name).symlink_metadata().ok()?;
+        self.ledger.join(Identity::of(&found).record()).exists().then_some(&self.folder)
+    }
+
+    /// Makes `name` a link to `own`, and the agent's. A file that its commands made there is moved to `own` first.
+    pub fn link(&self, name: &Path, own: &Path) -> io::Result<()> {
+        if name.as_os_str().as_encoded_bytes().starts_with(b".") || self.reserved.iter().any(|it| it == name) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let link = self.path.join(name);
+        if self.holding(name).is_some() {
+            if own.symlink_metadata().is_ok() {
+                return Err(io::ErrorKind::AlreadyExists.into());
+            }
+            std::fs::rename(&link, own)?;
+        }
+        std::os::unix::fs::symlink(own, &link)?;
+        let record = self.ledger.join(Identity::of(&link.symlink_metadata()?).record());
+        std::fs::File::create_new(record).map(drop)
+    }
+
+    /// What the agent's commands have made, as names in the folder.
     pub fn entries(&self) -> impl Iterator<Item = (&Dir, OsString)> {
         self.made().into_iter().filter_map(|path| Some((&self.folder, path.file_name()?.into())))
     }

@@ -23,7 +23,7 @@ const MAX_PATH_BYTES: usize = 4096;
 pub enum Zone {
     /// In the workspace.
     Workspace,
-    /// In the session's scratch folder.
+    /// In the session's scratch folder, or in an agent's temporary one.
     Scratch,
     /// Anywhere else.
     Outside,
@@ -36,6 +36,7 @@ pub struct Target {
     base: Arc<Dir>,
     absolute: PathBuf,
     relative: PathBuf,
+    is_temporary: bool,
 }
 
 impl Workspace {
@@ -75,6 +76,9 @@ impl Workspace {
 
     /// The entry called `name` in `folder`: the link itself, if it is one. `name` is one plain component or several.
     pub fn entry(&self, folder: &Target, name: impl AsRef<Path>) -> Target {
+        if folder.is_temporary {
+            return folder.child(name);
+        }
         self.target(folder.absolute.components().chain(plain_names(name.as_ref())).collect())
     }
 
@@ -89,7 +93,7 @@ impl Workspace {
         let outside = (Zone::Outside, Path::new("/"), &self.machine);
         let (zone, top, base) = zones.find(|(_, top, _)| absolute.starts_with(top)).unwrap_or(outside);
         let relative = absolute.strip_prefix(top).unwrap_or(&absolute).to_owned();
-        Target { zone, base: base.clone(), absolute, relative }
+        Target { zone, base: base.clone(), absolute, relative, is_temporary: false }
     }
 
     /// Like `canonicalize`, but the path need not exist, and a failure says nothing about what lies outside.
@@ -132,7 +136,17 @@ fn plain_names(path: &Path) -> impl Iterator<Item = Component<'_>> {
 
 impl Target {
     pub(super) fn top_of(base: Arc<Dir>, absolute: PathBuf) -> Self {
-        Self { zone: Zone::Outside, base, absolute, relative: PathBuf::new() }
+        Self { zone: Zone::Outside, base, absolute, relative: PathBuf::new(), is_temporary: false }
+    }
+
+    /// The entry at the relative `path` in an agent's temporary folder, which `base` is the handle of.
+    pub(crate) fn temporary(base: Dir, folder: PathBuf, path: &Path) -> Self {
+        Self { zone: Zone::Scratch, is_temporary: true, ..Self::top_of(base.into(), folder) }.child(path)
+    }
+
+    /// Whether it lies in an agent's temporary folder.
+    pub fn is_temporary(&self) -> bool {
+        self.is_temporary
     }
 
     /// The entry at the relative `path` in this folder, opened from the same handle.
@@ -232,6 +246,10 @@ impl fmt::Display for Target {
         match self.zone {
             Zone::Workspace if self.relative.as_os_str().is_empty() => f.write_str("."),
             Zone::Workspace => self.relative.display().fmt(f),
+            // This spelling works in a command too, in every tier.
+            Zone::Scratch if self.is_temporary && self.absolute != Path::new("/tmp").join(&self.relative) => {
+                Path::new("$TMPDIR").join(&self.relative).components().as_path().display().fmt(f)
+            }
             Zone::Scratch | Zone::Outside => self.absolute.display().fmt(f),
         }
     }

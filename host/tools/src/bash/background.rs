@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use cap_std::fs::OpenOptions;
 use parking_lot::Mutex;
+use remit_protocol::text::one_line;
 use remit_protocol::{ToolError, ToolOutcome};
 use remit_sandbox::shell::End;
 
+use super::digest::plain;
 use super::hints;
 use super::output::{MAX_SAVED_BYTES, Report, file_name, stopped};
 use super::shell::{Shell, Started};
@@ -16,6 +18,7 @@ use crate::Call;
 
 /// How long the call waits, to show a failure to start.
 const FIRST_LOOK: Duration = Duration::from_millis(500);
+const MAX_NAMED_CHARS: usize = 60;
 const MAX_SHOWN_BYTES: usize = 4000;
 
 /// Leaves the command running, with its output going to a log in scratch.
@@ -24,6 +27,7 @@ pub(super) async fn keep(
     shell: &Arc<Shell>,
     started: Started,
     mut report: Report,
+    command: &str,
     seconds: u64,
 ) -> Result<ToolOutcome, ToolError> {
     let failed = |error| ToolError::io("It was stopped, because its log cannot be kept", &error);
@@ -38,7 +42,9 @@ pub(super) async fn keep(
         })
         .await?;
     let first = Arc::new(Mutex::new(Vec::new()));
-    let (ending, ended) = tokio::sync::oneshot::channel();
+    let name = format!("The background command `{}`", one_line(command, MAX_NAMED_CHARS));
+    let (news, log_path) = (shell.news.clone(), path.clone());
+    let (ending, mut ended) = tokio::sync::oneshot::channel();
     let job = process.watch_apart({
         let first = first.clone();
         move |process| {
@@ -57,13 +63,19 @@ pub(super) async fn keep(
                 End::Stopped(cause) => stopped(cause, seconds).message,
             };
             let _ = writeln!(log, "[{last}]");
-            let _ = ending.send(end);
+            if ending.send(end).is_err() {
+                let last = last.trim_end_matches('.');
+                news.lock().push(format!("{name} has ended. {last}. Log: {}", log_path.display()));
+            }
         }
     });
     shell.jobs.lock().push(job.map_err(failed)?);
 
-    let end = tokio::time::timeout(FIRST_LOOK, ended).await.ok().and_then(Result::ok);
-    report.output = String::from_utf8_lossy(&first.lock()).into();
+    let end = tokio::time::timeout(FIRST_LOOK, &mut ended).await.ok().and_then(Result::ok);
+    // From here on its end is news for a later result.
+    ended.close();
+    let end = end.or_else(|| ended.try_recv().ok());
+    report.output = plain(&first.lock());
     let (pid, path) = (process.pid(), path.display());
     match &end {
         Some(end) => {

@@ -2,6 +2,8 @@
 
 mod arrivals;
 mod background;
+mod description;
+mod digest;
 mod hints;
 mod output;
 mod publish;
@@ -16,15 +18,16 @@ use std::time::Duration;
 use async_trait::async_trait;
 use remit_protocol::{Code, Permission, ToolError, ToolOutcome, ToolSpec};
 use remit_sandbox::net::{Admission, Destination, Gatekeeper, Unasked};
-use remit_sandbox::shell::{Process, ShellConfig};
+use remit_sandbox::shell::{End, Process, ShellConfig};
 use remit_sandbox::workspace::Zone;
 use serde::Deserialize;
 
 use crate::files::args::{loose, strings};
-use crate::{Ask, Call, Caller, Tool, journal};
+use crate::{Ask, Call, Caller, Consent, Tool, journal};
 use output::{Output, Report};
 pub(crate) use shell::Shells;
 use shell::{Shell, Started};
+pub(crate) use view::PrivateFiles;
 use writers::Writers;
 
 const DEFAULT_SECONDS: u64 = 120;
@@ -82,18 +85,22 @@ impl Tool for Bash {
         "Bash"
     }
 
-    fn spec(&self, _: &Caller) -> ToolSpec {
-        ToolSpec::new(
-            self.name(),
-            "Run a command in a new bash at the workspace root, without stdin. It is sandboxed: no network, .git is \
-             read-only, secret and outside files are hidden, $HOME and $TMPDIR are private. Use Read, Grep, Glob and \
-             Edit for files.",
-            r#"{"type":"object","properties":{"command":{"type":"string"},"timeout":{"type":"integer","description":"Seconds; default 120"},"background":{"type":"boolean","description":"Keep it running, as for a server"},"needs":{"type":"array","items":{"type":"string"},"description":"Ask for: git (to add, commit...), net=HOST, read=PATH, write=PATH"}},"required":["command"]}"#,
-        )
+    fn spec(&self, caller: &Caller) -> ToolSpec {
+        self.spec_under(caller, &Consent::new(vec![Permission::Bash(None)], None, None))
+    }
+
+    fn spec_under(&self, caller: &Caller, consent: &Consent) -> ToolSpec {
+        description::spec(&self.config, caller.grant(), consent)
+    }
+
+    fn shell_config(&self) -> Option<&ShellConfig> {
+        Some(&self.config)
     }
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
-        let args: Args = call.args()?;
+        let mut args: Args = call.args()?;
+        // Other hosts count milliseconds.
+        args.timeout = args.timeout.map(|time| if time > MAX_SECONDS { time.div_ceil(1000) } else { time });
         args.check()?;
         let caller = call.caller();
         let shell = caller.state().shells.of(caller.grant());
@@ -118,8 +125,8 @@ impl Tool for Bash {
         self.writers.note(caller, &started.process);
         let seconds = args.timeout.unwrap_or(if is_background { MAX_SECONDS } else { DEFAULT_SECONDS });
         match is_background {
-            true => background::keep(call, &shell, started, report, seconds).await,
-            false => await_end(call, &shell, started, report, seconds).await,
+            true => background::keep(call, &shell, started, report, &args.command, seconds).await,
+            false => await_end(call, &shell, started, report, args.command, seconds).await,
         }
     }
 
@@ -148,6 +155,8 @@ impl Bash {
         }
         // Nobody is asked about a command that could not run anyway.
         let has_network = shell.start(call, &self.config).await?;
+        let history = words::history_commands(call.caller().grant(), self.config.tier());
+        ask.needs.retain(|need| !history.iter().any(|command| command.covers(need)));
         let needs = match args.needs.clone() {
             needs if needs.is_empty() => vec![],
             needs => {
@@ -163,8 +172,7 @@ impl Bash {
         ask.needs.extend(needs.iter().cloned());
         ask.detail = args.command.clone();
         call.authorize(ask).await?;
-        let allowed = call.tools().consent().allowed(call.caller().name());
-        Ok(call.caller().grant().clamp(&[allowed, needs].concat()))
+        Ok(call.caller().grant().clamp(&[call.held_unasked(), needs].concat()))
     }
 }
 
@@ -187,7 +195,7 @@ fn need(call: &Call, has_network: bool, text: &str) -> Result<Option<Permission>
             let is_outside = target.zone() == Zone::Outside;
             Ok(call.writable(target)?.need().filter(|_| is_outside).cloned())
         }
-        Permission::Net(Some(_)) if !has_network => Err(ToolError::new(Code::Unavailable, hints::NO_SOCKETS)),
+        Permission::Net(Some(_)) if !has_network => Err(ToolError::new(Code::Unavailable, hints::no_sockets(call))),
         Permission::Net(Some(host)) if host.contains('/') => Err(invalid()),
         need @ (Permission::Net(_) | Permission::Git | Permission::Workspace) => Ok(Some(need)),
         Permission::Edit(_) | Permission::Bash(_) => Ok(None),
@@ -218,6 +226,7 @@ async fn await_end(
     shell: &Arc<Shell>,
     started: Started,
     mut report: Report,
+    command: String,
     seconds: u64,
 ) -> Result<ToolOutcome, ToolError> {
     let Started { process, pipe, conditions } = started;
@@ -225,7 +234,8 @@ async fn await_end(
     let watch = call.blocking(move |call| {
         let mut output = Output::default();
         let end = process.watch(pipe, Duration::from_secs(seconds), |bytes| output.add(bytes));
-        Ok((output.into_text(call), end))
+        let has_passed = matches!(end, End::Exited { code: 0, .. });
+        Ok((output.into_text(call, &command, has_passed), end))
     });
     let stop_if_cancelled = async {
         call.caller().cancellation().cancelled().await;

@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use remit_protocol::{Code, Decision, FileDiff, Rule, ToolError, ToolOutcome};
 use remit_sandbox::shell::{Cause, End};
 
+use super::digest;
 use crate::Call;
 
-const HEAD_BYTES: usize = 10_000;
+/// What is kept of the end of more output than can be saved.
 const TAIL_BYTES: usize = 20_000;
 /// What is saved for the model to read back.
 pub(super) const MAX_SAVED_BYTES: usize = 8 << 20;
@@ -32,23 +33,22 @@ impl Output {
         self.length < MAX_PRINTED_BYTES
     }
 
-    /// All of it, or its head and tail with the rest saved in scratch. This blocks.
-    pub fn into_text(mut self, call: &Call) -> String {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        if self.length <= HEAD_BYTES + TAIL_BYTES {
-            return text(&self.start);
+    /// All of it, or what matters most with the whole saved in scratch. This blocks.
+    pub fn into_text(mut self, call: &Call, command: &str, has_passed: bool) -> String {
+        let mut text = digest::plain(&self.start);
+        let (saved, unsaved) = (text.len(), self.length - self.start.len());
+        let end = self.end.make_contiguous();
+        if unsaved > end.len() {
+            text += &format!("\n[{} bytes were not kept]\n", unsaved - end.len());
         }
-        // Cuts are made between lines, where one is near.
-        let (head, tail) = (&self.start[..HEAD_BYTES], &*self.end.make_contiguous());
-        let head = memchr::memrchr(b'\n', head).filter(|at| *at > HEAD_BYTES / 2).map_or(head, |at| &head[..at]);
-        let tail = memchr::memchr(b'\n', tail).filter(|at| *at < TAIL_BYTES / 2).map_or(tail, |at| &tail[at + 1..]);
-        let save = || call.workspace().scratch()?.save(&file_name("output")?, &self.start);
-        let rest = match save() {
-            Ok(path) if self.length <= MAX_SAVED_BYTES => format!("All of it is in {}", path.display()),
+        text += &digest::plain(&end[end.len().saturating_sub(unsaved)..]);
+        let save = || call.workspace().scratch()?.save(&file_name("output")?, &text.as_bytes()[..saved]);
+        let whereabouts = || match save() {
+            Ok(path) if unsaved == 0 => format!("All of it is in {}", path.display()),
             Ok(path) => format!("The first {} MiB are in {}", MAX_SAVED_BYTES >> 20, path.display()),
             Err(error) => format!("It could not be saved: {error}"),
         };
-        format!("{}\n[{} bytes left out. {rest}]\n{}", text(head), self.length - head.len() - tail.len(), text(tail))
+        digest::shortened(&text, command, has_passed, whereabouts).unwrap_or(text)
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use super::arrivals::Arrivals;
 use super::output::Report;
 use super::publish::publish;
-use super::view::{Conditions, Views};
+use super::view::{Conditions, PrivateFiles, Views};
 use crate::Call;
 
 const MAX_BACKGROUND: usize = 16;
@@ -34,6 +34,32 @@ impl Shells {
             shells.push((permissions, fresh.clone()));
             fresh
         })
+    }
+
+    fn existing(&self, grant: &Grant) -> Option<Arc<Shell>> {
+        let shells = self.0.lock();
+        let permissions = (!shells.is_empty()).then(|| grant.clamp(&Permission::everything()))?;
+        shells.iter().find(|(held, _)| *held == permissions).map(|(_, shell)| shell.clone())
+    }
+
+    /// The sandbox of the shell for `grant`, if that has been started.
+    pub fn running(&self, grant: &Grant) -> Option<Arc<Sandbox>> {
+        self.existing(grant)?.living_sandbox()
+    }
+
+    /// The caller's sandbox, which is started if need be. This blocks.
+    pub fn start(&self, call: &Call, config: &ShellConfig) -> Result<Arc<Sandbox>, ToolError> {
+        self.of(call.caller().grant()).start_here(call, config)
+    }
+
+    /// What only the caller's commands see of the workspace. This blocks.
+    pub fn private_files(&self, call: &Call) -> Option<PrivateFiles> {
+        self.existing(call.caller().grant())?.views.lock().private_files(call.workspace())
+    }
+
+    /// What has become of background commands since this was last called.
+    pub fn take_news(&self) -> Vec<String> {
+        self.0.lock().iter().flat_map(|(_, shell)| std::mem::take(&mut *shell.news.lock())).collect()
     }
 
     /// Returns when their processes and private files are gone.
@@ -60,6 +86,10 @@ pub(super) struct Shell {
     arrivals: Mutex<Arrivals>,
     /// Each ends when a background command has.
     pub jobs: Mutex<Vec<JoinHandle<()>>>,
+    /// The ends of background commands that the model has not been told of.
+    pub news: Arc<Mutex<Vec<String>>>,
+    /// Held while a sandbox is started, which a file tool may do too.
+    starting: Mutex<()>,
 }
 
 /// A command that has begun.
@@ -72,22 +102,31 @@ pub(super) struct Started {
 impl Shell {
     /// Makes sure that there is a sandbox, also after a command has wrecked one. Returns whether it has a network.
     pub async fn start(self: &Arc<Self>, call: &Call, config: &ShellConfig) -> Result<bool, ToolError> {
-        if let Some((sandbox, _)) = self.sandbox.lock().as_ref().filter(|(sandbox, _)| sandbox.is_alive()) {
+        if let Some(sandbox) = self.living_sandbox() {
             return Ok(sandbox.has_network());
         }
         let (shell, config) = (self.clone(), config.clone());
-        call.blocking(move |call| {
-            let sandbox = Sandbox::start(&config, call.workspace())?;
-            let (has_network, program) =
-                (sandbox.has_network(), sandbox.find_program("bash".as_ref()).unwrap_or("/bin/sh".into()));
-            *shell.views.lock() = Views::default();
-            // What the sandbox has put there itself is no arrival.
-            shell.arrivals.lock().since(&sandbox, Moment::now());
-            let wrecked = shell.sandbox.lock().replace((sandbox, program.into()));
-            drop(wrecked);
-            Ok(has_network)
-        })
-        .await
+        call.blocking(move |call| Ok(shell.start_here(call, &config)?.has_network())).await
+    }
+
+    /// This blocks.
+    fn start_here(&self, call: &Call, config: &ShellConfig) -> Result<Arc<Sandbox>, ToolError> {
+        let _starting = self.starting.lock();
+        if let Some(sandbox) = self.living_sandbox() {
+            return Ok(sandbox);
+        }
+        let sandbox = Sandbox::start(config, call.workspace())?;
+        let program = sandbox.find_program("bash".as_ref()).unwrap_or("/bin/sh".into());
+        *self.views.lock() = Views::default();
+        // What the sandbox has put there itself is no arrival.
+        self.arrivals.lock().since(&sandbox, Moment::now());
+        let wrecked = self.sandbox.lock().replace((sandbox.clone(), program.into()));
+        drop(wrecked);
+        Ok(sandbox)
+    }
+
+    fn living_sandbox(&self) -> Option<Arc<Sandbox>> {
+        self.sandbox.lock().as_ref().map(|(sandbox, _)| sandbox.clone()).filter(|sandbox| sandbox.is_alive())
     }
 
     fn sandbox(&self) -> Result<(Arc<Sandbox>, Arc<Path>), ToolError> {

@@ -5,12 +5,16 @@
 //! bash about all of its syntax to be as safe.
 
 use remit_protocol::{Permission, ToolError};
+use remit_sandbox::Grant;
+use remit_sandbox::shell::Tier;
 
 use crate::Ask;
 
 /// Redirections that change no file.
 const HARMLESS: [&str; 9] =
     ["2>&1", "1>&2", ">&2", "2>/dev/null", "2> /dev/null", ">/dev/null", "> /dev/null", "&>/dev/null", "</dev/null"];
+
+const HISTORY: [&str; 5] = ["git diff", "git log", "git show", "git blame", "git status"];
 
 const KEYWORDS: &str = "! [[ { } case coproc do done elif else esac fi for function if in select then time until while";
 
@@ -31,6 +35,17 @@ pub(super) fn ask(command: &str) -> Ask {
         found
     };
     Ask { needs: permissions(|words| words.len()), remember: permissions(prefix_length), ..Ask::default() }
+}
+
+/// The commands of `grant` that need no asking, because they only show the repository, as Read shows files. That is
+/// so for an agent that can change nothing, may run only listed commands, and has a sandbox to hold it to that.
+pub(super) fn history_commands(grant: &Grant, tier: Tier) -> Vec<Permission> {
+    let only_looks = !grant.permits(&Permission::Bash(None))
+        && !grant.clamp(&Permission::everything()).iter().any(Permission::changes_files);
+    if !only_looks || tier == Tier::None {
+        return vec![];
+    }
+    grant.clamp(&HISTORY.map(|command| Permission::Bash(Some(command.into()))))
 }
 
 /// Adds to a grant's refusal why a command that looks allowed is not.

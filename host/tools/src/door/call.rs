@@ -1,9 +1,10 @@
 //! One call in flight: what a tool is given to work with.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remit_protocol::{Code, Decision, FileDiff, Permission, ToolCall, ToolError, ToolOutcome};
+use remit_protocol::{Code, Content, Decision, FileDiff, Permission, ToolCall, ToolError, ToolOutcome};
 use remit_sandbox::workspace::{Target, Zone};
 use remit_sandbox::{Limit, Workspace};
 use serde::de::DeserializeOwned;
@@ -48,6 +49,8 @@ struct Inner {
     arguments: String,
     decision: Mutex<Decision>,
     touched: Mutex<Vec<String>>,
+    /// The workspace paths that it looked at or changed.
+    visited: Mutex<Vec<PathBuf>>,
 }
 
 impl Call {
@@ -61,6 +64,7 @@ impl Call {
             arguments,
             decision: Mutex::default(),
             touched: Mutex::default(),
+            visited: Mutex::default(),
         }))
     }
 
@@ -97,7 +101,10 @@ impl Call {
     pub fn args<T: DeserializeOwned>(&self) -> Result<T, ToolError> {
         let text = if self.0.arguments.trim().is_empty() { "{}" } else { &self.0.arguments };
         serde_json::from_str(text).map_err(|error| {
-            let schema = self.0.tool.spec(self.caller()).schema;
+            let schema = self.0.tool.spec_under(self.caller(), self.0.tools.consent()).schema;
+            // Serde would list every spelling that is accepted.
+            let error = error.to_string();
+            let error = error.split_once(", expected one of `").map_or(&*error, |(fault, _)| fault);
             let message = format!("Bad arguments for {}: {error}. Send one JSON object: {schema}", self.tool_name());
             ToolError::new(Code::InvalidArguments, message)
         })
@@ -142,19 +149,37 @@ impl Call {
 
     /// Notes that this call changed `target`.
     pub fn touched(&self, target: &Target) {
+        self.visited(target);
         if target.zone() != Zone::Scratch {
             self.0.touched.lock().push(target.to_string());
             self.caller().activity().touched.insert(target.to_string());
         }
     }
 
+    pub(super) fn visited(&self, target: &Target) {
+        if target.zone() == Zone::Workspace {
+            self.0.visited.lock().push(target.relative().into());
+        }
+    }
+
     /// Adds what the host recorded during the call to what the tool returned.
-    pub(super) fn conclude(&self, result: Result<ToolOutcome, ToolError>) -> ToolOutcome {
+    pub(super) async fn conclude(&self, result: Result<ToolOutcome, ToolError>) -> ToolOutcome {
         let mut outcome = result.unwrap_or_else(ToolOutcome::from);
         if outcome.decision.allowed {
             outcome.decision = self.0.decision.lock().clone();
         }
         outcome.details.touched.append(&mut self.0.touched.lock());
+        let news = self.caller().state().shells.take_news();
+        match outcome.content.first_mut() {
+            Some(Content::Text { text }) => text.extend(news.iter().map(|news| format!("\n[{news}]"))),
+            _ => outcome.content.extend(news.iter().map(|news| Content::text(format!("[{news}]")))),
+        }
+        if let Some(guide) = self.caller().guide() {
+            let visited = std::mem::take(&mut *self.0.visited.lock());
+            for (source, text) in guide.new_instructions(visited).await {
+                outcome.add_instructions(source, text);
+            }
+        }
         outcome
     }
 }

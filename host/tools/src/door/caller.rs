@@ -1,7 +1,9 @@
 //! Who makes a call.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use parking_lot::MutexGuard;
 use remit_protocol::EventKind;
 use remit_sandbox::{Grant, Limit};
@@ -26,6 +28,13 @@ impl<F: Fn(EventKind) + Send + Sync> EventSink for F {
     }
 }
 
+/// Knows which instructions hold in which folder of the workspace, and which of them one agent has had.
+#[async_trait]
+pub trait Guide: Send + Sync {
+    /// The source and the text of those that hold for `paths`, and that it has not given before.
+    async fn new_instructions(&self, paths: Vec<PathBuf>) -> Vec<(String, String)>;
+}
+
 /// The session log could not be written.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the session log cannot be written ({0}); free some space or fix its folder, then resume the session")]
@@ -45,6 +54,7 @@ pub struct Caller {
     within: Option<String>,
     /// See [`Self::with_own`].
     own_tools: Vec<Arc<dyn Tool>>,
+    guide: Option<Arc<dyn Guide>>,
     state: Arc<AgentState>,
 }
 
@@ -59,6 +69,7 @@ impl Caller {
             events: Arc::new(|_| {}),
             within: None,
             own_tools: vec![],
+            guide: None,
             state: Arc::default(),
         }
     }
@@ -78,7 +89,7 @@ impl Caller {
     /// This agent, for the calls that a plugin makes during the call `within`.
     pub(super) fn for_plugin(&self, within: &str) -> Self {
         let state = Arc::new(self.state.for_plugin());
-        Self { within: Some(within.into()), own_tools: vec![], state, ..self.clone() }
+        Self { within: Some(within.into()), own_tools: vec![], guide: None, state, ..self.clone() }
     }
 
     /// The same agent, less what `limit` forbids.
@@ -106,6 +117,16 @@ impl Caller {
         self.own_tools.retain(|earlier| earlier.name() != tool.name());
         self.own_tools.push(tool);
         self
+    }
+
+    /// The same agent, whose results bring the instructions for the folders that its calls touch.
+    #[must_use]
+    pub fn guided_by(self, guide: Arc<dyn Guide>) -> Self {
+        Self { guide: Some(guide), ..self }
+    }
+
+    pub(super) fn guide(&self) -> Option<&dyn Guide> {
+        self.guide.as_deref()
     }
 
     /// `registered`, or what stands in for it.

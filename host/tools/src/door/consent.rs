@@ -17,6 +17,11 @@ pub trait Approver: Send + Sync {
     /// Answers the request at the head of the queue. A session asks one at a time, oldest first. If the request
     /// expires or its agent is stopped, this future is dropped, so a late answer can never reach a later request.
     async fn approve(&self, question: Question) -> Answer;
+
+    /// Whether it can put a question with [choices](Question::choices) to a person. If so, the main agent gets `Ask`.
+    fn takes_choices(&self) -> bool {
+        false
+    }
 }
 
 /// The head of the permission queue.
@@ -27,6 +32,8 @@ pub struct Question {
     pub request: PermissionRequest,
     /// The changes that the request's `detail` spells out, if it is a diff.
     pub diffs: Vec<FileDiff>,
+    /// If there are any, the request's `detail` is a question of the model's, and wants an [`Answer::Reply`].
+    pub choices: Vec<String>,
     /// The live length of the queue, this request included.
     pub queue_length: watch::Receiver<usize>,
 }
@@ -64,6 +71,11 @@ impl Consent {
         let remembered = self.remembered.lock();
         let own = remembered.iter().filter(|(name, _)| &**name == agent).map(|(_, permission)| permission);
         self.allowed.iter().chain(own).cloned().collect()
+    }
+
+    /// What every agent may do unasked from the session's start, before its grant is applied.
+    pub fn allowed_from_start(&self) -> &[Permission] {
+        &self.allowed
     }
 
     /// The rule that lets the agent named `agent` use `need` unasked.
@@ -121,6 +133,15 @@ impl Consent {
 
     /// Puts `ask` to the user whether or not it is allowed. Returns the verdict, and the reason given for a denial.
     pub async fn ask(&self, call: &Call, ask: Ask) -> (Verdict, String) {
+        self.enqueue(call, ask, vec![]).await
+    }
+
+    /// Puts a model's question to the user, in its turn. Returns the verdict, and the user's words if there were any.
+    pub async fn inquire(&self, call: &Call, question: String, choices: Vec<String>) -> (Verdict, String) {
+        self.enqueue(call, Ask { detail: question, ..Ask::default() }, choices).await
+    }
+
+    async fn enqueue(&self, call: &Call, ask: Ask, choices: Vec<String>) -> (Verdict, String) {
         let caller = call.caller();
         let request = PermissionRequest {
             id: self.last_id.fetch_add(1, Ordering::Relaxed) + 1,
@@ -150,7 +171,7 @@ impl Consent {
             () = expiry => (Verdict::Expired, String::new()),
             answered = async {
                 head = Some(self.head.lock().await);
-                self.put_to(&**approver, caller.name(), request, ask.diffs).await
+                self.put_to(&**approver, caller.name(), request, ask.diffs, choices).await
             } => answered,
         };
         place.verdict = verdict;
@@ -165,19 +186,22 @@ impl Consent {
         agent: &str,
         request: PermissionRequest,
         diffs: Vec<FileDiff>,
+        choices: Vec<String>,
     ) -> (Verdict, String) {
         // An earlier answer may have covered this request while it waited.
         if !request.needs.is_empty() && request.needs.iter().all(|need| self.rule_for(agent, need).is_some()) {
             return (Verdict::Session, String::new());
         }
-        let remember = request.remember.clone();
-        match approver.approve(Question { request, diffs, queue_length: self.queue_length.subscribe() }).await {
+        let (remember, is_inquiry) = (request.remember.clone(), !choices.is_empty());
+        match approver.approve(Question { request, diffs, choices, queue_length: self.queue_length.subscribe() }).await
+        {
             Answer::Session if !remember.is_empty() => {
                 self.remembered.lock().extend(remember.into_iter().map(|permission| (agent.into(), permission)));
                 (Verdict::Session, String::new())
             }
             Answer::Once | Answer::Session => (Verdict::Once, String::new()),
-            Answer::Deny(reason) => (Verdict::Denied, reason),
+            Answer::Reply(words) if is_inquiry => (Verdict::Once, words),
+            Answer::Deny(reason) | Answer::Reply(reason) => (Verdict::Denied, reason),
         }
     }
 }

@@ -6,6 +6,8 @@ mod claims;
 mod consent;
 mod locks;
 mod readable;
+mod sight;
+mod world;
 mod writable;
 
 use std::path::PathBuf;
@@ -14,15 +16,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::RwLock;
 use remit_protocol::{Code, EventKind, ToolCall, ToolError, ToolOutcome, ToolSpec};
+use remit_sandbox::shell::ShellConfig;
 use remit_sandbox::{Grant, Workspace};
 use tracing::Instrument;
 
 pub use call::{Ask, Call};
-pub use caller::{Caller, EventSink, LogError, MAIN_AGENT};
+pub use caller::{Caller, EventSink, Guide, LogError, MAIN_AGENT};
 pub use claims::Claim;
 pub use consent::{Approver, Consent, Question};
 pub use locks::PathLock;
 pub use readable::Readable;
+pub(crate) use sight::{Ignored, Sight};
+pub(crate) use world::Purpose;
 pub(crate) use writable::Writable;
 
 use crate::journal::Journal;
@@ -35,6 +40,11 @@ pub trait Tool: Send + Sync {
 
     /// What the model of `caller` is told. It must not change from round to round, or prompt caches miss.
     fn spec(&self, caller: &Caller) -> ToolSpec;
+
+    /// [`Self::spec`], for a tool whose description depends on what the session allows.
+    fn spec_under(&self, caller: &Caller, _consent: &Consent) -> ToolSpec {
+        self.spec(caller)
+    }
 
     /// Does the work. The grant is known to hold this tool; all else is checked through `call`.
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError>;
@@ -49,6 +59,12 @@ pub trait Tool: Send + Sync {
 
     /// Begins to end all that it has running, for any agent, that could change a file. It must not block.
     fn stop_writers(&self) {}
+
+    /// What Bash's commands find in their sandbox, so that the file tools can show the same.
+    #[doc(hidden)]
+    fn shell_config(&self) -> Option<&ShellConfig> {
+        None
+    }
 
     /// Where it keeps compiled code or keys. A session closes these to every tool.
     fn private_paths(&self) -> Vec<PathBuf> {
@@ -110,7 +126,10 @@ impl Tools {
 
     /// What the model of `caller` is offered.
     pub fn specs(&self, caller: &Caller) -> Vec<ToolSpec> {
-        self.within(caller.grant()).iter().map(|tool| caller.instance_of(tool).spec(caller)).collect()
+        self.within(caller.grant())
+            .iter()
+            .map(|tool| caller.instance_of(tool).spec_under(caller, &self.consent))
+            .collect()
     }
 
     fn within(&self, grant: &Grant) -> Vec<Arc<dyn Tool>> {
@@ -150,7 +169,7 @@ impl Tools {
         let outcome = match &tool {
             Some(tool) => {
                 let call = Call::new(self.clone(), caller.clone(), tool.clone(), request);
-                call.conclude(self.admit(&call, work(call.clone())).instrument(span.clone()).await)
+                call.conclude(self.admit(&call, work(call.clone())).instrument(span.clone()).await).await
             }
             None => {
                 self.offering(caller, ToolError::new(Code::UnknownTool, format!("No tool is named {name}."))).into()

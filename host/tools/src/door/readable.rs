@@ -23,36 +23,26 @@ pub struct Readable {
 impl Call {
     /// What `path` names, once the caller is cleared to read it.
     pub async fn readable(&self, path: &str) -> Result<Readable, ToolError> {
-        self.reading(path.into(), |_, readable| Ok(readable.clone())).await
+        let path = path.to_owned();
+        let judged = self.blocking(move |call| {
+            let target = call.workspace().locate(path)?;
+            Ok((call.workspace().to_read(&target)?, target))
+        });
+        let (need, target) = judged.await?;
+        if let Some(need) = need {
+            self.authorize(Ask::one(need, format!("read {target}"))).await?;
+        }
+        Ok(Readable { workspace: self.workspace().clone(), target })
     }
 
-    /// Runs the blocking `work` on what `path` names, once the caller is cleared to read it. Inside the workspace that
-    /// takes a single trip to another thread.
+    /// Runs the blocking `work` on what `path` names, once the caller is cleared to read it.
     pub async fn reading<T, W>(&self, path: String, work: W) -> Result<T, ToolError>
     where
         T: Send + 'static,
         W: FnOnce(&Self, &Readable) -> Result<T, ToolError> + Send + 'static,
     {
-        enum Progress<T, W> {
-            Done(T),
-            MustAsk(Ask, Readable, W),
-        }
-        let unasked = self.blocking(move |call| {
-            let target = call.workspace().locate(path)?;
-            let need = call.workspace().to_read(&target)?;
-            let readable = Readable { workspace: call.workspace().clone(), target };
-            Ok(match need {
-                None => Progress::Done(work(call, &readable)?),
-                Some(need) => Progress::MustAsk(Ask::one(need, format!("read {readable}")), readable, work),
-            })
-        });
-        match unasked.await? {
-            Progress::Done(value) => Ok(value),
-            Progress::MustAsk(ask, readable, work) => {
-                self.authorize(ask).await?;
-                self.blocking(move |call| work(call, &readable)).await
-            }
-        }
+        let readable = self.readable(&path).await?;
+        self.blocking(move |call| work(call, &readable)).await
     }
 }
 
@@ -80,11 +70,6 @@ impl Readable {
     /// Walks a folder, passing over all that the hard denies hide.
     pub fn walk(&self) -> Walk<'_> {
         self.workspace.walk(&self.target)
-    }
-
-    /// For naming it and what lies in it.
-    pub(crate) fn target(&self) -> &Target {
-        &self.target
     }
 }
 

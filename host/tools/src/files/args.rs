@@ -35,3 +35,13 @@ pub(super) fn keyword<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -
     let name = Option::<String>::deserialize(from)?.filter(|name| !name.is_empty());
     name.map(|name| T::deserialize(name.to_lowercase().into_deserializer())).transpose()
 }
+
+/// A list, which may come as JSON inside a string. Null and the empty string leave it empty.
+pub(super) fn list<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<Vec<T>, D::Error> {
+    match Value::deserialize(from)? {
+        Value::Null => Ok(vec![]),
+        Value::String(text) if text.is_empty() => Ok(vec![]),
+        Value::String(text) => serde_json::from_str(&text).map_err(D::Error::custom),
+        list => serde_json::from_value(list).map_err(D::Error::custom),
+    }
+}

@@ -9,8 +9,9 @@ use remit_protocol::{Code, ToolError, ToolOutcome, ToolSpec};
 use remit_sandbox::workspace::walk::{Entry, Kind};
 use serde::Deserialize;
 
-use super::look;
-use crate::{Call, Caller, Readable, Tool};
+use super::{forms, look};
+use crate::door::{Ignored, Sight};
+use crate::{Call, Caller, Tool};
 
 const MAX_PATHS: usize = 1000;
 const MAX_BYTES: usize = 64_000;
@@ -58,7 +59,6 @@ pub struct Matches {
     pub total: usize,
     /// The folder that the pattern spells out, if it does not exist.
     missing_folder: Option<String>,
-    has_brackets: bool,
 }
 
 impl Matches {
@@ -75,12 +75,7 @@ impl fmt::Display for Matches {
             return write!(f, "No files match: {folder} does not exist.");
         }
         if self.total == 0 {
-            // Web frameworks name folders like `[id]`.
-            let brackets = if self.has_brackets { " A [ in a name is written \\[." } else { "" };
-            return write!(
-                f,
-                "No files match.{brackets} Ignored files are searched only if the path names their folder."
-            );
+            return f.write_str("No files match. Ignored files are searched only if the path names their folder.");
         }
         f.write_str(&self.paths.join("\n"))?;
         self.cut_note().map_or(Ok(()), |note| write!(f, "\n{note}"))
@@ -92,7 +87,7 @@ pub async fn glob(call: &Call, pattern: &str, path: &str) -> Result<Matches, Too
     let (folders, rest) = split(pattern);
     let start = Path::new(path).join(folders).to_string_lossy().into_owned();
     let is_part_of_pattern = !folders.is_empty();
-    call.reading(start, move |call, start| match list(call, start, &rest, &matcher([&rest])?) {
+    call.looking(start, move |call, start| match list(call, start, &rest, &matcher([&rest])?) {
         Err(error) if is_part_of_pattern && error.kind() == io::ErrorKind::NotFound => {
             Ok(Matches { missing_folder: Some(start.to_string()), ..Matches::default() })
         }
@@ -111,6 +106,11 @@ fn split(pattern: &str) -> (&str, String) {
     }
 }
 
+/// Whether `path` gets past what [`matcher`] made.
+pub(super) fn passes(globs: &Override, path: &Path, is_folder: bool) -> bool {
+    !globs.matched(forms::composed_path(path), is_folder).is_ignore()
+}
+
 /// Globs as in `rg -g`, for relative paths.
 pub(super) fn matcher(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Override, ToolError> {
     let invalid = |error: ignore::Error| ToolError::new(Code::InvalidArguments, format!("Bad glob: {error}"));
@@ -126,28 +126,33 @@ pub(super) fn matcher(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Resul
         }
         // The syntax is that of ignore files, where this would begin a comment.
         let escape = if glob.starts_with('#') { "\\" } else { "" };
-        builder.add(&format!("{escape}{}", glob.strip_prefix("./").unwrap_or(glob))).map_err(invalid)?;
+        let glob = format!("{escape}{}", forms::composed(glob.strip_prefix("./").unwrap_or(glob)));
+        let as_pattern = builder.add(&glob).map(drop);
+        // Web frameworks name folders like `[id]`, and templates like `{{name}}`, so such a glob is also read as a name.
+        let may_be_name = (glob.contains(']') || glob.contains('}')) && !glob.contains('\\');
+        if !may_be_name {
+            as_pattern.map_err(invalid)?;
+            continue;
+        }
+        let plain_brackets = glob.replace('[', "\\[").replace(']', "\\]");
+        let with_plain_brackets = builder.add(&plain_brackets).map(drop);
+        let as_name = builder.add(&plain_brackets.replace('{', "\\{").replace('}', "\\}")).map(drop);
+        as_pattern.or(with_plain_brackets).or(as_name).map_err(invalid)?;
     }
     builder.build().map_err(invalid)
 }
 
-fn list(call: &Call, start: &Readable, pattern: &str, matcher: &Override) -> io::Result<Matches> {
+fn list(call: &Call, start: &Sight, pattern: &str, matcher: &Override) -> io::Result<Matches> {
     let is_bounded = pattern.starts_with('/') && !pattern.contains("**");
     let depth = if is_bounded { pattern.matches('/').count() } else { usize::MAX };
     let enters = |folder: &Path| {
         let folder = look::below(start.target(), folder);
-        folder.iter().count() < depth && !matcher.matched(folder, true).is_ignore() && !call.caller().is_cancelled()
+        folder.iter().count() < depth && passes(matcher, folder, true) && !call.caller().is_cancelled()
     };
     let matches = |entry: &Entry| {
-        (entry.kind() == Kind::File && !matcher.matched(look::below(start.target(), entry.path()), false).is_ignore())
-            .then_some(())
+        (entry.kind() == Kind::File && passes(matcher, look::below(start.target(), entry.path()), false)).then_some(())
     };
-    let found = start.walk().descending(enters).collect(matches)?;
+    let found = start.collect(Ignored::Skipped, enters, matches)?;
     let shown = found.iter().take(MAX_PATHS).map(|(path, ())| look::shown(start.target(), path));
-    Ok(Matches {
-        paths: look::fitting(shown, MAX_BYTES),
-        total: found.len(),
-        missing_folder: None,
-        has_brackets: pattern.contains('['),
-    })
+    Ok(Matches { paths: look::fitting(shown, MAX_BYTES), total: found.len(), missing_folder: None })
 }

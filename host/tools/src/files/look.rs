@@ -1,7 +1,7 @@
 //! What the tools that only look have in common.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use remit_protocol::{Code, ToolError, ToolOutcome};
@@ -23,7 +23,7 @@ pub(super) fn outcome(text: String, found: usize) -> ToolOutcome {
 pub(super) fn shown(start: &Target, found: &Path) -> String {
     match start.zone() {
         Zone::Workspace => text::shown(found),
-        _ => text::shown(&start.absolute().join(below(start, found))),
+        _ => text::shown(&Path::new(&start.to_string()).iter().chain(below(start, found)).collect::<PathBuf>()),
     }
 }
 

@@ -39,6 +39,10 @@ impl ReadFiles {
         self.0.lock().insert(target.absolute().into(), (hash, vec![]));
     }
 
+    pub(crate) fn has_any_of(&self, target: &Target) -> bool {
+        self.0.lock().contains_key(target.absolute())
+    }
+
     pub(super) fn of(&self, target: &Target, hash: Hash) -> Knowledge {
         match self.0.lock().get(target.absolute()) {
             None => Knowledge::Nothing,

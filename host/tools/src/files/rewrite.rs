@@ -10,7 +10,7 @@ use remit_sandbox::workspace::walk::Stamp;
 
 use super::read_files::Knowledge;
 use super::{Changeset, diff, explain, look, text};
-use crate::door::Writable;
+use crate::door::{Purpose, Writable};
 use crate::journal::{Keep, MAX_FILE_BYTES, Rewritten};
 use crate::{Ask, Call};
 
@@ -32,6 +32,8 @@ pub(super) struct Draft {
     pub(super) bytes: Vec<u8>,
     /// What the model is told once it is.
     pub(super) summary: String,
+    /// Whether the change may be other than the model expects, so that it is shown the diff.
+    pub(super) needs_echo: bool,
 }
 
 /// Turns a file, or the lack of one, into a [`Draft`]. The same content must give the same draft.
@@ -57,7 +59,7 @@ enum Attempt {
 
 /// No lock is held while the user is asked. If the file changes meanwhile, the user is asked again about the new diff.
 pub(super) async fn run(call: &Call, path: String, rewriter: impl Rewriter) -> Result<ToolOutcome, ToolError> {
-    let file = call.blocking(move |call| call.writable(call.workspace().locate(path)?)).await?;
+    let file = call.blocking(move |call| call.writable(call.locate(&path, Purpose::Change)?)).await?;
     let needs = Vec::from_iter(file.need().cloned());
     let mut approved =
         if needs.iter().all(|need| call.is_allowed(need)) { Approved::Anything } else { Approved::Nothing };
@@ -86,7 +88,7 @@ pub(super) async fn run(call: &Call, path: String, rewriter: impl Rewriter) -> R
 fn attempt(call: &Call, file: Writable, rewriter: &impl Rewriter, approved: Approved) -> Result<Attempt, ToolError> {
     let target = &file.target().clone();
     let old = load(call, target)?;
-    let Draft { bytes, mut summary } = rewriter.draft(call, target, old.as_ref())?;
+    let Draft { bytes, mut summary, needs_echo } = rewriter.draft(call, target, old.as_ref())?;
     let (old_bytes, old_hash) = old.as_ref().map(|old| (&old.bytes[..], old.hash)).unzip();
     if old_bytes == Some(&bytes) {
         return Ok(Attempt::Done(ToolOutcome::ok(format!("{target} already has this content.")).into()));
@@ -124,8 +126,10 @@ fn attempt(call: &Call, file: Writable, rewriter: &impl Rewriter, approved: Appr
     if old.as_ref().is_none_or(|old| old.bytes.is_empty() || matches!(seen.of(target, old.hash), Knowledge::All)) {
         seen.note_all(target, hash);
     }
-    // The model has just written all of a new file, and needs no echo of it.
-    let echo = if old.is_some() { echo(diff.clone()) } else { String::new() };
+    if target.is_temporary() {
+        summary += " That folder is yours alone, and is deleted when you end.";
+    }
+    let echo = if needs_echo { echo(diff.clone()) } else { String::new() };
     let mut outcome = ToolOutcome::ok(format!("{summary}\n{echo}").trim_end_matches('\n'));
     outcome.details.diffs = vec![diff];
     Ok(Attempt::Done(outcome.into()))

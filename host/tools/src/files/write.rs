@@ -58,7 +58,9 @@ impl Rewriter for Args {
             return Err(rewrite::too_large(target));
         }
         let lines = counted(text::count_lines(&bytes), "line");
-        let Some(old) = old else { return Ok(Draft { bytes, summary: format!("Created {target} ({lines}).") }) };
+        let Some(old) = old else {
+            return Ok(Draft { bytes, summary: format!("Created {target} ({lines})."), needs_echo: false });
+        };
         let objection = match call.caller().state().read_files.of(target, old.hash) {
             _ if old.bytes.is_empty() || old.bytes == bytes => None,
             Knowledge::Nothing
@@ -79,7 +81,11 @@ impl Rewriter for Args {
         if let Some(objection) = objection {
             return Err(ToolError::new(Code::Conflict, format!("Not written: {target} {objection}.")));
         }
-        Ok(Draft { summary: format!("Replaced {target} ({lines}).{}", lost_form(&old.bytes, &bytes)), bytes })
+        Ok(Draft {
+            summary: format!("Replaced {target} ({lines}).{}", lost_form(&old.bytes, &bytes)),
+            bytes,
+            needs_echo: true,
+        })
     }
 }
 

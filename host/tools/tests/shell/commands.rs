@@ -43,7 +43,8 @@ fn bad_arguments_are_refused(bench: Bench) {
     let cases = [
         (json!({"command": " "}), Code::InvalidArguments),
         (json!({"command": "echo \0"}), Code::InvalidArguments),
-        (json!({"command": "true", "timeout": 120_000}), Code::InvalidArguments),
+        (json!({"command": "true", "timeout": 120_000}), Code::Ok),
+        (json!({"command": "true", "timeout": 120_000_000}), Code::InvalidArguments),
         (json!({"command": "true", "needs": ["root"]}), Code::InvalidArguments),
         (json!({"command": "true", "needs": ["read=@/host"]}), Code::Denied),
         (json!({"command": ":".repeat(100_001)}), Code::TooLarge),
@@ -205,7 +206,8 @@ fn toolchains_in_home_are_readable(mut bench: Bench) {
     assert_lacks(&bench.main().run("cat @/home/notes").text(), SECRET);
 }
 
-fn a_denial_names_the_sandbox_and_the_remedy(bench: Bench) {
+fn a_denial_names_the_sandbox_and_the_remedy(mut bench: Bench) {
+    bench.answer = Some(remit_protocol::Answer::Once);
     bench.repository(&[("a", "")]).put(".env", SECRET).put("../outside/file", "");
     let cases = [
         ("cat .env", "[Sandbox: .env is secret"),

@@ -147,7 +147,7 @@ fn objects_are_never_deleted_or_replaced(bench: Bench) {
 fn a_repository_above_the_workspace_needs_leave_to_read(mut bench: Bench) {
     bench.repository(FILES);
     bench.root.push("src");
-    assert_has(&bench.main().ends(Code::Failed, "git show HEAD:a"), &bench.expand("needs [\"read=@/work\"]"));
+    assert_has(&bench.main().ends(Code::Failed, "git show HEAD:a"), &bench.expand("--allow read=@/work`"));
 }
 
 fn a_new_repository_can_be_made(mut bench: Bench) {

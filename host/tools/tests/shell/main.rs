@@ -25,6 +25,7 @@ mod server;
 mod support;
 mod views;
 mod work;
+mod world;
 
 use libtest_mimic::{Arguments, Completion, Trial};
 use remit_sandbox::shell::{Support, Tier};
@@ -112,6 +113,7 @@ fn main() -> std::process::ExitCode {
         guards::all,
         interrupts::all,
         network::all,
+        world::all,
         permissions::all,
         property::all,
         publishing::all,

@@ -91,7 +91,7 @@ fn a_background_server_is_reached_by_its_own_agent_only(bench: Bench) {
     ));
     let fetch = format!("cat < /dev/tcp/127.0.0.1/{}", machines.port);
     wait_until("it answers", || bench.reader().run(&fetch).text() == "private");
-    assert_has(&bench.main().ends(Code::Failed, &fetch), "[Sandbox: loopback is private to this agent");
+    assert_has(&bench.main().ends(Code::Failed, &fetch), "[Sandbox: nothing that this agent started listens");
     assert_eq!(machines.visits(), 0);
 }
 

@@ -10,7 +10,7 @@ fn spellings_that_models_learned_elsewhere_work() {
     assert_holds(&session.ok("Read", json!({"filePath": "a.txt", "offset": null, "limit": ""})), "[3 lines.]");
     let grep =
         json!({"pattern": "two", "-i": "True", "-n": true, "-A": "1", "output_mode": "content", "include": "*.txt"});
-    assert_eq!(session.ok("Grep", grep), "a.txt:2:Two\na.txt-3-three");
+    assert_eq!(session.ok("Grep", grep), "a.txt\n2:Two\n3-three");
     assert_eq!(
         session.ok("Grep", json!({"pattern": "one", "output_mode": "files_with_matches", "path": null})),
         "a.txt"

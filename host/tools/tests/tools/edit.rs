@@ -260,3 +260,25 @@ fn a_hard_link_that_keeps_the_old_content_is_mentioned() {
     assert_holds(&session.ok("Edit", edit("f", "old", "new")), "other hard links");
     assert_eq!([session.text("f"), session.text("twin")], ["new", "old"]);
 }
+
+#[test]
+fn several_edits_are_made_in_order_or_not_at_all() {
+    let session = Session::new(&[("a", "one\r\ntwo\r\nthree\r\n")]);
+    let edits = |pairs: &[(&str, &str)]| {
+        let edits = pairs.iter().map(|(old, new)| serde_json::json!({"old_string": old, "new_string": new}));
+        serde_json::json!({"path": "a", "edits": Vec::from_iter(edits)})
+    };
+    let refusal = session.ends(Code::NoMatch, "Edit", edits(&[("one", "1"), ("four", "4")]));
+    assert!(refusal.starts_with("Edit 2 of 2 failed, so none was made: old_string is not in a."), "{refusal}");
+    assert_eq!(session.text("a"), "one\r\ntwo\r\nthree\r\n");
+    assert_eq!(session.ok("Edit", edits(&[("one", "1"), ("1\ntwo", "1\n2")])), "Edited a in 2 places.");
+    assert_eq!(session.ok("Edit", edits(&[("three", "3\n4")])), "Edited a, lines 3-4.");
+    assert_eq!(session.text("a"), "1\r\n2\r\n3\r\n4\r\n");
+}
+
+#[test]
+fn text_that_a_formatter_has_rewrapped_is_shown_whole() {
+    let session = Session::new(&[("a", "call(\n    one,\n    two\n)\nafter\n")]);
+    let advice = session.ends(Code::NoMatch, "Edit", edit("a", "call(one, two)", "call()"));
+    assert!(advice.ends_with("1\tcall(\n2\t····one,\n3\t····two\n4\t)"), "{advice}");
+}

@@ -7,7 +7,7 @@ use proptest::test_runner::TestRunner;
 use remit_protocol::Code;
 use serde_json::{Value, json};
 
-use crate::support::{Session, assert_holds, let_stamps_settle, seeded, utf16};
+use crate::support::{Session, assert_holds, let_stamps_settle, seeded, utf16, with_paths};
 
 #[test]
 fn each_option_gives_ripgreps_output() {
@@ -16,10 +16,9 @@ fn each_option_gives_ripgreps_output() {
     assert_eq!(grep(json!({"pattern": "fn"})), "b.rs:1:fn one() {}\nsrc/a.py:2:fn");
     assert_eq!(grep(json!({"pattern": "fn", "ignore_case": true, "output": "count"})), "b.rs:2\nsrc/a.py:1");
     assert_eq!(grep(json!({"pattern": "fn", "output": "files"})), "b.rs\nsrc/a.py");
-    let context =
-        "b.rs:1:fn one() {}\nb.rs-2-\n--\nb.rs-4-\nb.rs:5:FN two(\nb.rs-6-) {}\n--\nsrc/a.py-1-x\nsrc/a.py:2:fn";
+    let context = "b.rs\n1:fn one() {}\n2-\n--\n4-\n5:FN two(\n6-) {}\n\nsrc/a.py\n1-x\n2:fn";
     assert_eq!(grep(json!({"pattern": "(?i)fn", "context": 1})), context);
-    assert_eq!(grep(json!({"pattern": r"two\(.\)", "multiline": true})), "b.rs:5:FN two(\nb.rs:6:) {}");
+    assert_eq!(grep(json!({"pattern": r"two\(.\)", "multiline": true})), "b.rs\n5:FN two(\n6:) {}");
     assert_eq!(grep(json!({"pattern": "one(", "literal": true, "path": "b.rs"})), "b.rs:1:fn one() {}");
     for filter in [
         json!({"glob": "*.py"}),
@@ -89,7 +88,7 @@ fn a_cut_result_says_so_and_its_pages_add_up_to_the_whole() {
     ));
     let pages = [0, 300, 600].map(|offset| session.ok("Grep", json!({"pattern": "hit", "offset": offset}))).join("\n");
     let expected = (0..700).map(|n| format!("d{}/f{:02}:{}:hit", n / 70, n / 7, n % 7 + 1));
-    assert_eq!(Vec::from_iter(pages.lines().filter(|line| !line.starts_with('['))), Vec::from_iter(expected));
+    assert_eq!(with_paths(&pages), Vec::from_iter(expected));
 
     session.put("wide", format!("{}\n", "w".repeat(400)).repeat(300));
     let wide = session.ok("Grep", json!({"pattern": "w"}));

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod edit;
+mod forms;
 mod glob;
 mod grep;
 mod preview;

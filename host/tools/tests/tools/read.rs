@@ -34,14 +34,10 @@ fn lines_are_numbered_and_the_total_is_given() {
 }
 
 #[test]
-fn a_window_ends_at_2000_lines_or_128_kb_and_says_how_to_continue() {
+fn a_small_file_comes_whole_and_a_limit_gives_up_to_128_kb() {
     let session = Session::new(&[("long", &numbered(2500)), ("wide", &format!("{}\n", "x".repeat(999)).repeat(500))]);
-    assert!(
-        session
-            .ok("Read", json!({"path": "long"}))
-            .ends_with("line 2000\n[Lines 1-2000 of 2500. Continue with offset=2001.]")
-    );
-    assert!(session.ok("Read", json!({"path": "long", "offset": 2001})).ends_with("[Lines 2001-2500 of 2500.]"));
+    assert!(session.ok("Read", json!({"path": "long"})).ends_with("line 2500\n[2500 lines.]"));
+    assert!(session.ok("Read", json!({"path": "wide", "offset": 471})).ends_with("[Lines 471-500 of 500.]"));
     let wide = session.ok("Read", json!({"path": "wide", "limit": 1_000_000}));
     assert!(wide.len() < 128_100 && wide.ends_with("[Lines 1-127 of 500. Continue with offset=128.]"));
 }
@@ -175,4 +171,31 @@ fn a_10_gb_log_gives_its_window_without_being_counted() {
     assert_eq!(text, "1\tline 1\n[Lines 1-1 of a file too large to count. Continue with offset=2.]");
     session.ends(Code::TooLarge, "Read", json!({"path": "log", "offset": -5}));
     session.ends(Code::TooLarge, "Edit", crate::support::edit("log", "line 1\n", ""));
+}
+
+#[test]
+fn a_long_file_gives_its_start_and_an_outline_of_the_rest() {
+    let body = "        total += 1\n".repeat(99);
+    let code: String = (0..30).map(|number| format!("    async def step_{number}(self):\n{body}")).collect();
+    let prose: String = (0..30).map(|number| format!("## Part {number}\n```\n# a comment\n```\n{body}")).collect();
+    let session = Session::new(&[("a.py", &code), ("a.md", &prose)]);
+    let text = session.ok("Read", json!({"path": "a.py"}));
+    assert!(text.len() < 14_000 && text.ends_with("\n2901\t    async def step_29(self):"), "{text}");
+    assert_holds(&text, "set limit to get more at once.]\n[Outline of the rest:]\n601\t");
+    assert!(session.ok("Read", json!({"path": "a.md"})).ends_with("## Part 28\n2988\t## Part 29"));
+    assert!(session.ok("Read", json!({"path": "a.py", "limit": 3000})).ends_with("[3000 lines.]"));
+}
+
+#[test]
+fn a_notebook_is_shown_as_cells_without_its_plots() {
+    let plot =
+        json!({"output_type": "display_data", "data": {"image/png": "A".repeat(99_000), "text/plain": ["<Figure>"]}});
+    let outputs = json!([{"output_type": "stream", "text": ["3\n"]}, plot]);
+    let code = json!({"cell_type": "code", "source": ["x = 3\n", "print(x)"], "outputs": outputs});
+    let notebook = json!({"cells": [{"cell_type": "markdown", "source": "Intro"}, code]});
+    let session = Session::new(&[("a.ipynb", &notebook.to_string()), ("broken.ipynb", "<<<<<<< HEAD\n")]);
+    let cells = "1\t# Cell 1 (markdown)\n2\tIntro\n3\t# Cell 2 (code)\n4\tx = 3\n5\tprint(x)\n6\t[Output]\n7\t3\n\
+                 8\t[Output]\n9\t<Figure>\n10\t[image/png, not shown]\n[10 lines.]";
+    assert_holds(&session.ok("Read", json!({"path": "a.ipynb"})), cells);
+    assert_eq!(session.ok("Read", json!({"path": "broken.ipynb"})), "1\t<<<<<<< HEAD\n[1 line.]");
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::support::{Session, seeded};
+use crate::support::{Session, seeded, with_paths};
 
 /// What `rg` prints in the workspace, less the secret files, in byte order of paths.
 fn rg(session: &Session, arguments: &[&str]) -> Vec<String> {
@@ -31,16 +31,14 @@ fn rg(session: &Session, arguments: &[&str]) -> Vec<String> {
 
 /// Every row of a Grep, page by page.
 fn grep(session: &Session, mut arguments: Value) -> Vec<String> {
-    let mut rows = Vec::new();
+    let (mut rows, mut offset) = (Vec::new(), 0_usize);
     loop {
-        (arguments["offset"], arguments["limit"]) = (rows.len().into(), 10_000.into());
+        (arguments["offset"], arguments["limit"]) = (offset.into(), 10_000.into());
         let page = session.ok("Grep", arguments.clone());
-        rows.extend(
-            page.lines().filter(|row| !row.starts_with("[Cut") && !row.starts_with("No matches")).map(String::from),
-        );
-        if !page.contains("continue with offset") {
-            return rows.into_iter().filter(|row| row != "--").collect();
-        }
+        rows.extend(with_paths(&page));
+        let last = page.lines().last().filter(|line| line.starts_with("[Cut"));
+        let Some((_, next)) = last.and_then(|line| line.split_once("continue with offset=")) else { return rows };
+        offset = next.trim_end_matches(".]").parse().unwrap();
     }
 }
 

@@ -214,3 +214,18 @@ impl Tool for BeforeCommand {
         journal::before_command(call).await.map(|()| ToolOutcome::ok(""))
     }
 }
+
+/// The rows of a Grep as `rg --no-heading` prints them, for files whose names hold no `:` and begin with no digit.
+pub fn with_paths(page: &str) -> Vec<String> {
+    let (mut rows, mut lines) = (Vec::new(), page.lines().filter(|line| !line.starts_with(['[', '-'])).peekable());
+    let is_numbered = |line: &&str| line.starts_with(|first: char| first.is_ascii_digit());
+    while let Some(name) = lines.next() {
+        if !lines.peek().is_some_and(is_numbered) && !name.is_empty() && !name.starts_with("No matches") {
+            rows.push(name.to_owned());
+        }
+        while let Some(line) = lines.next_if(is_numbered) {
+            rows.push(format!("{name}{}{line}", line.chars().find(|mark| !mark.is_ascii_digit()).unwrap()));
+        }
+    }
+    rows
+}

@@ -6,7 +6,7 @@ use remit_protocol::Permission;
 use remit_sandbox::shell::{Support, Tier};
 use remit_sandbox::workspace::Guard;
 
-use super::{Hint, Hinter, NO_DNS, NO_SOCKETS, OWN_LOOPBACK, REFUSED, is_kernels, says};
+use super::{Hint, Hinter, REFUSED, can_ask_for, is_kernels, no_sockets, says};
 
 const MISSING: [&str; 3] = ["no such file or directory", "enoent", "can only add regular files"];
 const OFFLINE: [&str; 7] = [
@@ -42,11 +42,11 @@ impl Hinter<'_> {
         let sandbox = &self.conditions.sandbox;
         let has_sockets = sandbox.has_network() || self.conditions.held.contains(&Permission::Net(None));
         if !has_sockets && (says(line, &OFFLINE) || says(line, &["operation not permitted", "eperm", "connect to"])) {
-            Some(format!("if this needed a socket, that was the sandbox. {NO_SOCKETS}"))
+            Some(format!("if this needed a socket, that was the sandbox. {}", no_sockets(self.call)))
         } else if sandbox.has_network() && says(line, &OFFLINE) {
-            Some(NO_DNS.into())
+            Some(self.no_dns())
         } else if sandbox.tier() == Tier::Full && says(line, &NOT_LISTENING) {
-            Some(OWN_LOOPBACK.into())
+            Some(self.not_listening("PORT"))
         } else {
             None
         }
@@ -82,12 +82,11 @@ impl Hinter<'_> {
     }
 
     fn about_outer_repository(&self) -> Option<String> {
-        let top = self.conditions.outer_repository.as_ref()?.display();
+        let top = self.conditions.outer_repository.as_ref()?;
         let is_in_place = self.conditions.shown.folder == self.call.workspace().root();
-        let how = if is_in_place { "Run git".into() } else { format!("Run git -C {top}") };
-        Some(format!(
-            "the repository begins above the workspace. {how} with needs [\"read={top}\"], or have the user start there."
-        ))
+        let how = if is_in_place { String::new() } else { format!(" Use git -C {}.", top.display()) };
+        let remedy = self.remedy(&Permission::Read(top.clone()));
+        Some(format!("the repository begins above the workspace.{how} {remedy} Or have the user start there."))
     }
 
     /// `was_refused` is false if the path was only said to be missing.
@@ -133,7 +132,7 @@ impl Hinter<'_> {
             None if sandbox.tier() == Tier::Reduced && is_in_tmp => {
                 Some("a private /tmp needs user namespaces, which this machine refuses. Use $TMPDIR.".into())
             }
-            None if sandbox.has_broker() || !self.call.caller().grant().permits(&write) => {
+            None if sandbox.has_broker() || !can_ask_for(self.call, &write) => {
                 Some(format!("{shown} is outside the workspace. To read it: {}", self.remedy(&read)))
             }
             None => Some(format!(

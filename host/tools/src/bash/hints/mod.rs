@@ -15,13 +15,6 @@ use super::output::Report;
 use super::view::{Conditions, ViewKind};
 use crate::Call;
 
-pub(super) const NO_SOCKETS: &str = "This machine allows neither user namespaces nor a broker, so the sandbox \
-    cannot tell hosts apart. Commands have no sockets, not even on loopback, unless they run with needs [\"net=any\"].";
-const NO_DNS: &str =
-    "there is no DNS and no direct network. Programs that obey $HTTPS_PROXY reach hosts with needs [\"net=HOST\"].";
-const OWN_LOOPBACK: &str = "loopback is private to this agent. For HTTP to one of the machine's own ports, add needs \
-    [\"net=localhost:PORT\"].";
-
 const REFUSED: [&str; 5] = ["read-only file system", "permission denied", "resource busy", "eacces", "erofs"];
 const MAX_NOTES: usize = 3;
 
@@ -94,10 +87,20 @@ impl Hinter<'_> {
     }
 
     fn remedy(&self, need: &Permission) -> String {
-        match self.call.caller().grant().permits(need) {
-            true => format!("Run it again with needs [\"{need}\"]."),
-            false => "This agent's grant does not allow more; report what is needed.".into(),
-        }
+        remedy(self.call, need)
+    }
+
+    fn no_dns(&self) -> String {
+        let remedy = self.remedy(&Permission::Net(Some("HOST".into())));
+        format!("there is no DNS and no direct network. Programs that obey $HTTPS_PROXY reach allowed hosts. {remedy}")
+    }
+
+    fn not_listening(&self, port: &str) -> String {
+        format!(
+            "nothing that this agent started listens there, and loopback is private to this agent. Start the server \
+             with background: true. If you mean a server that the user runs: {}",
+            self.remedy(&Permission::Net(Some(format!("localhost:{port}"))))
+        )
     }
 
     /// For a change that was refused, as `problem` says, for want of `need`.
@@ -116,7 +119,10 @@ impl Hinter<'_> {
 
     fn about_git(&self) -> Hint {
         let hint = match self.conditions.has_git {
-            true => Hint::new("git's hooks and config, and other repositories' data, cannot be changed by any agent."),
+            true => Hint::new(
+                "git's hooks and config, and other repositories' data, cannot be changed by any agent. A checkout or \
+                 a branch's deletion still works, but records no upstream.",
+            ),
             false if self.conditions.is_background => Hint::new("git's data is read-only for background commands."),
             false => self.needing("git's data is read-only.".into(), Permission::Git),
         };
@@ -136,6 +142,29 @@ impl Hinter<'_> {
             ))
         })
     }
+}
+
+pub(super) fn no_sockets(call: &Call) -> String {
+    format!(
+        "This machine allows neither user namespaces nor a broker, so the sandbox cannot tell hosts apart, and commands \
+         have no sockets, not even on loopback. {}",
+        remedy(call, &Permission::Net(None))
+    )
+}
+
+/// How to get `need`. It never recommends a call that is sure to be refused.
+fn remedy(call: &Call, need: &Permission) -> String {
+    if !call.caller().grant().permits(need) {
+        "This agent's grant does not allow more; report what is needed.".into()
+    } else if can_ask_for(call, need) {
+        format!("Run it again with needs [\"{need}\"].")
+    } else {
+        format!("That is not available in this run; if you need it, tell the user of `--allow {need}`.")
+    }
+}
+
+fn can_ask_for(call: &Call, need: &Permission) -> bool {
+    call.is_allowed(need) || (call.tools().consent().is_attended() && call.caller().grant().permits(need))
 }
 
 fn says(line: &str, phrases: &[&str]) -> bool {

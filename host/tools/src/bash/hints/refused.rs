@@ -5,7 +5,7 @@ use std::path::Path;
 use remit_protocol::{Permission, Rule};
 use remit_sandbox::shell::{Bar, Refusal};
 
-use super::{Hint, Hinter, NO_DNS, OWN_LOOPBACK, REFUSED, says};
+use super::{Hint, Hinter, REFUSED, says};
 
 /// Whether a line of output complains of `refusal`. Programs try much that they can do without, such as caching beside
 /// a system library, and those refusals are no news.
@@ -24,9 +24,11 @@ impl Hinter<'_> {
         match refusal {
             Refusal::File { path, is_change, bar } => self.about_file(path.as_ref(), *is_change, *bar),
             Refusal::Connect(address) if address.ip().to_canonical().is_loopback() || address.ip().is_unspecified() => {
-                Hint::new(OWN_LOOPBACK.replace("PORT", &address.port().to_string())).by(Rule::Network)
+                Hint::new(self.not_listening(&address.port().to_string())).by(Rule::Network)
             }
-            Refusal::Connect(address) => Hint::new(format!("{address} was not reached: {NO_DNS}")).by(Rule::Network),
+            Refusal::Connect(address) => {
+                Hint::new(format!("{address} was not reached: {}", self.no_dns())).by(Rule::Network)
+            }
             Refusal::ConnectUnix(path) => {
                 Hint::new(format!("{path} leads outside the sandbox. Work without it.")).by(Rule::Network)
             }

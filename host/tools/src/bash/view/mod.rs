@@ -5,8 +5,10 @@ mod copy;
 mod direct;
 mod masks;
 mod overlay;
+mod private;
 mod views;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -20,6 +22,7 @@ use remit_sandbox::workspace::walk::Stamp;
 use remit_sandbox::workspace::{Guard, Tree};
 
 use crate::Call;
+pub(crate) use private::PrivateFiles;
 pub(super) use views::{Git, Unpublished, Views};
 
 /// One way for commands to see the workspace. A private one holds their changes until they are published.
@@ -34,6 +37,11 @@ pub(super) trait View: Send {
     /// Records what became of each edit.
     fn conclude(&mut self, _outcomes: Vec<(PathBuf, Outcome)>) -> io::Result<()> {
         Ok(())
+    }
+
+    /// Those of `paths`, which once stayed private, at which the next command would still find its own version.
+    fn private_files(&self, _workspace: &Workspace, _paths: &BTreeSet<PathBuf>) -> Option<PrivateFiles> {
+        None
     }
 
     /// The stamps of an unedited file as commands see it and of the real one, if the two differ and hold the same.

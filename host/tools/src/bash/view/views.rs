@@ -15,7 +15,7 @@ use super::choice::Protection;
 use super::copy::CopyView;
 use super::direct::Direct;
 use super::overlay::Overlay;
-use super::{Conditions, Request, View, ViewKind, editable};
+use super::{Conditions, PrivateFiles, Request, View, ViewKind, editable};
 use crate::git::{GitCopy, LastingCopy, Placement, TrackedSecrets};
 use crate::{Call, MAIN_AGENT};
 
@@ -205,6 +205,12 @@ impl Views {
     /// Whether the last command's changes could not be looked at, and so are still in its view.
     pub fn is_behind(&self) -> bool {
         self.last.is_some_and(|last| !last.is_concluded)
+    }
+
+    /// What only the last command's view holds. `None` if nothing.
+    pub fn private_files(&mut self, workspace: &Workspace) -> Option<PrivateFiles> {
+        let view = view_of(self.last?.kind, &mut self.direct, &mut self.overlay, &mut self.copy)?;
+        view.private_files(workspace, &self.private).filter(|private| !private.paths.is_empty())
     }
 
     /// `None` before the first command.

@@ -1,6 +1,7 @@
 //! Showing a model the text that it probably meant.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use memchr::memmem;
 
@@ -13,10 +14,10 @@ const MAX_COMPARED_LINES: usize = 20_000;
 
 /// What to do about an `old` that is not in `content`.
 pub(super) fn advice(content: &[u8], old: &str) -> String {
-    let Some((first, only_spacing)) = locate(content, old) else {
+    let Some((span, only_spacing)) = locate(content, old) else {
         return "Nothing in it comes close. Read it again, and copy the text exactly.".into();
     };
-    let lines = text::lines(content).enumerate().skip(first).take(old.lines().count().min(MAX_SHOWN_LINES));
+    let lines = text::lines(content).enumerate().skip(span.start).take(span.len().min(MAX_SHOWN_LINES));
     let focus = old.trim().split(char::is_whitespace).next().unwrap_or_default();
     let numbered = lines.map(|(index, line)| {
         let focus = memmem::find(line, focus.as_bytes()).unwrap_or_default();
@@ -30,26 +31,32 @@ pub(super) fn advice(content: &[u8], old: &str) -> String {
     format!("{lead} (→ is a tab, · a space):{}", numbered.collect::<String>())
 }
 
-/// The line, from 0, at which the nearest text begins, and whether it differs from `old` in whitespace alone.
-fn locate(content: &[u8], old: &str) -> Option<(usize, bool)> {
+/// The lines, from 0, that hold the nearest text, and whether it differs from `old` in whitespace alone.
+fn locate(content: &[u8], old: &str) -> Option<(Range<usize>, bool)> {
     let haystack = squeezed(content);
-    let line_of = |needle: &str| {
+    let line_of_solid_byte = |nth: usize| {
+        let mut solid = content.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
+        solid.nth(nth).map(|(at, _)| text::count_newlines(&content[..at]))
+    };
+    let lines_of = |needle: &str| {
         let needle = Some(squeezed(needle.as_bytes())).filter(|needle| !needle.is_empty())?;
         let at = memmem::find(&haystack, &needle)?;
-        let mut solid = content.iter().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
-        solid.nth(at).map(|(at, _)| text::count_newlines(&content[..at]))
+        Some(line_of_solid_byte(at)?..line_of_solid_byte(at + needle.len() - 1)? + 1)
     };
-    if let Some(line) = line_of(old) {
-        return Some((line.saturating_sub(old.lines().take_while(|line| line.trim().is_empty()).count()), true));
+    if let Some(lines) = lines_of(old) {
+        // A formatter may have spread the text over more lines than `old` has.
+        let first = lines.start.saturating_sub(old.lines().take_while(|line| line.trim().is_empty()).count());
+        return Some((first..lines.end.max(first + old.lines().count()), true));
     }
     // The longer a line, the likelier it is to be in only one place.
     let mut anchors: Vec<_> = old.lines().map(str::trim).enumerate().collect();
     anchors.sort_by_key(|(_, line)| Reverse(line.len()));
     let mut telling = anchors.iter().take(8).filter(|(_, line)| line.len() >= 8);
-    let found = telling.find_map(|(index, line)| Some((line_of(line)?, *index)));
+    let found = telling.find_map(|(index, line)| Some((lines_of(line)?.start, *index)));
     let (line, index) =
         found.or_else(|| anchors.first().and_then(|(index, line)| Some((likest(content, line)?, *index))))?;
-    Some((line.saturating_sub(index), false))
+    let first = line.saturating_sub(index);
+    Some((first..first + old.lines().count(), false))
 }
 
 fn squeezed(bytes: &[u8]) -> Vec<u8> {

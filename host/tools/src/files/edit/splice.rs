@@ -19,11 +19,18 @@ pub(super) enum Failure {
     TooLarge,
 }
 
-/// `content` with `old` replaced by `new`, and in how many places.
+pub(super) struct Spliced {
+    pub(super) content: Vec<u8>,
+    /// In how many places the text was replaced, and the line of the first, from 1.
+    pub(super) count: usize,
+    pub(super) first_line: usize,
+}
+
+/// `content` with `old` replaced by `new`.
 ///
 /// LF and CRLF match each other, and new lines take the ending of the lines that they replace or join. Only an edit
 /// that is about carriage returns is taken byte for byte.
-pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, usize), Failure> {
+pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<Spliced, Failure> {
     let (old, new) = (old.as_bytes(), new.as_bytes());
     let is_verbatim = with_lf(old) == with_lf(new) || with_lf(old).contains(&b'\r');
     let [haystack, old, new] = [content, old, new].map(|bytes| if is_verbatim { bytes.into() } else { with_lf(bytes) });
@@ -55,7 +62,7 @@ pub(super) fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result
         }
     }
     edited.extend(&content[copied..]);
-    Ok((edited, count))
+    Ok(Spliced { content: edited, count, first_line: 1 + count_newlines(&haystack[..first]) })
 }
 
 fn with_lf(bytes: &[u8]) -> Cow<'_, [u8]> {

@@ -4,6 +4,7 @@ mod index;
 mod needs;
 mod query;
 mod results;
+mod rows;
 mod search;
 
 use std::sync::Arc;
@@ -29,7 +30,7 @@ impl Tool for Grep {
     fn spec(&self, _: &Caller) -> ToolSpec {
         ToolSpec::new(
             self.name(),
-            "Search file contents by ripgrep regex; gives path:line:text. Skips ignored files. \
+            "Search file contents by ripgrep regex; gives numbered lines by file. Skips ignored files. \
              glob filters files (!x excludes); context adds lines around; multiline lets a match span lines.",
             r#"{"type":"object","properties":{"pattern":{"type":"string"},"path":{"type":"string"},"glob":{"type":"string"},"ignore_case":{"type":"boolean"},"context":{"type":"integer"},"multiline":{"type":"boolean"},"output":{"type":"string","enum":["content","files","count"]},"offset":{"type":"integer"}},"required":["pattern"]}"#,
         )
@@ -38,7 +39,7 @@ impl Tool for Grep {
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
         let args: Args = call.args()?;
         let index = self.index.clone();
-        call.reading(args.path.clone().unwrap_or_default(), move |call, start| {
+        call.looking(args.path.clone().unwrap_or_default(), move |call, start| {
             let found = search::run(call, start, &Query::new(&args)?, &index);
             found.map_err(|error| look::failure(call.workspace(), start.target(), &error))
         })

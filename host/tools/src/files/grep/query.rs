@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::needs::Needs;
 use crate::files::args::{keyword, loose, strings};
-use crate::files::{glob, look};
+use crate::files::{forms, glob, look};
 
 const DEFAULT_ROWS: usize = 300;
 /// How far into a result `offset` and `limit` can reach.
@@ -100,6 +100,7 @@ impl Query {
         }
         let pattern =
             if args.literal == Some(true) { regex_syntax::escape(&args.pattern) } else { args.pattern.clone() };
+        let pattern = forms::either_form(&pattern);
         let ignores_case = args.ignore_case.unwrap_or(args.case_sensitive == Some(false));
         let spans_lines = args.multiline == Some(true);
 
@@ -134,7 +135,7 @@ impl Query {
     /// Whether the filters let through a path that a walk from `start` found. A glob may be written from the
     /// workspace's top, as for ripgrep, or from `start`.
     pub(super) fn admits(&self, start: &Target, path: &Path, is_folder: bool) -> bool {
-        let passes = |globs: &Override, path| !globs.matched(path, is_folder).is_ignore();
+        let passes = |globs: &Override, path| glob::passes(globs, path, is_folder);
         let spellings = || [path, look::below(start, path)].into_iter();
         (self.included.is_empty() || spellings().any(|path| passes(&self.included, path)))
             && (self.excluded.is_empty() || spellings().all(|path| passes(&self.excluded, path)))

@@ -13,12 +13,12 @@ use remit_protocol::ToolOutcome;
 use remit_sandbox::workspace::Target;
 
 use super::query::{MAX_ROWS, Output, Query};
+use super::rows::{Row, lay_out};
 use crate::files::look;
 use crate::files::text::{self, counted, excerpt};
 
 const MAX_LINE_BYTES: usize = 500;
 const MAX_BYTES: usize = 64_000;
-const SEPARATOR: &str = "--";
 
 pub(super) struct Results<'a> {
     query: &'a Query,
@@ -29,7 +29,7 @@ pub(super) struct Results<'a> {
 #[derive(Default)]
 struct Gathered {
     /// The rows of the first files, up to one row past those that are wanted.
-    first: BTreeMap<OsString, Vec<String>>,
+    first: BTreeMap<OsString, Vec<Row>>,
     rows: usize,
     files: usize,
     lines: usize,
@@ -52,7 +52,7 @@ impl<'a> Results<'a> {
         gathered.rows <= self.query.rows.end + 1 || comes_earlier()
     }
 
-    fn add(&self, path: &Path, lines: usize, rows: Vec<String>) {
+    fn add(&self, path: &Path, lines: usize, rows: Vec<Row>) {
         let Gathered { first, rows: held, files, lines: all_lines, .. } = &mut *self.gathered.lock();
         (*files, *all_lines, *held) = (*files + 1, *all_lines + lines, *held + rows.len());
         first.insert(path.into(), rows);
@@ -61,17 +61,38 @@ impl<'a> Results<'a> {
         }
     }
 
+    /// The first of `rows` that fit, and how many those are.
+    fn page(&self, rows: &[(&Path, &Row)]) -> (String, usize) {
+        let (mut page, mut count) = (String::new(), 0);
+        for of_one_file in rows.chunk_by(|(one, _), (other, _)| one == other) {
+            let name = look::shown(self.start, of_one_file[0].0);
+            let mut used = page.len() + name.len();
+            let fits = |row: &&Row| {
+                used += row.size();
+                used <= MAX_BYTES
+            };
+            let fitting: Vec<_> = of_one_file.iter().map(|(_, row)| *row).take_while(fits).collect();
+            page += &lay_out(&name, &fitting);
+            count += fitting.len();
+            if fitting.len() < of_one_file.len() {
+                break;
+            }
+        }
+        (page.trim_end_matches('\n').into(), count)
+    }
+
     pub(super) fn into_outcome(self) -> ToolOutcome {
-        let Gathered { first, files, lines, failures, .. } = self.gathered.into_inner();
+        let Gathered { first, files, lines, failures, .. } = std::mem::take(&mut *self.gathered.lock());
         let wanted = &self.query.rows;
-        let rows: Vec<_> = first.into_values().flatten().skip(usize::from(self.query.has_context)).collect();
+        let rows = first.iter().flat_map(|(path, rows)| rows.iter().map(move |row| (Path::new(path), row)));
+        let rows: Vec<_> = rows.skip(usize::from(self.query.has_context)).collect();
         let available = rows.len();
-        let mut shown = look::fitting(rows.into_iter().take(wanted.end).skip(wanted.start), MAX_BYTES);
+        let (page, found) = self.page(&rows[wanted.start.min(available)..wanted.end.min(available)]);
+        let mut shown = Vec::from_iter((!page.is_empty()).then_some(page));
         let total = match self.query.output {
             Output::Files => format!("{} in all", counted(files, "file")),
             _ => format!("{} in {}", counted(lines, "matching line"), counted(files, "file")),
         };
-        let found = shown.len();
         let next = wanted.start + found;
         if files == 0 {
             shown.push("No matches.".into());
@@ -94,29 +115,27 @@ pub(super) struct Hits<'a> {
     results: &'a Results<'a>,
     path: &'a Path,
     matcher: &'a RegexMatcher,
-    /// The path as it is shown; set at the first row, and then `None` if no row can be shown.
-    name: Option<Option<String>>,
-    rows: Vec<String>,
+    /// Whether any of its rows could be shown; found out at the first.
+    has_room: Option<bool>,
+    rows: Vec<Row>,
     lines: usize,
     is_binary: bool,
 }
 
 impl<'a> Hits<'a> {
     pub(super) fn new(results: &'a Results<'a>, path: &'a Path, matcher: &'a RegexMatcher) -> Self {
-        Self { results, path, matcher, name: None, rows: vec![], lines: 0, is_binary: false }
+        Self { results, path, matcher, has_room: None, rows: vec![], lines: 0, is_binary: false }
     }
 
-    /// Adds the row that `row` makes of the file's name, if it could be shown.
-    fn push(&mut self, row: impl FnOnce(&str) -> String) {
-        let Results { query, start, .. } = self.results;
-        let name = self
-            .name
-            .get_or_insert_with(|| self.results.has_room_for(self.path).then(|| look::shown(start, self.path)));
-        if let Some(name) = name.as_ref().filter(|_| self.rows.len() <= query.rows.end + 1) {
+    /// Adds the row that `row` makes, if it could be shown.
+    fn push(&mut self, row: impl FnOnce() -> Row) {
+        let query = self.results.query;
+        let has_room = *self.has_room.get_or_insert_with(|| self.results.has_room_for(self.path));
+        if has_room && self.rows.len() <= query.rows.end + 1 {
             if query.has_context && self.rows.is_empty() {
-                self.rows.push(SEPARATOR.into());
+                self.rows.push(Row::Gap);
             }
-            self.rows.push(row(name));
+            self.rows.push(row());
         }
     }
 
@@ -126,11 +145,11 @@ impl<'a> Hits<'a> {
             return;
         }
         match self.results.query.output {
-            Output::Files => self.push(str::to_owned),
-            Output::Count => self.push(|name| format!("{name}:{lines}")),
+            Output::Files => self.push(|| Row::Summary(String::new())),
+            Output::Count => self.push(|| Row::Summary(format!(":{lines}"))),
             Output::Content if self.is_binary => {
                 self.rows.clear();
-                self.push(|name| format!("{name}: binary file matches"));
+                self.push(|| Row::Summary(": binary file matches".into()));
             }
             Output::Content => {}
         }
@@ -146,9 +165,10 @@ impl Sink for Hits<'_> {
         for (number, line) in (found.line_number().unwrap_or(0)..).zip(found.lines().map(text::without_ending)) {
             self.lines += 1;
             if output == Output::Content {
-                self.push(|name| {
+                self.push(|| {
                     let focus = (line.len() > MAX_LINE_BYTES).then(|| matcher.find(line).ok()?).flatten();
-                    format!("{name}:{number}:{}", excerpt(line, focus.map_or(0, |at| at.start()), MAX_LINE_BYTES))
+                    let text = excerpt(line, focus.map_or(0, |at| at.start()), MAX_LINE_BYTES).into();
+                    Row::Line { number, mark: ':', text }
                 });
             }
         }
@@ -157,12 +177,12 @@ impl Sink for Hits<'_> {
 
     fn context(&mut self, _: &Searcher, context: &SinkContext) -> io::Result<bool> {
         let (number, line) = (context.line_number().unwrap_or(0), text::without_ending(context.bytes()));
-        self.push(|name| format!("{name}-{number}-{}", excerpt(line, 0, MAX_LINE_BYTES)));
+        self.push(|| Row::Line { number, mark: '-', text: excerpt(line, 0, MAX_LINE_BYTES).into() });
         Ok(true)
     }
 
     fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {
-        self.push(|_| SEPARATOR.into());
+        self.push(|| Row::Gap);
         Ok(true)
     }
 

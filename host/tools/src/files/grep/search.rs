@@ -15,13 +15,14 @@ use tokio_util::sync::CancellationToken;
 use super::index::Index;
 use super::query::Query;
 use super::results::{Hits, Results};
+use crate::Call;
+use crate::door::{Ignored, Sight};
 use crate::files::look::{self, Stoppable};
-use crate::{Call, Readable};
 
 /// A file smaller than this is read whole. The searcher looks this far for the NUL that marks a binary.
 const HEAD_BYTES: usize = 64 << 10;
 
-pub(super) fn run(call: &Call, start: &Readable, query: &Query, index: &Index) -> io::Result<ToolOutcome> {
+pub(super) fn run(call: &Call, start: &Sight, query: &Query, index: &Index) -> io::Result<ToolOutcome> {
     let results = Results::new(query, start.target());
     let search = Search { query, results: &results, cancel: call.caller().cancellation() };
     match start.open_file() {
@@ -65,7 +66,7 @@ impl Worker {
 
 impl Search<'_> {
     /// Returns whether there was any file to search.
-    fn tree(&self, start: &Readable, index: &Index) -> io::Result<bool> {
+    fn tree(&self, start: &Sight, index: &Index) -> io::Result<bool> {
         let workers: Vec<Mutex<Option<Worker>>> = (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
         let (uses_index, admitted) = (index.serves(&self.query.needs), AtomicUsize::new(0));
         let visit = |entry: &Entry| {
@@ -84,7 +85,7 @@ impl Search<'_> {
             failure.filter(|error| error.kind() != io::ErrorKind::NotFound)
         };
         let enters = |folder: &Path| self.query.admits(start.target(), folder, true) && !self.cancel.is_cancelled();
-        let failures = start.walk().descending(enters).collect(visit)?;
+        let failures = start.collect(Ignored::Skipped, enters, visit)?;
         self.results.note_failures(failures);
         let admitted = admitted.into_inner();
         index.finish(admitted);

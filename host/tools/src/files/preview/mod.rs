@@ -51,6 +51,11 @@ impl Tool for BrowserPreview {
 }
 
 fn page(call: &Call, path: &str) -> Result<Target, ToolError> {
+    if path.starts_with("http://") || path.starts_with("https://") {
+        let message = "BrowserPreview takes a file's path, not a URL. To show a running server, give the user the \
+                       command that starts it; to check one yourself, use curl.";
+        return Err(ToolError::new(Code::InvalidArguments, message));
+    }
     let page = site::servable(call.workspace(), path.as_ref())?;
     page.open_file().map_err(|error| look::failure(call.workspace(), &page, &error))?;
     Ok(page)

@@ -58,10 +58,13 @@ pub(super) fn window(call: &Call, mut file: &File, span: Span) -> io::Result<Win
     file.seek(SeekFrom::Start(start))?;
     let mut source =
         BufReader::with_capacity(64 << 10, Stoppable(file.take(MAX_COUNTED_BYTES), call.caller().cancellation()));
-    while line < first && source.skip_until(b'\n')? > 0 {
-        line += 1;
+    while line < first {
+        match source.skip_until(b'\n')? {
+            0 => break,
+            skipped => (start, line) = (start + skipped as u64, line + 1),
+        }
     }
-    Window::read(source, first, span, total)
+    Window::read(source, stamp.size.saturating_sub(start) as usize, first, span, total)
 }
 
 fn out_of_reach() -> io::Error {

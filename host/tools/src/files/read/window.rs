@@ -3,13 +3,17 @@
 use std::fmt::Write;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
+use std::path::Path;
 
 use remit_protocol::ToolOutcome;
 
+use super::outline;
 use crate::files::look;
 use crate::files::text::{self, BOM, counted};
 
-const MAX_LINES: usize = 2000;
+/// Without a limit, text of up to this size comes whole, and of a longer one only a first look.
+const MAX_WHOLE_BYTES: usize = 32 << 10;
+const FIRST_LOOK_BYTES: usize = 12 << 10;
 const MAX_BYTES: usize = 128_000;
 const MAX_LINE_BYTES: usize = 8000;
 
@@ -17,12 +21,12 @@ const MAX_LINE_BYTES: usize = 8000;
 #[derive(Clone, Copy)]
 pub(super) struct Span {
     offset: i64,
-    limit: usize,
+    limit: Option<usize>,
 }
 
 impl Span {
     pub(super) fn new(offset: Option<i64>, limit: Option<usize>) -> Self {
-        Self { offset: offset.unwrap_or(1), limit: limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES) }
+        Self { offset: offset.unwrap_or(1), limit: limit.filter(|limit| *limit > 0) }
     }
 
     /// The first line, counted from 0. `None` if that depends on a total which is not known.
@@ -39,6 +43,8 @@ pub(super) struct Window {
     first_cut: Option<usize>,
     pub(super) total: Option<usize>,
     has_more: bool,
+    is_first_look: bool,
+    outline: String,
     has_crlf: bool,
     is_lossy: bool,
 }
@@ -48,23 +54,42 @@ impl Window {
         let total = text::count_lines(text);
         let first = span.first(Some(total)).unwrap_or_default();
         let start: usize = text::lines(text).take(first).map(<[u8]>::len).sum();
-        Self::read(&text[start..], first, span, Some(total))
+        Self::read(&text[start..], text.len() - start, first, span, Some(total))
     }
 
-    /// `source` stands at the start of line `first`.
-    pub(super) fn read(mut source: impl BufRead, first: usize, span: Span, total: Option<usize>) -> io::Result<Self> {
+    /// Adds the outline of what follows, if this is a first look at the start of `text`.
+    pub(super) fn with_outline(mut self, path: &Path, text: &[u8]) -> Self {
+        if self.is_first_look && self.shown.start == 0 {
+            self.outline = outline::of(path, text, self.shown.end);
+        }
+        self
+    }
+
+    /// `source` stands at the start of line `first`, and has `length` bytes left.
+    pub(super) fn read(
+        mut source: impl BufRead,
+        length: usize,
+        first: usize,
+        span: Span,
+        total: Option<usize>,
+    ) -> io::Result<Self> {
+        // A negative offset says how many lines are wanted, as a limit does.
+        let is_first_look = span.limit.is_none() && span.offset >= 0 && length > MAX_WHOLE_BYTES;
+        let room = if is_first_look { FIRST_LOOK_BYTES } else { MAX_BYTES };
         let mut window = Self {
             text: String::new(),
             shown: first..first,
             first_cut: None,
             total,
             has_more: false,
+            is_first_look,
+            outline: String::new(),
             has_crlf: false,
             is_lossy: false,
         };
         let mut line = Vec::new();
         while source.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
-            if window.shown.len() == span.limit || window.text.len() + line.len() > MAX_BYTES {
+            if Some(window.shown.len()) == span.limit || window.text.len() + line.len() > room {
                 window.has_more = true;
                 break;
             }
@@ -102,7 +127,8 @@ impl Window {
             None => format!("Lines {first}-{last} of a file too large to count."),
         };
         if self.has_more {
-            note += &format!(" Continue with offset={}.", last + 1);
+            let more = if self.is_first_look { "; set limit to get more at once" } else { "" };
+            note += &format!(" Continue with offset={}{more}.", last + 1);
         }
         if self.has_crlf {
             note += " Has CRLF line endings.";
@@ -110,6 +136,6 @@ impl Window {
         if self.is_lossy {
             note += " Not UTF-8: \u{fffd} stands for other bytes, so keep it out of edits.";
         }
-        look::outcome(format!("{heading}{}[{note}]", self.text), self.shown.len())
+        look::outcome(format!("{heading}{}[{note}]{}", self.text, self.outline), self.shown.len())
     }
 }

@@ -61,7 +61,8 @@ fn random_calls_end_as_they_do_unconfined(bench: Bench) {
     let expected = bench.plain(&calls("plain"));
     assert!(expected.matches('-').count() > 500, "too few calls worked:\n{expected}");
     for folder in ["changes", "reads"] {
-        let got = bench.main().ok(&calls(folder));
+        // After a viewer, the output is shown whole.
+        let got = bench.main().ok(&format!("cat /dev/null; {}", calls(folder)));
         got.lines().zip(expected.lines()).for_each(|(got, expected)| assert_eq!(got, expected));
         assert_eq!(got, expected);
         bench.put(".env", SECRET);
@@ -181,8 +182,8 @@ fn a_note_says_exactly_what_was_refused(bench: Bench) {
     bench.repository(&[("a", "")]).put("sub/.env", SECRET).put("../outside/file", "");
     let cases = [
         ("cd sub; cat .env", "sub/.env is secret", "secret file"),
-        ("cd ../outside; echo x > file", "needs [\"write=@/outside\"]", "unattended"),
-        ("cd .git; touch new", "needs [\"git\"]", "unattended"),
+        ("cd ../outside; echo x > file", "--allow write=@/outside`", "unattended"),
+        ("cd .git; touch new", "--allow git`", "unattended"),
         ("mv sub moved", "sub is or holds something protected", "allow bash"),
         ("perl -e 'socket S, 2, 2, 0 or die $!'", "no UDP", "allow bash"),
     ];

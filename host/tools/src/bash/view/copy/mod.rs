@@ -5,6 +5,7 @@
 mod back_links;
 mod contents;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,7 +18,7 @@ use remit_sandbox::workspace::Tree;
 use remit_sandbox::workspace::walk::{Kind, Stamp};
 
 use super::views::empty_tree;
-use super::{Base, Edit, Edits, FolderTest, Outcome, Request, Shown, View};
+use super::{Base, Edit, Edits, FolderTest, Outcome, PrivateFiles, Request, Shown, View};
 use crate::files::text::{listed, shown};
 use back_links::BackLink;
 use contents::{Contents, Large};
@@ -129,6 +130,14 @@ impl View for CopyView {
         let closed = now.closed().iter().cloned().collect();
         self.mirror.accept(now);
         Ok(Some(Edits { tree: self.tree.clone(), has_own_path: true, list, closed }))
+    }
+
+    fn private_files(&self, workspace: &Workspace, paths: &BTreeSet<PathBuf>) -> Option<PrivateFiles> {
+        let stays = |path: &&PathBuf| {
+            let copied = self.mirror.sources().get(path).and_then(Source::original);
+            workspace.unchecked(path).stamp().is_ok_and(|real| real == copied)
+        };
+        Some(PrivateFiles { tree: self.tree.clone(), paths: paths.iter().filter(stays).cloned().collect() })
     }
 
     fn conclude(&mut self, outcomes: Vec<(PathBuf, Outcome)>) -> io::Result<()> {

@@ -6,7 +6,7 @@
 
 mod movable;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use remit_sandbox::workspace::{Guard, Names, Target, Tree, remove_tree};
 use rustix::fs::FileType;
 
 use super::masks::Masks;
-use super::{Base, Edit, Edits, FolderTest, Outcome, Request, Shown, View};
+use super::{Base, Edit, Edits, FolderTest, Outcome, PrivateFiles, Request, Shown, View};
 
 /// Marks a folder that was deleted and made again, and so hides the real one.
 const OPAQUE: &str = "user.overlay.opaque";
@@ -219,6 +219,14 @@ impl View for Overlay {
         let closed = now.closed().iter().cloned().collect();
         self.own = now;
         Ok(Some(Edits { tree: self.upper.clone(), has_own_path: false, list: edits.into_values().collect(), closed }))
+    }
+
+    fn private_files(&self, workspace: &Workspace, paths: &BTreeSet<PathBuf>) -> Option<PrivateFiles> {
+        let stays = |path: &&PathBuf| {
+            let is_current = |it: &Standing| workspace.unchecked(path).stamp().is_ok_and(|real| real == it.real);
+            self.standing.get(*path).is_some_and(|it| it.outcome == Outcome::Private && is_current(it))
+        };
+        Some(PrivateFiles { tree: self.upper.clone(), paths: paths.iter().filter(stays).cloned().collect() })
     }
 
     fn conclude(&mut self, outcomes: Vec<(PathBuf, Outcome)>) -> io::Result<()> {
