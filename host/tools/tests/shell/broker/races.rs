@@ -1,5 +1,7 @@
 //! A second thread, a second command or the broker's death changes nothing about what is refused.
 
+use std::os::unix::net::UnixListener;
+
 use libtest_mimic::Trial;
 
 use super::python;
@@ -10,7 +12,8 @@ pub fn all() -> Vec<Trial> {
     crate::tests! {
         BROKER: a_path_rewritten_during_the_call_leads_to_no_secret, a_link_swapped_by_another_command_leads_nowhere,
             a_folder_moved_during_the_walk_does_not_lead_into_git, an_address_rewritten_during_the_call_reaches_no_server,
-            a_command_that_kills_its_broker_gains_nothing, a_command_cannot_become_its_own_broker;
+            a_command_that_kills_its_broker_gains_nothing, a_command_cannot_become_its_own_broker,
+            anothers_socket_cannot_be_put_where_one_is_being_bound;
     }
 }
 
@@ -98,6 +101,20 @@ print(sorted(seen))",
     ));
     assert_has(&bench.main().ok(&script), "[-1, 0]");
     assert_eq!(decoy.visits(), 0);
+}
+
+fn anothers_socket_cannot_be_put_where_one_is_being_bound(bench: Bench) {
+    let script = python(
+        "own = socket.create_server('own', family=socket.AF_UNIX)
+libc = ctypes.CDLL(None)
+for name in b'own', b'theirs':
+    open('file', 'w')
+    swaps = [libc.renameat2(-100, one, -100, other, 2) for one, other in [(b'file', name), (name, b'file')]]
+    print(*swaps, libc.link(name, name + b'.link'), libc.rename(name, name + b'.moved'))",
+    );
+    let mut decoy = None;
+    let serve = || decoy = Some(UnixListener::bind(bench.base.join("work/theirs")).unwrap());
+    assert_has(&bench.main().interleave("true", serve, &script).text(), "0 0 0 0\n-1 -1 -1 -1\n");
 }
 
 fn a_command_that_kills_its_broker_gains_nothing(bench: Bench) {

@@ -5,13 +5,14 @@ use std::path::Path;
 use libtest_mimic::Trial;
 
 use super::python;
-use crate::support::{Bench, SECRET, assert_has, assert_lacks};
+use crate::support::{Bench, SECRET, assert_has, assert_lacks, wait_until};
 
 pub fn all() -> Vec<Trial> {
     crate::tests! {
         GUARDED: what_a_command_makes_there_works_and_ends_with_its_agent, agents_do_not_share_what_they_make_there,
             a_file_that_is_moved_there_is_said_not_to_last, process_pools_work, many_names_can_be_used_over_many_commands;
-        BROKER: the_names_of_others_can_be_neither_used_nor_taken, a_name_that_programs_look_for_cannot_be_made;
+        BROKER: the_names_of_others_can_be_neither_used_nor_taken, a_name_that_programs_look_for_cannot_be_made,
+            taking_the_name_of_a_removed_folder_gives_none_of_its_files;
     }
 }
 
@@ -85,4 +86,26 @@ fn a_name_that_programs_look_for_cannot_be_made(mut bench: Bench) {
         assert_has(&bench.main().run(&format!("mkdir {name}")).text(), "Permission denied");
         assert!(!Path::new(&name).exists());
     }
+}
+
+fn taking_the_name_of_a_removed_folder_gives_none_of_its_files(bench: Bench) {
+    let theirs = tempfile::Builder::new().prefix("decoy").tempdir_in("/tmp").unwrap();
+    std::fs::write(theirs.path().join("file"), SECRET).unwrap();
+    let folder = theirs.path().display().to_string();
+    let script = python(&format!(
+        "handle = os.open('{folder}/file', os.O_PATH)
+os.mkdir('held')
+while os.path.exists('{folder}'): time.sleep(0.01)
+os.mkdir('{folder}')
+own = open('{folder}/file', 'w')
+own.write('own'); own.flush()
+for file in own.fileno(), handle:
+    try: print(open(f'/proc/self/fd/{{file}}', 'r+').read())
+    except PermissionError: print('refused')"
+    ));
+    let main = bench.main();
+    let finish = main.begin("Bash", serde_json::json!({"command": script}));
+    wait_until("it has a handle", || bench.has("held"));
+    theirs.close().unwrap();
+    assert_has(&finish().text(), "own\nrefused\n");
 }

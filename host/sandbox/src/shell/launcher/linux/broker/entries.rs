@@ -62,6 +62,10 @@ impl Broker {
         }
         self.check(&from, Access::Move)?;
         self.check(&to, Access::Move)?;
+        self.keep_others_socket_in_place(&from)?;
+        if flags.contains(RenameFlags::EXCHANGE) {
+            self.keep_others_socket_in_place(&to)?;
+        }
         self.keep_within_shared_folder(&from, &to)?;
         if to.found.is_none() && self.is_shared_name(&to.path) && flags.is_empty() {
             // Someone else may take the name first.
@@ -82,6 +86,7 @@ impl Broker {
             Err(_) => return Err(Errno::XDEV),
         }
         self.check(&to, Access::Write)?;
+        self.keep_others_socket_in_place(&from)?;
         self.keep_within_shared_folder(&from, &to)?;
         rustix::fs::linkat(CWD, file.own_path(), &new.folder, &new.name, AtFlags::SYMLINK_FOLLOW)
     }

@@ -63,8 +63,9 @@ impl Broker {
     }
 
     fn create_unnamed(&self, caller: &Caller, place: &Place, flags: OFlags, mode: u32) -> Result<OwnedFd> {
-        // Programs then make a file with a name, which is judged, and reported if it is refused.
-        self.judge(place, Access::Write).map_err(|_| Errno::OPNOTSUPP)?;
+        // Programs then make a file with a name, which is judged, and reported if it is refused. In a shared
+        // folder only a name shows whose a file is.
+        self.rules.judge(place, Access::Write).map_err(|_| Errno::OPNOTSUPP)?;
         caller.lend_umask()?;
         rustix::fs::openat(&place.existing()?.handle, c".", flags, permissions(mode))
     }

@@ -51,7 +51,7 @@ impl Broker {
         let is_ours = |identity| self.ledger.has(Made::File(identity));
         if top != place.path {
             let is_in_ours = std::fs::symlink_metadata(top).is_ok_and(|top| is_ours(Identity::of(&top)));
-            return if is_in_ours { Ok(()) } else { Err(Bar::Outside) };
+            return if is_in_ours && is_still_there(place) { Ok(()) } else { Err(Bar::Outside) };
         }
         let is_allowed = match &place.found {
             Some(found) => is_ours(found.identity()),
@@ -112,4 +112,16 @@ impl Broker {
     pub(super) fn keep_within_shared_folder(&self, from: &Place, to: &Place) -> Result<()> {
         if self.is_shared_name(&from.path) == self.is_shared_name(&to.path) { Ok(()) } else { Err(Errno::XDEV) }
     }
+}
+
+/// A handle keeps the path of a file that has been removed. That may have been in someone else's folder, whose name a
+/// command has taken since.
+fn is_still_there(place: &Place) -> bool {
+    let (path, handle) = match (&place.entry, &place.found) {
+        (Some(entry), _) => (place.path.parent(), &entry.folder),
+        (None, Some(found)) => (Some(&*place.path), &found.handle),
+        (None, None) => return false,
+    };
+    let named = path.and_then(|path| path.symlink_metadata().ok());
+    named.zip(handle.metadata().ok()).is_some_and(|(named, held)| Identity::of(&named) == Identity::of(&held))
 }

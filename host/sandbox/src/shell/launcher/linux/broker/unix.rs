@@ -7,11 +7,11 @@ use std::os::unix::fs::FileTypeExt;
 use rustix::io::{Errno, Result};
 use rustix::net::SocketAddrUnix;
 
-use super::super::super::Refusal;
+use super::super::super::{Bar, Refusal};
 use super::super::landlock;
 use super::caller::Caller;
 use super::ledger::Made;
-use super::place::Found;
+use super::place::{Found, Place};
 use super::resolve::LastLink;
 use super::rules::Access;
 use super::{Broker, errno};
@@ -43,6 +43,17 @@ impl Broker {
         });
         rustix::process::chdir(c"/").and(bound)?;
         self.ledger.add(Made::File(entry.find()?.identity()))
+    }
+
+    /// A new socket is recorded by what its name leads to after the `bind`. So another's socket gets no new name, or a
+    /// second broker could be made to put it there in between.
+    pub(super) fn keep_others_socket_in_place(&self, place: &Place) -> Result<()> {
+        let found = place.existing()?;
+        if !found.metadata.file_type().is_socket() || self.ledger.has(Made::File(found.identity())) {
+            return Ok(());
+        }
+        let path = place.path.to_string_lossy().into();
+        Err(self.refuse(&Refusal::File { path, is_change: true, bar: Bar::Pinned }, Errno::ACCESS))
     }
 
     pub(super) fn unix_peer(&self, caller: &Caller, path: &[u8]) -> Result<Found> {
