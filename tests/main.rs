@@ -5,6 +5,7 @@ mod config;
 mod containment;
 mod crash;
 mod embedding;
+mod exec;
 mod plugins;
 mod publishing;
 mod run;

@@ -3,8 +3,10 @@
 mod agents;
 mod demo;
 mod doctor;
+mod exec;
 mod exit;
 mod inspect;
+mod monorepo;
 mod options;
 mod progress;
 mod provider;
@@ -47,6 +49,8 @@ enum Command {
     Demo(demo::Args),
     /// Call one tool, with no model
     Tool(tool::Args),
+    /// Run a program in the sandbox, as an agent's command would run
+    Exec(exec::Args),
     /// List the delegates on offer
     Agents(agents::Args),
     /// Show what each agent and plugin may do, and which rule says so
@@ -102,6 +106,7 @@ async fn dispatch(Cli { prompt, options, command }: Cli) -> Outcome {
         Command::Run(args) => run::run(&options, args).await,
         Command::Demo(args) => demo::run(args).await,
         Command::Tool(args) => tool::run(&options, args).await,
+        Command::Exec(args) => exec::run(&options, args).await,
         Command::Agents(args) => agents::run(&options, args),
         Command::Inspect(args) => inspect::run(&options, args).await,
         Command::Doctor(args) => doctor::run(&options, args).await,

@@ -6,6 +6,7 @@ use remit::protocol::{Mode, Permission, ThinkingLevel};
 use remit::{Host, Limits, SessionBuilder, log};
 
 use crate::exit::usage;
+use crate::monorepo::Monorepo;
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Session options")]
@@ -62,6 +63,7 @@ impl Options {
         let mut builder = host
             .session(&workspace)
             .allow(self.allow.iter().map(|permission| host.expand(permission.clone())))
+            .allow(Monorepo::around(host, self).and_then(Monorepo::permission))
             .limits(Limits { max_cost: self.max_cost, max_tokens: self.max_tokens });
         builder = self.model.iter().fold(builder, SessionBuilder::model);
         builder = self.thinking.into_iter().fold(builder, SessionBuilder::thinking);

@@ -9,6 +9,7 @@ use remit::{Host, OutputSchema, Prompt, Session, SessionBuilder};
 use tokio_util::sync::CancellationToken;
 
 use crate::exit::{Outcome, interruption_token, usage};
+use crate::monorepo::Monorepo;
 use crate::options::{Options, no_model_advice};
 use crate::progress::{self, Progress};
 
@@ -34,7 +35,9 @@ pub async fn run(options: &Options, args: Args) -> Outcome {
     if text.trim().is_empty() {
         return Err(usage("the prompt is empty; give it as an argument or on stdin"));
     }
-    let headless = Headless::open(options.session_with_model(&host)?, (!args.json).then(Progress::new))?;
+    let notice = Monorepo::around(&host, options).and_then(Monorepo::notice);
+    let builder = notice.into_iter().fold(options.session_with_model(&host)?, SessionBuilder::notice);
+    let headless = Headless::open(builder, (!args.json).then(Progress::new))?;
     if headless.session.model().is_none() {
         return Err(usage(no_model_advice(&host)));
     }

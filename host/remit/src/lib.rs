@@ -91,6 +91,7 @@ pub mod sandbox {
 
 /// What a [`Tool`] of your own works with, and undo.
 pub mod tools {
+    pub use remit_tools::bash::Attached;
     pub use remit_tools::{
         Activity, Approver, Ask, Call, Caller, Consent, DuplicateTool, LogError, MAIN_AGENT, Question, Readable, Tool,
         Tools, files, journal,

@@ -1,7 +1,7 @@
 //! All that the built-in tools keep for one agent between its calls.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
@@ -14,9 +14,15 @@ pub(crate) struct AgentState {
     pub(crate) read_files: ReadFiles,
     pub(crate) line_counts: LineCounts,
     pub(crate) shells: Shells,
+    /// That of the agent that started this one.
+    pub(crate) parent: Weak<AgentState>,
 }
 
 impl AgentState {
+    pub(crate) fn for_delegate(self: &Arc<Self>) -> Self {
+        Self { parent: Arc::downgrade(self), ..Self::default() }
+    }
+
     /// What a plugin does counts as done by its agent, but what it reads was never shown to the model.
     pub(crate) fn for_plugin(&self) -> Self {
         Self { activity: self.activity.clone(), ..Self::default() }

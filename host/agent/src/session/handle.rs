@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use remit_protocol::{Attribution, Code, Mode, ToolCall, ToolError, ToolOutcome, ToolSpec};
+use remit_tools::bash::Attached;
 use remit_tools::{Caller, MAIN_AGENT};
 use tokio_util::sync::CancellationToken;
 
@@ -115,6 +116,13 @@ impl ToolHandle {
         let work =
             async move { cancelled_by(cancel.cancelled(), caller.cancellation(), tools.execute(&caller, &call)).await };
         outlasting(own, work).await
+    }
+
+    /// Runs `program` in this agent's sandbox, as Bash would run a command. It needs `bash`, and ends when `cancel` fires.
+    pub async fn exec(&self, program: Attached, cancel: &CancellationToken) -> ToolOutcome {
+        let _ = self.session.0.log.begin();
+        let (caller, id) = (self.caller_now(), self.request("Bash", "").id);
+        cancelled_by(cancel.cancelled(), caller.cancellation(), program.run(self.session.tools(), &caller, id)).await
     }
 
     /// Ends this agent's background commands, and closes its changes as one step for undo. While a prompt runs, the

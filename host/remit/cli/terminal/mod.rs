@@ -45,6 +45,9 @@ pub async fn run(options: &Options, prompt: Option<String>) -> Outcome {
 }
 
 fn converse(mut console: Console, mut host: Host, options: Options, prompt: Option<String>) -> Outcome {
+    if let Err(exit) = setup::offer_repository(&mut console, &host, &options)? {
+        return Ok(exit);
+    }
     let mut conversation = Conversation::open(&host, &options, console.sender())?;
     if conversation.session.model().is_none() {
         conversation.close();

@@ -1,4 +1,4 @@
-//! A first start with no model: choose one, see that it answers, and save it.
+//! What a first start asks. With no model: choose one, see that it answers, and save it.
 #![expect(clippy::disallowed_methods, reason = "the user's own config, in a folder that no tool can reach")]
 
 use std::fs::{DirBuilder, OpenOptions};
@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::console::{Console, Cursor, Input, cancels};
 use super::picker::{Field, Item, Picked, Picker};
 use crate::exit::Exit;
+use crate::monorepo::{self, Monorepo};
 use crate::options::{Options, no_model_advice};
 use crate::view::Tone;
 use crate::view::text::style::{FAINT, PLAIN, STRONG};
@@ -72,6 +73,29 @@ pub fn guide(console: &mut Console, host: &Host, options: &Options) -> io::Resul
     };
     tell(console, Tone::Warning, &no_model_advice(host));
     console.clear().map(|()| Err(exit))
+}
+
+/// In one package of a larger repository, asks once whether agents may read the rest. An error says how to exit.
+pub fn offer_repository(console: &mut Console, host: &Host, options: &Options) -> io::Result<Result<(), Exit>> {
+    let Some(found) = Monorepo::around(host, options).filter(|found| found.is_readable.is_none()) else {
+        return Ok(Ok(()));
+    };
+    let explanation = format!("This folder is part of the repository {}.", found.top.display());
+    console.print(|page| page.say(&explanation, PLAIN));
+    // Keys that were typed ahead must widen nothing, so the first is No.
+    let items = vec![
+        Item::new("No", "git will not work here", false),
+        Item::new("Yes", "git works, and changes stay in this folder", true),
+    ];
+    match choose(console, Picker::new("Let agents read all of it?", items)) {
+        Ok(answer) => {
+            found.remember(host, answer)?;
+            tell(console, Tone::Good, &format!("Remembered in {}.", monorepo::file(host).display()));
+            Ok(Ok(()))
+        }
+        Err(Stop::Exit(exit)) => console.clear().map(|()| Err(exit)),
+        Err(Stop::Back | Stop::Failed(_)) => Ok(Ok(())),
+    }
 }
 
 fn tell(console: &mut Console, tone: Tone, text: &str) {

@@ -13,6 +13,8 @@ use serde::Deserialize;
 
 use super::spelling;
 
+const SCRIPT_FLAGS: [&str; 6] = ["-c", "-e", "-ec", "-lc", "-euc", "--eval"];
+
 /// Configuration that cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -91,7 +93,35 @@ impl Config {
 
     fn parse(text: &str) -> Result<Self, String> {
         let config: Result<Option<Self>, _> = spelling::deserialize(serde_yaml::Deserializer::from_str(text));
-        config.map(Option::unwrap_or_default).map_err(|error| explained(&error, text))
+        let config = config.map(Option::unwrap_or_default).map_err(|error| explained(&error, text))?;
+        // Other programs put a variable's value there. Sent as text, it would fail obscurely.
+        let values = if text.contains("${") { serde_yaml::from_str(text).ok() } else { None };
+        match values.as_ref().and_then(place_of_variable) {
+            Some(place) => Err(format!(
+                "`{}` has a `${{…}}`, which is not expanded; write the value out, or name the variable in `pass-env` or \
+                 `api-key-env`",
+                place.trim_start_matches('.')
+            )),
+            None => Ok(config),
+        }
+    }
+}
+
+/// The keys that lead to the first text with a `${`, each after a dot.
+fn place_of_variable(value: &serde_yaml::Value) -> Option<String> {
+    use serde_yaml::Value;
+    match value {
+        Value::String(text) => text.contains("${").then(String::new),
+        Value::Sequence(items) => {
+            // What follows `sh -c` or `node -e` is a script, which does its own expanding.
+            let is_script =
+                |at: usize| at > 0 && items[at - 1].as_str().is_some_and(|flag| SCRIPT_FLAGS.contains(&flag));
+            items.iter().enumerate().filter(|(at, _)| !is_script(*at)).find_map(|(_, item)| place_of_variable(item))
+        }
+        Value::Mapping(entries) => entries
+            .iter()
+            .find_map(|(key, inner)| Some(format!(".{}{}", key.as_str().unwrap_or("?"), place_of_variable(inner)?))),
+        _ => None,
     }
 }
 

@@ -60,7 +60,7 @@ impl Host {
         let in_config =
             |error: &dyn ToString| ConfigError::File { file: paths.config_file(), message: error.to_string() };
         let runtime = Runtime::new(Some(paths.cache.clone()));
-        let shell = ShellConfig::from_env(env).with_settings(&config.shell);
+        let shell = ShellConfig::new(env, &config.shell);
         #[cfg(feature = "mcp")]
         let (mcp, tool_sources) = {
             let client = crate::mcp::Client::new(runtime.clone()).with_shell(shell.clone());

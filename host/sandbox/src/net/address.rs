@@ -67,6 +67,19 @@ impl Destination {
         (host.len() <= 253 && host.split('.').all(is_label)).then_some(Self { host, port })
     }
 
+    /// From `HOST` or `HOST:PORT`.
+    pub(super) fn parse(authority: &str, default_port: u16) -> Option<Self> {
+        match authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
+            Some((host, port)) => Self::new(host, port.parse().ok()?),
+            None => Self::new(authority, default_port),
+        }
+    }
+
+    /// Whether it is `localhost` or a loopback address.
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    }
+
     /// Its name in lower case, or its address.
     pub fn host(&self) -> &str {
         &self.host

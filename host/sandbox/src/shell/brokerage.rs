@@ -10,7 +10,7 @@ use cap_std::fs::Dir;
 use super::launcher::{Charter, Rights, Sockets, Step};
 use super::plan::{Plan, allow};
 use super::shared::Shared;
-use super::{ShellConfig, spelling};
+use super::{Reach, ShellConfig, launcher, ports, spelling};
 use crate::Workspace;
 use crate::net::reserved_ports;
 use crate::workspace::PrivateFolder;
@@ -62,15 +62,25 @@ impl Brokerage {
         self.shared.iter().flat_map(Shared::entries)
     }
 
+    /// The folder in which its brokers record what commands have made.
+    pub fn ledger(&self) -> &Path {
+        &self.ledger
+    }
+
+    /// Whether its commands listen at `port`, and nothing else does.
+    pub fn serves(&self, port: u16) -> io::Result<bool> {
+        launcher::is_served(&self.ledger, port)
+    }
+
     /// The bytes that commands' files take up in the shared folders.
     pub fn disk_usage(&self) -> u64 {
         self.shared.iter().map(Shared::disk_usage).sum()
     }
 
     /// The steps of a broker and its keeper, and the socket at which their proxy is to be served.
-    pub fn steps(&self, plan: &Plan) -> io::Result<(Vec<Step>, TcpListener)> {
+    pub fn steps(&self, plan: &Plan, reach: &Reach) -> io::Result<(Vec<Step>, TcpListener)> {
         let reserved_ports: Vec<_> = self.reserved_ports.iter().copied().chain(reserved_ports()).collect();
-        let proxy = proxy_socket(&reserved_ports)?;
+        let proxy = free_socket(&reserved_ports)?;
         let guards = |hidden| plan.guards.iter().filter(move |guard| guard.hidden == hidden);
         let charter = Charter {
             calls: plan.brokered(),
@@ -81,6 +91,8 @@ impl Brokerage {
             shared: self.shared.iter().map(Shared::for_broker).collect(),
             ledger: self.ledger.clone().into(),
             proxy_port: proxy.local_addr()?.port(),
+            granted: ports::granted(&reach.hosts).iter().flat_map(ports::addresses).collect(),
+            parents_ledger: reach.parents_ledger.clone().map(Into::into),
             reserved_ports,
             is_trial: false,
         };
@@ -99,8 +111,9 @@ impl Brokerage {
     }
 }
 
-#[expect(clippy::disallowed_methods, reason = "the proxy's own socket, on loopback")]
-fn proxy_socket(reserved_ports: &[u16]) -> io::Result<TcpListener> {
+/// Listens at a port of the machine's loopback that is neither used nor reserved.
+#[expect(clippy::disallowed_methods, reason = "the host's own socket, on loopback")]
+pub(super) fn free_socket(reserved_ports: &[u16]) -> io::Result<TcpListener> {
     // Each is held until the end, so that the kernel offers another port.
     let mut passed_over = Vec::new();
     loop {

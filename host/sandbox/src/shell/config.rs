@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 
-use super::{Support, Tier, Toolchains, git, toolchains};
+use super::{Support, Tier, Toolchains, git, memory, mirrors, toolchains};
+use crate::net::Upstreams;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -26,7 +27,37 @@ const PASSED_ON: &[&str] = &[
     "GIT_COMMITTER_NAME",
     "GIT_COMMITTER_EMAIL",
     "EMAIL",
+    "CC",
+    "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "RUSTFLAGS",
+    "GOFLAGS",
+    "GOTOOLCHAIN",
 ];
+
+/// The lists of folders in which programs look for code. They are passed on too.
+pub(super) const SEARCH_PATHS: &[&str] = &[
+    "PYTHONPATH",
+    "MYPYPATH",
+    "NODE_PATH",
+    "CLASSPATH",
+    "PERL5LIB",
+    "RUBYLIB",
+    "GEM_PATH",
+    "LD_LIBRARY_PATH",
+    "LIBRARY_PATH",
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "PKG_CONFIG_PATH",
+    "CMAKE_PREFIX_PATH",
+];
+
+/// The variables that move parts of the home folder, each with the part's usual place.
+const MOVED: [(&str, &str); 3] = [("XDG_CACHE_HOME", ".cache"), ("XDG_DATA_HOME", ".local/share"), ("GOPATH", "go")];
 
 /// The `shell` section of the config file.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -34,10 +65,14 @@ const PASSED_ON: &[&str] = &[
 pub struct ShellSettings {
     /// Variables for every command. Commands can read them, so they are no place for a key.
     pub env: BTreeMap<String, String>,
+    /// The names of more variables of the host that commands get. Only [`ShellConfig::new`] can look them up.
+    pub pass_env: Vec<String>,
     /// More folders that every command may read and run programs from. `~` is the home folder.
     pub toolchains: Vec<PathBuf>,
     /// The most processes and threads that one agent may have at once.
     pub max_processes: u32,
+    /// The most memory that one agent's commands may hold, in MiB. By default, three quarters of what there is.
+    pub max_memory_mib: Option<u64>,
     /// The most disk that scratch and one agent's private files may take up, in MiB.
     pub max_scratch_mib: u64,
     /// The weakest tier in which commands may run.
@@ -52,6 +87,8 @@ impl Default for ShellSettings {
     fn default() -> Self {
         Self {
             env: BTreeMap::new(),
+            pass_env: vec![],
+            max_memory_mib: None,
             toolchains: vec![],
             max_processes: 4096,
             max_scratch_mib: 32 << 10,
@@ -66,6 +103,9 @@ impl Default for ShellSettings {
 #[derive(Clone, Debug, Default)]
 pub struct ShellConfig {
     inherited: BTreeMap<&'static str, String>,
+    /// What [`ShellSettings::pass_env`] names.
+    named: BTreeMap<String, String>,
+    pub(super) upstreams: Upstreams,
     pub(super) home: Option<PathBuf>,
     pub(super) config_home: Option<PathBuf>,
     settings: ShellSettings,
@@ -75,12 +115,23 @@ pub struct ShellConfig {
 }
 
 impl ShellConfig {
-    /// Takes `PATH`, the locale and the places of toolchains from `env`. No other variable is looked at.
+    /// [`Self::from_env`] with the user's settings, and with the variables that those name.
+    pub fn new(env: &dyn Fn(&str) -> Option<String>, settings: &ShellSettings) -> Self {
+        let named = settings.pass_env.iter().filter_map(|name| Some((name.clone(), env(name)?))).collect();
+        Self { named, ..Self::from_env(env).with_settings(settings) }
+    }
+
+    /// Takes `PATH`, the locale, the places of toolchains, mirrors and the user's proxy from `env`.
     pub fn from_env(env: &dyn Fn(&str) -> Option<String>) -> Self {
-        let names = PASSED_ON.iter().copied().chain(toolchains::variables()).chain(git::VARIABLES);
+        let lists = [PASSED_ON, SEARCH_PATHS, mirrors::CERTIFICATES, mirrors::PLACES, &git::VARIABLES];
+        let names =
+            lists.into_iter().flatten().copied().chain(toolchains::variables()).chain(MOVED.map(|(name, _)| name));
+        let addresses =
+            mirrors::ADDRESSES.iter().filter_map(|name| Some((*name, mirrors::without_logins(&env(name)?))));
         let folder = |name| env(name).map(PathBuf::from).filter(|path| path.is_absolute());
         Self {
-            inherited: names.filter_map(|name| Some((name, env(name)?))).collect(),
+            inherited: names.filter_map(|name| Some((name, env(name)?))).chain(addresses).collect(),
+            upstreams: Upstreams::from_env(env),
             home: folder("HOME"),
             config_home: folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config"))),
             ..Self::default()
@@ -146,7 +197,22 @@ impl ShellConfig {
         self.variable("PATH").unwrap_or(DEFAULT_PATH)
     }
 
-    pub(super) fn passed_on(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        PASSED_ON.iter().filter_map(|name| Some((*name, self.variable(name)?)))
+    pub(super) fn passed_on(&self) -> impl Iterator<Item = (&str, &str)> {
+        let names = [PASSED_ON, SEARCH_PATHS, mirrors::ADDRESSES, mirrors::CERTIFICATES].into_iter().flatten();
+        let named = self.named.iter().map(|(name, value)| (&**name, &**value));
+        names.filter_map(|name| Some((*name, self.variable(name)?))).chain(named)
+    }
+
+    /// Where the user has what is usually at `path` in the home folder.
+    pub(super) fn usual_place(&self, path: &str) -> Option<PathBuf> {
+        let moved = |(name, part): (&str, &str)| {
+            let folder = std::env::split_paths(self.variable(name)?).next()?;
+            Some(folder.join(std::path::Path::new(path).strip_prefix(part).ok()?))
+        };
+        MOVED.into_iter().find_map(moved).or_else(|| Some(self.home.as_ref()?.join(path)))
+    }
+
+    pub(super) fn max_memory_mib(&self) -> u64 {
+        self.settings.max_memory_mib.unwrap_or_else(memory::default_limit)
     }
 }

@@ -4,12 +4,16 @@
 //! rules and seccomp filters, as its [`Tier`] allows, and starts a [`Process`] under them.
 
 mod brokerage;
+mod caches;
 mod config;
 mod environment;
 mod file_tools;
 mod git;
 mod launcher;
+mod memory;
+mod mirrors;
 mod plan;
+mod ports;
 mod process;
 mod reach;
 mod sandbox;

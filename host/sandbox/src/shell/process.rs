@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use remit_protocol::ToolError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::ports::Forward;
 use super::sandbox::Cell;
-use super::{Refusal, Sandbox, Tier};
+use super::{Refusal, Sandbox, Tier, memory};
 use crate::net::Gatekeeper;
 use crate::net::proxy::Proxy;
 use crate::workspace::disk_usage;
@@ -50,6 +51,8 @@ pub enum Cause {
     Output,
     /// Its agent had too many processes.
     Processes,
+    /// Its agent's commands held more than this many MiB of memory.
+    Memory(u64),
     /// Its agent's private files grew too large.
     Space,
     /// This protected path was replaced from outside, which undid its protection.
@@ -77,15 +80,23 @@ pub struct Process {
     cell: Mutex<Option<Arc<Cell>>>,
     pid: i32,
     proxy: Arc<Proxy>,
+    /// Until the program has ended, like its cell.
+    forwards: Mutex<Vec<Arc<Forward>>>,
     cause: OnceLock<(Cause, Instant)>,
     refused: Mutex<Vec<Refusal>>,
 }
 
 impl Process {
-    pub(super) fn new(sandbox: Arc<Sandbox>, cell: Arc<Cell>, pid: i32, gatekeeper: Arc<dyn Gatekeeper>) -> Arc<Self> {
-        let proxy = Proxy::new(cell.reach.hosts.clone(), gatekeeper);
+    pub(super) fn new(
+        sandbox: Arc<Sandbox>,
+        cell: Arc<Cell>,
+        pid: i32,
+        gatekeeper: Arc<dyn Gatekeeper>,
+        forwards: Vec<Arc<Forward>>,
+    ) -> Arc<Self> {
+        let proxy = Proxy::new(cell.reach.hosts.clone(), gatekeeper, sandbox.config().upstreams.clone());
         let (cell, cause, refused) = (Mutex::new(Some(cell)), OnceLock::new(), Mutex::default());
-        Arc::new(Self { sandbox, cell, pid, proxy, cause, refused })
+        Arc::new(Self { sandbox, cell, pid, proxy, forwards: forwards.into(), cause, refused })
     }
 
     /// Its id, and that of its process group, as its agent's commands know it.
@@ -154,10 +165,15 @@ impl Process {
             }
             std::future::pending().await
         };
-        tokio::select! {
+        let mut forwarding = tokio::task::JoinSet::new();
+        self.forwards.lock().iter().for_each(|forward| forward.serve(&self.proxy, &mut forwarding));
+        let done = tokio::select! {
             done = until => done,
             never = serve => never,
-        }
+        };
+        // The next command must find these ports closed.
+        forwarding.shutdown().await;
+        done
     }
 
     /// Blocks until it has ended, holding it to its limits and giving `sink` what arrives on `output`. `sink` returns
@@ -213,10 +229,13 @@ impl Process {
 
     fn enforce_limits(&self, cell: &Cell) {
         let most = self.sandbox.config().settings().max_processes as usize;
+        let ((processes, tasks), most_memory) =
+            (self.sandbox.supervisor.census(most), self.sandbox.config().max_memory_mib());
         match self.cause.get() {
             Some((_, asked)) if asked.elapsed() > TIME_TO_TIDY + STOP_LIMIT => self.sandbox.end(),
             Some((_, asked)) if asked.elapsed() > TIME_TO_TIDY => cell.keeper.stop(),
-            _ if self.sandbox.supervisor.count_tasks(most) > most => self.kill_for(Cause::Processes),
+            _ if tasks > most => self.kill_for(Cause::Processes),
+            _ if memory::exceeds(&processes, most_memory) => self.kill_for(Cause::Memory(most_memory)),
             _ if self.is_overflowing() => self.kill_for(Cause::Space),
             _ => _ = self.is_guarded(cell),
         }
@@ -240,6 +259,7 @@ impl Process {
         }
         self.note_refusals(&cell);
         self.cell.lock().take();
+        self.forwards.lock().clear();
         match (self.cause.get(), exit) {
             (Some((cause, _)), _) => End::Stopped(cause.clone()),
             (None, Err(_)) => End::Stopped(if was_alive { Cause::Unsupervised } else { Cause::Asked }),

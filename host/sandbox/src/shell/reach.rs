@@ -2,12 +2,14 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{DirBuilder, DirBuilderExt};
 use remit_protocol::{Permission, ToolError};
 use serde::{Deserialize, Serialize};
 
+use super::launcher::{Rights, Streams};
 use super::{Sandbox, Tier};
 use crate::Workspace;
 use crate::workspace::walk::{Kind, Stamp};
@@ -62,6 +64,10 @@ pub struct Reach {
     pub(super) openings: Vec<Opening>,
     pub(super) guards: Vec<Guard>,
     pub(super) hosts: Vec<Permission>,
+    /// The files and terminals that are its standard streams, which it may open again as `/dev/stdout` and the like.
+    pub(super) streams: Vec<(PathBuf, Rights)>,
+    /// Where the brokers of its agent's parent record their servers.
+    pub(super) parents_ledger: Option<PathBuf>,
     /// What the kernel's rules are tied to. If any of it is replaced, they must be made anew.
     anchors: Vec<Option<Guard>>,
     listings: Vec<Option<Stamp>>,
@@ -88,6 +94,18 @@ impl Reach {
             self.anchors.push(found);
             self.openings.push(opening);
         }
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "only names what the host has open")]
+    pub(super) fn note_streams(&mut self, Streams { input, output, errors }: &Streams) {
+        // An agent's commands have no input, and only pipes.
+        let Some(input) = input else { return };
+        let named = |(stream, rights): (&OwnedFd, Rights)| {
+            let path = std::fs::read_link(format!("/proc/self/fd/{}", stream.as_raw_fd())).ok()?;
+            (path.is_absolute() && !path.is_dir()).then_some((path, rights))
+        };
+        let streams = [(input, Rights::Read), (output, Rights::Write), (errors, Rights::Write)];
+        self.streams = streams.into_iter().filter_map(named).collect();
     }
 
     /// Keeps these paths from the program.
@@ -189,10 +207,12 @@ impl Sandbox {
         reach.guard(self.hidden.iter().filter_map(|path| Guard::at(path.clone(), true).ok().flatten()));
         reach.guards.sort_by(|one, other| one.path.cmp(&other.path).then(other.hidden.cmp(&one.hidden)));
         reach.guards.dedup_by(|later, first| later.path == first.path);
+        let parent = self.ports.parent.lock().upgrade();
+        reach.parents_ledger = parent.and_then(|parent| Some(parent.brokerage.as_ref()?.ledger().into()));
         if self.guards_in_place() { self.show_cleaned_configs(workspace, reach) } else { Ok(()) }
     }
 
-    /// Git cannot work without its config, so a secret one is covered by a copy that has no credentials.
+    /// Git and cargo cannot work without their config, so a secret one is covered by a copy that has no credentials.
     fn show_cleaned_configs(&self, workspace: &Workspace, reach: &mut Reach) -> io::Result<()> {
         // A private copy of git's data has a cleaned config of its own.
         let is_real = |path: &Path| enclosing(&reach.openings, path).is_some_and(|opening| opening.is_real);
@@ -200,7 +220,8 @@ impl Sandbox {
             let config = workspace.cleaned_git_config(&workspace.target(guard.path.clone()))?;
             (guard.hidden && is_real(&guard.path)).then(|| (guard.path.clone(), config))
         };
-        for (at, config) in reach.guards.iter().filter_map(cleaned).collect::<Vec<_>>() {
+        let of_toolchains = self.config().toolchains().stand_ins.iter().cloned();
+        for (at, config) in reach.guards.iter().filter_map(cleaned).chain(of_toolchains).collect::<Vec<_>>() {
             // Named by its content, so that no running command's copy changes.
             let name = format!("config-{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&config));
             if !self.dir().exists(&name) {

@@ -16,9 +16,10 @@ use super::brokerage::Brokerage;
 use super::environment::{self, Variables};
 use super::launcher::{Keeper, Launch, Rights, Sockets, Step, Streams, Supervisor, text};
 use super::plan::{Plan, allow};
+use super::ports::Ports;
 use super::process::Gauge;
 use super::reach::{Opening, enclosing};
-use super::{Process, Reach, ShellConfig, Support, Tier, git, spelling, system_secrets};
+use super::{Process, Reach, ShellConfig, Support, Tier, caches, git, spelling, system_secrets};
 use crate::Workspace;
 use crate::net::Gatekeeper;
 use crate::workspace::{Guard, PrivateFolder};
@@ -34,6 +35,8 @@ pub struct Program {
     pub environment: Vec<(OsString, OsString)>,
     /// Whether what it leaves running may go on after it has exited.
     pub linger: bool,
+    /// Whether its standard input is the far end of a new terminal, which is to be its own.
+    pub has_terminal: bool,
 }
 
 /// One agent's sandbox. Dropping it ends its processes and removes its private files. Its methods block.
@@ -43,13 +46,14 @@ pub struct Sandbox {
     pub(super) began: SystemTime,
     pub(super) supervisor: Supervisor,
     /// The toolchains, and what must be hidden in them.
-    toolchains: Vec<Opening>,
+    pub(super) toolchains: Vec<Opening>,
     pub(super) hidden: Vec<PathBuf>,
     /// A cell whose program has ended. Reusing it is what makes a command cheap.
     pub(super) idle: Mutex<Option<Arc<Cell>>>,
     pub(super) gauge: Mutex<Gauge>,
     pub(super) scratch: Dir,
     pub(super) brokerage: Option<Brokerage>,
+    pub(super) ports: Ports,
     dir: Dir,
     folder: PrivateFolder,
 }
@@ -92,6 +96,7 @@ impl Sandbox {
         let dir = folder.open()?;
         ["tmp", "home"].iter().try_for_each(|name| dir.create_dir_all(name))?;
         git::furnish(&dir, folder.path())?;
+        caches::furnish_home(&dir, config, workspace)?;
 
         let (found, private) = (config.toolchains(), &workspace.policy().private);
         let is_apart =
@@ -122,11 +127,15 @@ impl Sandbox {
             gauge: Mutex::default(),
             scratch: workspace.scratch()?.dir().try_clone()?,
             brokerage,
+            ports: Ports::default(),
             dir,
             folder,
         };
         match tier {
-            Tier::Full => sandbox.furnish(found.caches.iter().map(|(_, path)| path).filter(is_apart))?,
+            Tier::Full => {
+                sandbox.furnish()?;
+                sandbox.overlay_caches(|path| is_apart(&&path.into()));
+            }
             Tier::Reduced if Support::of_machine().confines_signals() => {
                 sandbox.supervisor.perform(&[Step::ScopeSignals])?;
             }
@@ -135,8 +144,8 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// Makes what all of this agent's commands share. A package cache gets an overlay, so that writes to it are private.
-    fn furnish<'a>(&mut self, caches: impl Iterator<Item = &'a PathBuf>) -> io::Result<()> {
+    /// Makes what all of this agent's commands share.
+    fn furnish(&self) -> io::Result<()> {
         ["root", "proc", "pts", "shm"].iter().try_for_each(|name| self.dir.create_dir(name))?;
         let mount = |kind, at, options| Step::Mount {
             kind: text(kind),
@@ -144,17 +153,7 @@ impl Sandbox {
             options: text(options),
         };
         let (proc, terminals) = (mount("proc", "proc", ""), mount("devpts", "pts", "newinstance,ptmxmode=0666"));
-        self.supervisor.perform(&[Step::OwnMounts, Step::Loopback, proc, terminals])?;
-        for (number, cache) in caches.enumerate() {
-            match self.mount_overlay(&format!("cache-{number}"), &[cache]) {
-                Ok(source) => {
-                    self.toolchains.retain(|opening| opening.at != *cache);
-                    self.toolchains.push(Opening { source, ..Opening::real(cache, true) });
-                }
-                Err(error) => tracing::debug!(%error, cache = %cache.display(), "a package cache stays read-only"),
-            }
-        }
-        Ok(())
+        self.supervisor.perform(&[Step::OwnMounts, Step::Loopback, proc, terminals])
     }
 
     /// Mounts an overlay of `layers`, the topmost first, and returns its path. Its changes go to `NAME/upper`.
@@ -260,6 +259,8 @@ impl Sandbox {
         streams: Streams,
         gatekeeper: Arc<dyn Gatekeeper>,
     ) -> Result<Arc<Process>, ToolError> {
+        reach.note_streams(&streams);
+        let pnpm_store = self.place_pnpm_store(workspace, &mut reach).map_err(unavailable)?;
         self.complete(workspace, &mut reach).map_err(unavailable)?;
         let edition = self.brokerage.as_ref().map_or(Ok(0), Brokerage::refresh).map_err(unavailable)?;
         let fits = |cell: &Arc<Cell>| cell.reach == reach && cell.edition == edition && cell.keeper.is_alive();
@@ -270,31 +271,26 @@ impl Sandbox {
         let path = self.find_program(name).ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?;
 
         let mut variables = cell.variables.clone();
-        variables.extend(self.private_caches(&cell.reach));
+        variables.extend(self.private_caches(workspace, &cell.reach).map_err(unavailable)?);
+        pnpm_store.map_or(Ok(()), |store| self.name_pnpm_store(&store, &mut variables)).map_err(unavailable)?;
         variables.insert("PWD".into(), program.folder.clone().into());
         variables.extend(self.config.settings().env.iter().map(|(name, value)| (name.into(), value.into())));
         variables.extend(program.environment.iter().cloned());
+        environment::add_java_options(&mut variables);
+        if program.folder.starts_with(self.path()) {
+            environment::move_search_paths(&mut variables, workspace.root(), &program.folder);
+        }
         let assignments = variables.iter().map(|(name, value)| [name.as_bytes(), b"=", &text(value)].concat());
         let launch = Launch {
             folder: text(&program.folder),
             arguments: [text(path)].into_iter().chain(program.arguments.iter().skip(1).map(text)).flatten().collect(),
             environment: assignments.flatten().collect(),
             linger: program.linger,
+            has_terminal: program.has_terminal,
         };
+        let forwards = self.forwards(&cell.reach.hosts);
         let pid = cell.keeper.launch(&launch, streams).map_err(failed)?;
-        Ok(Process::new(self.clone(), cell, pid, gatekeeper))
-    }
-
-    /// A cache without an overlay is read-only. A command that can download gets an empty private one instead, as do
-    /// all commands once that is in use.
-    fn private_caches(&self, reach: &Reach) -> Variables {
-        let is_read_only = |path: &Path| enclosing(&self.toolchains, path).is_none_or(|opening| !opening.writable);
-        let caches =
-            self.config.toolchains().caches.iter().filter(|(_, path)| self.tier != Tier::None && is_read_only(path));
-        let places =
-            caches.filter_map(|(name, _)| *name).map(|name| (name, Path::new("home").join(name.to_lowercase())));
-        let used = places.filter(|(_, place)| !reach.hosts.is_empty() || self.dir.exists(place));
-        used.map(|(name, place)| (name.into(), self.path().join(place).into())).collect()
+        Ok(Process::new(self.clone(), cell, pid, gatekeeper, forwards))
     }
 
     fn cell(&self, reach: Reach, edition: u64) -> io::Result<Cell> {
@@ -334,7 +330,7 @@ impl Sandbox {
 
         let (keeper, listener) = match &self.brokerage {
             Some(brokerage) => {
-                let (steps, listener) = brokerage.steps(&plan)?;
+                let (steps, listener) = brokerage.steps(&plan, &reach)?;
                 (self.supervisor.keeper(&steps)?.0, Some(listener))
             }
             None => {
@@ -345,7 +341,9 @@ impl Sandbox {
         let mut variables = environment::base(&self.config);
         variables.extend([("HOME".into(), home.into()), ("TMPDIR".into(), temp.into())]);
         if let Some(listener) = &listener {
-            variables.extend(environment::proxy(listener.local_addr()?.port(), &reach.hosts));
+            let port = listener.local_addr()?.port();
+            self.ports.proxies.lock().push(port);
+            variables.extend(environment::proxy(port, &reach.hosts));
         }
         Ok(Cell { keeper, listener, reach, variables, edition })
     }
@@ -360,7 +358,11 @@ impl Sandbox {
                 let mut steps = plan.mounts(&self.path().join("root"), &self.path().join("pts"));
                 steps.extend([Step::Listen, Step::LimitTasks { most: self.config.settings().max_processes.into() }]);
                 match (plan.has_caseless_guard(), Support::of_machine().allows_moves()) {
-                    (false, true) => steps.extend(plan.second_line()),
+                    (false, true) => {
+                        // First, while their paths still lead to them.
+                        steps.splice(..0, reach.streams.iter().map(|(path, rights)| allow(path, *rights)));
+                        steps.extend(plan.second_line());
+                    }
                     (false, false) => {}
                     (true, true) => {
                         steps.extend([allow("/dev".as_ref(), Rights::Write)].into_iter().chain(plan.rules()))

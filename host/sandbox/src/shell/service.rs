@@ -49,7 +49,7 @@ impl Service {
         let [(input, stdin), (stdout, output), (stderr, errors)] =
             [io::pipe().map_err(failed)?, io::pipe().map_err(failed)?, io::pipe().map_err(failed)?];
         let streams = Streams { output: output.into(), errors: errors.into(), input: Some(input.into()) };
-        let mut program = Program { arguments, folder: workspace.root().into(), environment, linger: false };
+        let mut program = Program { arguments, folder: workspace.root().into(), environment, ..Program::default() };
         let (config, workspace, held) = (config.clone(), workspace.clone(), held.to_vec());
         let launch = tokio::task::spawn_blocking(move || {
             let sandbox = Sandbox::start(&config, &workspace)?;

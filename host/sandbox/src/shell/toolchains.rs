@@ -6,6 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::ShellConfig;
+use super::caches::{CACHES, Cache};
+use super::mirrors::{CERTIFICATES, Mirrors};
 use crate::workspace::mentions_credential;
 
 const SYSTEM: &[&str] = &[
@@ -50,20 +52,11 @@ const INSTALLED: &[(&str, &str, &str)] = &[
     ("JAVA_HOME", "", ""),
     ("VIRTUAL_ENV", "", ""),
     ("CONDA_PREFIX", "", ""),
-    ("SSL_CERT_FILE", "", ""),
-    ("NODE_EXTRA_CA_CERTS", "", ""),
-];
-
-/// Folders of downloaded packages, which their tools also write to. `true` if the tool can start from an empty one.
-const CACHES: &[(&str, &str, bool)] = &[
-    ("CARGO_HOME", ".cargo", true),
-    ("GOMODCACHE", "go/pkg/mod", true),
-    ("PYENV_ROOT", ".pyenv", false),
-    ("M2_REPO", ".m2/repository", false),
 ];
 
 /// Files in a toolchain's folder that hold credentials, and those that do if they mention one.
-const CREDENTIALS: &[&str] = &["credentials", "credentials.toml", ".npmrc", "etc/npmrc", ".netrc", ".pypirc", ".env"];
+const CREDENTIALS: &[&str] =
+    &["credentials", "credentials.toml", ".npmrc", "etc/npmrc", ".netrc", ".pypirc", ".env", "_logs"];
 const SETTINGS: &[&str] = &["config", "config.toml", "pip.conf", ".condarc", "npmrc", "gitconfig"];
 
 pub(super) fn variables() -> impl Iterator<Item = &'static str> {
@@ -77,8 +70,10 @@ pub struct Toolchains {
     pub readable: Vec<PathBuf>,
     /// What must stay unreadable inside those.
     pub hidden: Vec<PathBuf>,
-    /// Package caches, each with the variable that can point its tool to an empty one, if there is one.
-    pub caches: Vec<(Option<&'static str>, PathBuf)>,
+    pub(super) caches: Vec<Cache>,
+    pub(super) mirrors: Mirrors,
+    /// Hidden files that their tools cannot do without, each with the text to show instead.
+    pub(super) stand_ins: Vec<(PathBuf, String)>,
     /// Where the folders of programs lie, which may hold secret files as any folder of the user's may.
     pub(super) program_folders: Vec<PathBuf>,
     /// Those that the user's variables or settings locate.
@@ -94,7 +89,7 @@ impl Toolchains {
         let mut found =
             Self { home: config.home.as_ref().and_then(|home| home.canonicalize().ok()), ..Self::default() };
         let place = |name: &str, usual: &str| {
-            let usual = || Some(config.home.as_ref()?.join(usual)).filter(|_| !usual.is_empty());
+            let usual = || config.usual_place(usual).filter(|_| !usual.is_empty());
             config.variable(name).map(PathBuf::from).or_else(usual)
         };
         for path in SYSTEM {
@@ -109,11 +104,20 @@ impl Toolchains {
                 found.variables.push((name, path));
             }
         }
-        for (name, usual, can_be_empty) in CACHES {
+        for &(name, usual, fallback) in CACHES {
             if let Some(path) = place(name, usual).and_then(|path| found.add(&path)) {
                 own.push(path.clone());
-                found.variables.push((name, path.clone()));
-                found.caches.push((can_be_empty.then_some(name), path));
+                found.variables.extend((!name.is_empty()).then(|| (name, path.clone())));
+                found.caches.push(Cache { variable: name, path, fallback });
+            }
+        }
+        let cargo_home =
+            found.caches.iter().find(|cache| cache.variable == "CARGO_HOME").map(|cache| cache.path.clone());
+        found.mirrors = Mirrors::find(config, cargo_home.as_deref());
+        let certificates = CERTIFICATES.iter().filter_map(|name| config.variable(name)).map(PathBuf::from);
+        for path in Vec::from_iter(certificates.chain(found.mirrors.certificates.iter().cloned())) {
+            if !fs::read_to_string(&path).is_ok_and(|text| text.contains("PRIVATE KEY")) {
+                own.extend(found.add(&path));
             }
         }
         for path in &config.settings().toolchains {
@@ -140,6 +144,8 @@ impl Toolchains {
         found.readable.dedup_by(|inner, outer| inner.starts_with(outer));
         found.hide_credentials(&own);
         found.named = own;
+        let cargos = cargo_home.map(|home| home.join("config.toml")).filter(|path| found.hidden.contains(path));
+        found.stand_ins.extend(cargos.map(|path| (path, found.mirrors.of_cargo.clone())));
         found
     }
 

@@ -29,7 +29,7 @@ pub(super) fn spec(config: &ShellConfig, grant: &Grant, consent: &Consent) -> To
     }
     sentences.push(outside(tier, has_proxy, &held));
     sentences.push(match held.contains(&Permission::Git) {
-        true => "git can add, commit and switch branches, but not change its config.".into(),
+        true => "git can add, commit and switch branches, and of its config change only upstreams.".into(),
         false => ".git is read-only; status, diff and log work.".into(),
     });
     sentences.push(network(&held, has_proxy));

@@ -1,6 +1,7 @@
 //! Bash: a command, run in its agent's sandbox, on a view of the workspace.
 
 mod arrivals;
+mod attached;
 mod background;
 mod description;
 mod digest;
@@ -24,6 +25,7 @@ use serde::Deserialize;
 
 use crate::files::args::{loose, strings};
 use crate::{Ask, Call, Caller, Consent, Tool, journal};
+pub use attached::Attached;
 use output::{Output, Report};
 pub(crate) use shell::Shells;
 use shell::{Shell, Started};
@@ -221,6 +223,25 @@ impl Drop for Leash {
     }
 }
 
+/// Runs `watch`, which blocks until `process` has ended. Meanwhile its proxy is served, and a cancellation stops it.
+async fn watched<T: Send + 'static>(
+    call: &Call,
+    process: &Arc<Process>,
+    watch: impl FnOnce(&Call, &Process) -> T + Send + 'static,
+) -> Result<T, ToolError> {
+    let (leash, process) = (Leash(process.clone()), process.clone());
+    let watch = call.blocking(move |call| Ok(watch(call, &process)));
+    let stop_if_cancelled = async {
+        call.caller().cancellation().cancelled().await;
+        leash.0.stop();
+        std::future::pending().await
+    };
+    tokio::select! {
+        watched = leash.0.serve_until(watch) => watched,
+        never = stop_if_cancelled => never,
+    }
+}
+
 async fn await_end(
     call: &Call,
     shell: &Arc<Shell>,
@@ -230,24 +251,15 @@ async fn await_end(
     seconds: u64,
 ) -> Result<ToolOutcome, ToolError> {
     let Started { process, pipe, conditions } = started;
-    let leash = Leash(process.clone());
-    let watch = call.blocking(move |call| {
+    let watch = move |call: &Call, process: &Process| {
         let mut output = Output::default();
         let end = process.watch(pipe, Duration::from_secs(seconds), |bytes| output.add(bytes));
         let has_passed = matches!(end, End::Exited { code: 0, .. });
-        Ok((output.into_text(call, &command, has_passed), end))
-    });
-    let stop_if_cancelled = async {
-        call.caller().cancellation().cancelled().await;
-        leash.0.stop();
-        std::future::pending().await
+        (output.into_text(call, &command, has_passed), end)
     };
-    let (text, end) = tokio::select! {
-        watched = leash.0.serve_until(watch) => watched?,
-        never = stop_if_cancelled => never,
-    };
+    let (text, end) = watched(call, &process, watch).await?;
     report.output = text;
     report.ended(&end, seconds);
-    hints::add(&mut report, call, &conditions, &leash.0);
+    hints::add(&mut report, call, &conditions, &process);
     shell.conclude(call, report).await
 }

@@ -124,6 +124,12 @@ pub(super) fn stopped(cause: &Cause, seconds: u64) -> ToolError {
         ),
         Cause::Output => by_sandbox(Code::TooLarge, &format!("it printed {} GiB.", MAX_PRINTED_BYTES >> 30)),
         Cause::Processes => by_sandbox(Code::TooLarge, "too many processes. The user can raise shell.max-processes."),
+        Cause::Memory(most) => by_sandbox(
+            Code::TooLarge,
+            &format!(
+                "this agent's commands held more than {most} MiB of memory. The user can raise shell.max-memory-mib."
+            ),
+        ),
         Cause::Space => by_sandbox(
             Code::TooLarge,
             "its temporary files grew too large. Delete some; the user can raise shell.max-scratch-mib.",

@@ -62,6 +62,12 @@ impl Shells {
         self.0.lock().iter().flat_map(|(_, shell)| std::mem::take(&mut *shell.news.lock())).collect()
     }
 
+    /// The latest sandbox in which background commands run.
+    pub fn with_jobs(&self) -> Option<Arc<Sandbox>> {
+        let has_jobs = |shell: &&Arc<Shell>| shell.jobs.lock().iter().any(|job| !job.is_finished());
+        self.0.lock().iter().map(|(_, shell)| shell).rfind(has_jobs)?.living_sandbox()
+    }
+
     /// Returns when their processes and private files are gone.
     pub async fn end(&self) {
         let shells = std::mem::take(&mut *self.0.lock());
@@ -172,21 +178,34 @@ impl Shell {
         gatekeeper: Arc<dyn Gatekeeper>,
     ) -> Result<Started, ToolError> {
         let failed = |error| ToolError::io("Not run", &error);
-        let (sandbox, shell) = self.sandbox()?;
+        let (_, shell) = self.sandbox()?;
         let (pipe, output) = std::io::pipe().map_err(failed)?;
         let streams =
             Streams { errors: output.try_clone().map_err(failed)?.into(), output: output.into(), input: None };
-        let mut environment = conditions.environment.clone();
-        environment.push(("SHELL".into(), shell.as_os_str().into()));
-        environment.push(("REMIT_WORKSPACE".into(), call.workspace().root().into()));
-        let program = Program {
-            arguments: vec![shell.as_os_str().into(), "-c".into(), command.into(), "bash".into()],
-            folder: conditions.shown.folder.clone(),
-            environment,
-            linger: conditions.is_background,
-        };
-        let process = sandbox.launch(call.workspace(), conditions.reach.clone(), &program, streams, gatekeeper)?;
+        let arguments = vec![shell.as_os_str().into(), "-c".into(), command.into(), "bash".into()];
+        let program = Program { arguments, linger: conditions.is_background, ..Program::default() };
+        let process = self.launch_program(call, &conditions, program, streams, gatekeeper)?;
         Ok(Started { process, pipe, conditions })
+    }
+
+    /// Starts `program` in the folder and with the variables that `conditions` give. This blocks.
+    pub fn launch_program(
+        &self,
+        call: &Call,
+        conditions: &Conditions,
+        mut program: Program,
+        streams: Streams,
+        gatekeeper: Arc<dyn Gatekeeper>,
+    ) -> Result<Arc<Process>, ToolError> {
+        let (sandbox, shell) = self.sandbox()?;
+        if let Some(parents) = call.caller().state().parent.upgrade().and_then(|parent| parent.shells.with_jobs()) {
+            sandbox.set_parent(&parents);
+        }
+        program.folder.clone_from(&conditions.shown.folder);
+        program.environment.extend(conditions.environment.iter().cloned());
+        program.environment.push(("SHELL".into(), shell.as_os_str().into()));
+        program.environment.push(("REMIT_WORKSPACE".into(), call.workspace().root().into()));
+        sandbox.launch(call.workspace(), conditions.reach.clone(), &program, streams, gatekeeper)
     }
 
     /// Publishes the changes of a command that has ended, and completes its report.

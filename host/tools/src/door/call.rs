@@ -78,7 +78,7 @@ impl Call {
         self.0.tool.name()
     }
 
-    pub(super) fn tool(&self) -> &dyn Tool {
+    pub(crate) fn tool(&self) -> &dyn Tool {
         &*self.0.tool
     }
 

@@ -82,6 +82,7 @@ impl Caller {
             name: name.into(),
             cancel: self.cancel.child_token(),
             events: self.events.clone(),
+            state: Arc::new(self.state.for_delegate()),
             ..Self::new(self.grant.clone())
         }
     }

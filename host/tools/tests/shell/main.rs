@@ -16,6 +16,7 @@ mod guards;
 mod interrupts;
 mod network;
 mod permissions;
+mod ports;
 mod property;
 mod publishing;
 mod publishing_git;
@@ -23,6 +24,7 @@ mod secret_layouts;
 mod secrets;
 mod server;
 mod support;
+mod tool_setup;
 mod views;
 mod work;
 mod world;
@@ -115,11 +117,13 @@ fn main() -> std::process::ExitCode {
         network::all,
         world::all,
         permissions::all,
+        ports::all,
         property::all,
         publishing::all,
         publishing_git::all,
         secrets::all,
         secret_layouts::all,
+        tool_setup::all,
         views::all,
         work::all,
     ];

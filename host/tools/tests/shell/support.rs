@@ -79,7 +79,7 @@ impl Bench {
     }
 
     pub fn config(&self) -> ShellConfig {
-        let config = ShellConfig::from_env(&|name| self.env.get(name).cloned()).with_settings(&self.settings);
+        let config = ShellConfig::new(&|name| self.env.get(name).cloned(), &self.settings);
         let config = config.reserving_ports(self.reserved_ports.iter().copied());
         if self.setting == Setting::Brokerless { config.without_broker() } else { config }
     }
@@ -119,6 +119,13 @@ impl Bench {
             callers.push(Caller::new(Grant::new(Limit::new("session"))).delegate(id, id).narrowed(limit));
         }
         Agent { bench: self, caller: callers.iter().find(|caller| caller.id() == id).unwrap().clone() }
+    }
+
+    /// A new delegate that `parent` has started.
+    pub fn delegate_of(&self, parent: &Agent, id: &str) -> Agent<'_> {
+        let caller = parent.caller.delegate(id, id);
+        self.callers.borrow_mut().push(caller.clone());
+        Agent { bench: self, caller }
     }
 
     pub fn main(&self) -> Agent<'_> {

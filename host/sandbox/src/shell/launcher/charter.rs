@@ -25,6 +25,10 @@ pub(in crate::shell) struct Charter {
     /// The folder in which all of an agent's brokers record what its commands have made.
     pub ledger: OsString,
     pub proxy_port: u16,
+    /// The machine's own servers that commands may connect to.
+    pub granted: Vec<SocketAddr>,
+    /// The ledger of the agent's parent, whose TCP servers they may connect to as well.
+    pub parents_ledger: Option<OsString>,
     /// The ports to which the host may send a key.
     pub reserved_ports: Vec<u16>,
     /// Whether its keeper is to try it out.

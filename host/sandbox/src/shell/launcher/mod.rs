@@ -25,10 +25,10 @@ use std::os::fd::OwnedFd;
 pub use charter::{Bar, Refusal};
 pub(super) use charter::{Brokered, Charter, Identity, SharedFolder, Spare};
 #[cfg(target_os = "linux")]
-pub(super) use linux::{Keeper, Supervisor, can_list_listeners, can_scope_signals, landlock_version};
+pub(super) use linux::{Keeper, Supervisor, can_list_listeners, can_scope_signals, is_served, landlock_version};
 use serde::{Deserialize, Serialize};
 #[cfg(not(target_os = "linux"))]
-pub(super) use unsupported::{Keeper, Supervisor, can_list_listeners, can_scope_signals, landlock_version};
+pub(super) use unsupported::{Keeper, Supervisor, can_list_listeners, can_scope_signals, is_served, landlock_version};
 
 /// One thing for a supervisor or keeper to do. Its text ends in NUL: owned in the host, and borrowed in a fork.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +55,8 @@ pub(super) enum Step<Text = Vec<u8>> {
     Enter,
     /// Listens on the private loopback, and hands the socket to the host.
     Listen,
+    /// Makes a TCP socket there that does not block, and hands it to the host.
+    Socket { is_v6: bool },
     /// Adds a Landlock rule. A missing path is passed over.
     Allow { path: Text, rights: Rights },
     /// Enforces the rules since the last such step.
@@ -101,6 +103,8 @@ pub(super) struct Launch<Text = Vec<u8>> {
     pub environment: Text,
     /// Whether what the program leaves running, when it exits of its own accord, may go on.
     pub linger: bool,
+    /// Whether its standard input is a terminal that is to be its own.
+    pub has_terminal: bool,
 }
 
 /// A program's streams. Without `input` it reads `/dev/null`.

@@ -21,6 +21,10 @@ pub(crate) fn can_list_listeners() -> bool {
     false
 }
 
+pub(crate) fn is_served(_ledger: &std::path::Path, _port: u16) -> io::Result<bool> {
+    Ok(false)
+}
+
 impl Supervisor {
     pub fn start(_namespaces: bool) -> io::Result<Self> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "this system is not Linux"))
@@ -34,7 +38,15 @@ impl Supervisor {
         match *self {}
     }
 
-    pub fn count_tasks(&self, _most: usize) -> usize {
+    pub fn socket(&self, _is_v6: bool) -> io::Result<OwnedFd> {
+        match *self {}
+    }
+
+    pub fn listening_ports(&self) -> Vec<u16> {
+        match *self {}
+    }
+
+    pub fn census(&self, _most: usize) -> (Vec<String>, usize) {
         match *self {}
     }
 

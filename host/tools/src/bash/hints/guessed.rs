@@ -23,7 +23,15 @@ const NOT_LISTENING: [&str; 4] =
 
 impl Hinter<'_> {
     pub(super) fn guess(&self, line: &str) -> Option<Hint> {
-        self.guess_path(line).or_else(|| self.guess_network(line).or_else(|| self.guess_other(line)).map(Hint::new))
+        self.guess_holder(line)
+            .or_else(|| self.guess_path(line))
+            .or_else(|| self.guess_network(line).or_else(|| self.guess_other(line)).map(Hint::new))
+    }
+
+    /// A folder above a guard is a mount point.
+    fn guess_holder(&self, line: &str) -> Option<Hint> {
+        let mut words = words(line).filter(|_| says(line, &["resource busy", "ebusy"]));
+        words.find_map(|word| self.about_holder(&resolved(self.call.workspace().root(), word), word))
     }
 
     fn guess_path(&self, line: &str) -> Option<Hint> {
@@ -31,10 +39,9 @@ impl Hinter<'_> {
         if !was_refused && !says(line, &MISSING) {
             return None;
         }
-        let words =
-            line.split(|c: char| c.is_whitespace() || "'\"`‘’(),".contains(c)).map(|word| word.trim_end_matches(':'));
         // A line begins with the name of the program that complains.
-        let mut paths = words.enumerate().filter(|(at, word)| !word.is_empty() && (*at > 0 || !word.contains("bin/")));
+        let mut paths =
+            words(line).enumerate().filter(|(at, word)| !word.is_empty() && (*at > 0 || !word.contains("bin/")));
         paths.find_map(|(_, word)| self.about_word(word, was_refused))
     }
 
@@ -46,7 +53,7 @@ impl Hinter<'_> {
         } else if sandbox.has_network() && says(line, &OFFLINE) {
             Some(self.no_dns())
         } else if sandbox.tier() == Tier::Full && says(line, &NOT_LISTENING) {
-            Some(self.not_listening("PORT"))
+            Some(self.not_listening(port_in(line).unwrap_or("PORT")))
         } else {
             None
         }
@@ -141,6 +148,17 @@ impl Hinter<'_> {
             )),
         }
     }
+}
+
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|c: char| c.is_whitespace() || "'\"`‘’(),".contains(c)).map(|word| word.trim_end_matches(':'))
+}
+
+/// As in `port 5432`, `port=5432`, `localhost:5432` and bash's `/dev/tcp/localhost/5432`.
+fn port_in(line: &str) -> Option<&str> {
+    let starts = ["port ", "port=", "localhost:", "localhost/", "127.0.0.1:", "127.0.0.1/", "::1:", "[::1]:"];
+    let rest = starts.iter().find_map(|start| Some(line.split_once(start)?.1))?;
+    rest.split(|c: char| !c.is_ascii_digit()).next().filter(|port| port.parse::<u16>().is_ok())
 }
 
 /// By its text alone: the command has ended, and nothing is opened.

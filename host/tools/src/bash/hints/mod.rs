@@ -14,6 +14,7 @@ use remit_sandbox::workspace::walk::Kind;
 use super::output::Report;
 use super::view::{Conditions, ViewKind};
 use crate::Call;
+use crate::files::text::{self, listed};
 
 const REFUSED: [&str; 5] = ["read-only file system", "permission denied", "resource busy", "eacces", "erofs"];
 const MAX_NOTES: usize = 3;
@@ -69,6 +70,13 @@ pub(super) fn add(report: &mut Report, call: &Call, conditions: &Conditions, pro
     }
 }
 
+/// For a command whose output is unknown: notes on the last few calls that its broker refused.
+pub(super) fn add_refused_calls(report: &mut Report, call: &Call, conditions: &Conditions, process: &Process) {
+    for refusal in process.refused_calls().iter().rev().take(MAX_NOTES).rev() {
+        report.note(format!("Sandbox: {}", Hinter { call, conditions }.about_refusal(refusal).text));
+    }
+}
+
 impl Hinter<'_> {
     /// One for each of the first few complaints in `output` that the sandbox caused.
     fn hints(&self, output: &str, process: &Process) -> Vec<Hint> {
@@ -87,19 +95,32 @@ impl Hinter<'_> {
     }
 
     fn remedy(&self, need: &Permission) -> String {
-        remedy(self.call, need)
+        match self.conditions.held.iter().any(|held| held.covers(need)) {
+            true => format!("The command had `{need}` already, so no permission will help."),
+            false => remedy(self.call, need),
+        }
     }
 
     fn no_dns(&self) -> String {
-        let remedy = self.remedy(&Permission::Net(Some("HOST".into())));
+        let has_hosts = self.conditions.held.iter().any(|held| matches!(held, Permission::Net(_)));
+        let remedy = match has_hosts {
+            true => "Point this one there, or to $SOCKS_PROXY.".into(),
+            false => self.remedy(&Permission::Net(Some("HOST".into()))),
+        };
         format!("there is no DNS and no direct network. Programs that obey $HTTPS_PROXY reach allowed hosts. {remedy}")
     }
 
     fn not_listening(&self, port: &str) -> String {
+        let is_granted =
+            |held: &Permission| matches!(held, Permission::Net(Some(name)) if name.ends_with(&format!(":{port}")));
+        if self.conditions.held.iter().any(is_granted) {
+            return format!("port {port} is allowed, but nothing answers there.");
+        }
         format!(
             "nothing that this agent started listens there, and loopback is private to this agent. Start the server \
              with background: true. If you mean a server that the user runs: {}",
-            self.remedy(&Permission::Net(Some(format!("localhost:{port}"))))
+            // `net=any` does not cover loopback, so this is not held.
+            remedy(self.call, &Permission::Net(Some(format!("localhost:{port}"))))
         )
     }
 
@@ -117,12 +138,26 @@ impl Hinter<'_> {
         Hint { rule, ..Hint::new(format!("{shown} {what}, so no tool can read or change it. Work without it.")) }
     }
 
+    /// For the folder at `path`, if it cannot be moved or removed because of what it holds.
+    fn about_holder(&self, path: &Path, shown: &str) -> Option<Hint> {
+        let root = self.call.workspace().root();
+        let inside = self
+            .conditions
+            .guards
+            .iter()
+            .filter(|guard| guard.path.starts_with(path) && guard.path != path && path != root);
+        let names = listed(inside.map(|guard| text::shown(guard.path.strip_prefix(root).unwrap_or(&guard.path))));
+        (!names.is_empty()).then(|| {
+            Hint::new(format!(
+                "{shown} cannot be moved or removed, because it holds what is secret or protected: {names}. Move the rest, \
+                 and leave that to the user."
+            ))
+        })
+    }
+
     fn about_git(&self) -> Hint {
         let hint = match self.conditions.has_git {
-            true => Hint::new(
-                "git's hooks and config, and other repositories' data, cannot be changed by any agent. A checkout or \
-                 a branch's deletion still works, but records no upstream.",
-            ),
+            true => Hint::new("git's hooks, and other repositories' data, cannot be changed by any agent."),
             false if self.conditions.is_background => Hint::new("git's data is read-only for background commands."),
             false => self.needing("git's data is read-only.".into(), Permission::Git),
         };

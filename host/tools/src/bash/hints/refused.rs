@@ -47,9 +47,9 @@ impl Hinter<'_> {
         let is_workspaces = path.starts_with(workspace.root()) || path.starts_with(&self.conditions.shown.folder);
         match bar {
             Bar::Hidden => self.about_hidden(path, &shown),
-            Bar::Pinned => Hint::new(format!(
-                "{shown} is or holds something protected, such as a secret or git's data, and cannot be moved or removed."
-            )),
+            Bar::Pinned => self
+                .about_holder(path, &shown)
+                .unwrap_or_else(|| Hint::new(format!("{shown} cannot be moved or removed."))),
             Bar::Taken => Hint::new(format!(
                 "{shown} is not this agent's: that folder is shared with the machine. Use another name, or $TMPDIR."
             )),

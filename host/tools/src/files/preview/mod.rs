@@ -1,5 +1,6 @@
 //! BrowserPreview: a workspace page and its assets, served on loopback for the user to look at.
 
+mod background;
 mod server;
 mod site;
 
@@ -20,7 +21,7 @@ pub(super) struct BrowserPreview(OnceCell<Server>);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Args {
-    #[serde(alias = "file_path", alias = "filePath", alias = "file")]
+    #[serde(alias = "file_path", alias = "filePath", alias = "file", alias = "url")]
     path: String,
 }
 
@@ -33,13 +34,16 @@ impl Tool for BrowserPreview {
     fn spec(&self, _: &Caller) -> ToolSpec {
         ToolSpec::new(
             self.name(),
-            "Give the user a link to view a workspace HTML page, with local assets only.",
+            "Give the user a link to view a workspace HTML page, with local assets only, or the URL of your background server.",
             r#"{"type":"object","properties":{"path":{"type":"string"}},"required":["path"]}"#,
         )
     }
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
         let Args { path } = call.args()?;
+        if path.starts_with("http://") || path.starts_with("https://") {
+            return call.blocking(move |call| background::expose(call, &path)).await;
+        }
         let page = call.blocking(move |call| page(call, &path)).await?;
         let unavailable = |error| ToolError::new(Code::Unavailable, format!("Cannot serve on loopback: {error}"));
         let server = self.0.get_or_try_init(|| Server::start(call.workspace().clone())).await.map_err(unavailable)?;
@@ -51,11 +55,6 @@ impl Tool for BrowserPreview {
 }
 
 fn page(call: &Call, path: &str) -> Result<Target, ToolError> {
-    if path.starts_with("http://") || path.starts_with("https://") {
-        let message = "BrowserPreview takes a file's path, not a URL. To show a running server, give the user the \
-                       command that starts it; to check one yourself, use curl.";
-        return Err(ToolError::new(Code::InvalidArguments, message));
-    }
     let page = site::servable(call.workspace(), path.as_ref())?;
     page.open_file().map_err(|error| look::failure(call.workspace(), &page, &error))?;
     Ok(page)

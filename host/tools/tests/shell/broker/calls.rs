@@ -184,7 +184,7 @@ fn a_note_says_exactly_what_was_refused(bench: Bench) {
         ("cd sub; cat .env", "sub/.env is secret", "secret file"),
         ("cd ../outside; echo x > file", "--allow write=@/outside`", "unattended"),
         ("cd .git; touch new", "--allow git`", "unattended"),
-        ("mv sub moved", "sub is or holds something protected", "allow bash"),
+        ("mv sub moved", "because it holds what is secret or protected: sub/.env", "allow bash"),
         ("perl -e 'socket S, 2, 2, 0 or die $!'", "no UDP", "allow bash"),
     ];
     for (command, note, rule) in cases {

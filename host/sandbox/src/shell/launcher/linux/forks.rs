@@ -59,6 +59,7 @@ fn warden(channel: BorrowedFd, namespaces: bool) -> Life {
     close_all_but(&[channel]);
     rustix::thread::set_name(c"sandbox")?;
     (1..=libc::SIGRTMAX()).for_each(|signal| set_handler(signal, libc::SIG_DFL));
+    volunteer_for_the_oom_killer();
     if namespaces {
         enter_namespaces().map_err(|errno| Stage::Namespaces.failed(errno))?;
     }
@@ -68,6 +69,14 @@ fn warden(channel: BorrowedFd, namespaces: bool) -> Life {
     let supervisor = fork(channel, || supervisor(channel))?;
     reaper.watch(supervisor, channel, false);
     Ok(())
+}
+
+/// If memory runs out between two looks at its limit, the kernel then kills a command and not a program of the user's.
+#[expect(clippy::disallowed_methods, reason = "a fixed path in /proc")]
+fn volunteer_for_the_oom_killer() {
+    if let Ok(score) = rustix::fs::open(c"/proc/self/oom_score_adj", OFlags::WRONLY, Mode::empty()) {
+        let _ = rustix::io::write(score, b"1000");
+    }
 }
 
 /// The user namespace has one user and one group.
@@ -97,7 +106,10 @@ fn supervisor(channel: BorrowedFd) -> Life {
                 Report::from(errno).send(theirs.as_fd(), &[]);
             }
         } else {
-            Progress::after(plan, channel, None).err().unwrap_or(Report::Ready).send(channel, &[]);
+            match Progress::after(plan, channel, None).map(Progress::into_results) {
+                Ok((socket, _)) => Report::Ready.send(channel, socket.as_ref().map(AsFd::as_fd).as_slice()),
+                Err(failure) => failure.send(channel, &[]),
+            }
         }
     }
     Ok(())
@@ -133,6 +145,7 @@ struct Program<'a> {
     arguments: Vec<*const c_char>,
     environment: Vec<*const c_char>,
     streams: [BorrowedFd<'a>; 3],
+    has_terminal: bool,
     failure: Option<Errno>,
 }
 
@@ -144,6 +157,7 @@ fn spawn(launch: &Launch<&[u8]>, streams: Handles, null: BorrowedFd) -> Result<P
         arguments: pointers(launch.arguments)?,
         environment: pointers(launch.environment)?,
         streams: [input.as_ref().map_or(null, AsFd::as_fd), output.as_fd(), errors.as_fd()],
+        has_terminal: launch.has_terminal,
         failure: None,
     };
     let mut stack = [MaybeUninit::<u128>::uninit(); 4096];
@@ -158,6 +172,9 @@ extern "C" fn become_program(program: *mut c_void) -> c_int {
     let program = unsafe { &mut *program.cast::<Program>() };
     let execute = || {
         rustix::process::setsid()?;
+        if program.has_terminal {
+            rustix::process::ioctl_tiocsctty(program.streams[0])?;
+        }
         rustix::process::chdir(program.folder)?;
         for (number, stream) in (0..).zip(&program.streams) {
             // SAFETY: this process has its own table of descriptors, and uses no other again.

@@ -22,7 +22,7 @@ use std::process::Child;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-pub(crate) use broker::can_list_listeners;
+pub(crate) use broker::{can_list_listeners, is_served};
 pub(crate) use landlock::{can_scope_signals, version as landlock_version};
 use parking_lot::Mutex;
 use rustix::io::Errno;
@@ -75,6 +75,30 @@ impl Supervisor {
         await_ready(&self.channel, steps).map(drop)
     }
 
+    /// A new TCP socket of its network.
+    pub fn socket(&self, is_v6: bool) -> io::Result<OwnedFd> {
+        let (_turn, steps) = (self.turn.lock(), [Step::Socket { is_v6 }]);
+        wire::request(&self.channel, &steps, &[])?;
+        let [socket, ..] = await_ready(&self.channel, &steps)?;
+        Ok(socket.ok_or(Errno::PROTO)?)
+    }
+
+    /// The TCP ports at which something listens in its network.
+    #[expect(clippy::disallowed_methods, reason = "the kernel's list in /proc")]
+    pub fn listening_ports(&self) -> Vec<u16> {
+        let Some(warden) = self.warden.lock().as_ref().map(Child::id) else { return vec![] };
+        let tables = ["tcp", "tcp6"]
+            .map(|name| std::fs::read_to_string(format!("/proc/{warden}/net/{name}")).unwrap_or_default());
+        // A line has its number, its own address, its peer's and its state.
+        let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, own, _, "0A", ..] => u16::from_str_radix(own.rsplit_once(':')?.1, 16).ok(),
+            _ => None,
+        };
+        let ports: std::collections::BTreeSet<_> =
+            tables.iter().flat_map(|table| table.lines()).filter_map(port).collect();
+        ports.into_iter().collect()
+    }
+
     /// Forks a keeper that takes `steps`. Also returns the socket of a [`Step::Listen`].
     pub fn keeper(&self, steps: &[Step]) -> io::Result<(Keeper, Option<OwnedFd>)> {
         let ((channel, theirs), (refusals, brokers)) = (channel_pair()?, UnixDatagram::pair()?);
@@ -90,22 +114,23 @@ impl Supervisor {
         Ok((Keeper { channel, refusals, _children: children }, listener))
     }
 
-    /// How many threads and processes its commands have. Counting stops soon after `most`.
+    /// The ids of its commands' processes, and how many threads those have. Counting stops soon after `most`.
     #[expect(clippy::disallowed_methods, reason = "the process tree is read from /proc")]
-    pub fn count_tasks(&self, most: usize) -> usize {
+    pub fn census(&self, most: usize) -> (Vec<String>, usize) {
         let mut pending: Vec<String> = match &self.keepers {
             // Under `hidepid` the sandbox's own processes cannot be looked up, but what they opened can be read.
             Some(keepers) => keepers.lock().iter().filter_map(Weak::upgrade).flat_map(|list| ids_in(&list)).collect(),
             None => self.warden.lock().iter().map(|warden| warden.id().to_string()).collect(),
         };
-        let mut count = 0;
+        let (mut processes, mut count) = (Vec::new(), 0);
         while let Some(pid) = pending.pop().filter(|_| count <= most) {
             for task in std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
                 count += 1;
                 pending.extend(File::open(task.path().join("children")).iter().flat_map(ids_in));
             }
+            processes.push(pid);
         }
-        count + pending.len()
+        (processes, count + pending.len())
     }
 
     /// Whether it can still take requests.

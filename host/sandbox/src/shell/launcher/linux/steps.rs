@@ -39,7 +39,7 @@ impl Progress {
         Ok(progress)
     }
 
-    /// What [`Step::Listen`] and [`Step::Broker`] made.
+    /// What [`Step::Listen`] or [`Step::Socket`], and [`Step::Broker`] made.
     pub fn into_results(self) -> (Option<OwnedFd>, Option<Attachment>) {
         (self.listener, self.broker)
     }
@@ -60,6 +60,7 @@ impl Progress {
             Step::Link { to, at } => mounts::link(root?, c_text(to)?, c_text(at)?),
             Step::Enter => mounts::enter(root?),
             Step::Listen => listen().map(|listener| self.listener = Some(listener)),
+            Step::Socket { is_v6 } => tcp_socket(is_v6).map(|socket| self.listener = Some(socket)),
             Step::Allow { path, rights } => self.ruleset()?.allow(c_text(path)?, rights),
             Step::Landlock => self.ruleset.take().map_or_else(Ruleset::new, Ok)?.enforce(),
             Step::ScopeSignals => landlock::scope_signals(),
@@ -102,9 +103,13 @@ fn raise_loopback() -> Result<()> {
     }
 }
 
+fn tcp_socket(is_v6: bool) -> Result<OwnedFd> {
+    let family = if is_v6 { AddressFamily::INET6 } else { AddressFamily::INET };
+    rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)
+}
+
 fn listen() -> Result<OwnedFd> {
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
+    let socket = tcp_socket(false)?;
     rustix::net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0))?;
     rustix::net::listen(&socket, 256)?;
     Ok(socket)
@@ -124,7 +129,7 @@ pub(super) fn describe(step: &Step) -> String {
         }
         Step::Allow { path, .. } => format!("add the Landlock rule for {}", shown(path)),
         Step::OwnMounts | Step::Forget { .. } | Step::Root { .. } | Step::Enter => "arrange its mounts".into(),
-        Step::Loopback | Step::Listen => "set up its private network".into(),
+        Step::Loopback | Step::Listen | Step::Socket { .. } => "set up its private network".into(),
         Step::Landlock | Step::ScopeSignals => "enforce Landlock".into(),
         Step::LimitTasks { .. } | Step::DropPrivileges => "drop privileges".into(),
         Step::Broker(_) => "start its broker".into(),

@@ -55,6 +55,7 @@ pub(crate) use listeners::can_list as can_list_listeners;
 use place::Place;
 use rules::{Access, Rules};
 use shared::SharedFolders;
+pub(crate) use tcp::is_served;
 use terminals::Terminals;
 
 struct Broker {
@@ -64,6 +65,8 @@ struct Broker {
     terminals: Terminals,
     sockets: HeldSockets,
     proxy_port: u16,
+    granted: Vec<std::net::SocketAddr>,
+    parents_ledger: Option<Ledger>,
     reserved_ports: Vec<u16>,
     /// Leads to the host.
     refusals: OwnedFd,
@@ -128,6 +131,8 @@ impl Broker {
             terminals: Terminals::default(),
             sockets: HeldSockets::default(),
             proxy_port: charter.proxy_port,
+            granted: charter.granted,
+            parents_ledger: charter.parents_ledger.and_then(|path| Ledger::open(path.as_ref()).ok()),
             reserved_ports: charter.reserved_ports,
             refusals,
         })

@@ -10,7 +10,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::{SocketType, sockopt};
 
 use super::super::super::Refusal;
-use super::ledger::Made;
+use super::ledger::{Ledger, Made};
 use super::{Broker, listeners};
 
 /// How often the kernel is asked for a free port before there is taken to be none.
@@ -67,13 +67,14 @@ impl Broker {
         if !is_local(address) {
             return Err(self.refuse(&Refusal::Connect(address), Errno::NETUNREACH));
         }
-        if (address.ip().to_canonical(), address.port()) == ([127, 0, 0, 1].into(), self.proxy_port) {
+        let plain = SocketAddr::new(address.ip().to_canonical(), address.port());
+        if plain == ([127, 0, 0, 1], self.proxy_port).into() || self.granted.contains(&plain) {
             return Ok(());
         }
         let cookies = listeners::on_port(address.port())?;
         if cookies.is_empty() {
             Err(Errno::CONNREFUSED)
-        } else if self.are_ours(&cookies) {
+        } else if self.are_ours(&cookies) || self.parents_ledger.as_ref().is_some_and(|it| has_all(it, &cookies)) {
             Ok(())
         } else {
             Err(self.refuse(&Refusal::Connect(address), Errno::CONNREFUSED))
@@ -89,8 +90,18 @@ impl Broker {
     }
 
     fn are_ours(&self, cookies: &[u64]) -> bool {
-        cookies.iter().all(|&cookie| self.ledger.has(Made::Listener { cookie }))
+        has_all(&self.ledger, cookies)
     }
+}
+
+/// Whether the commands of the agent with this ledger listen at `port`, and nothing else does.
+pub(crate) fn is_served(ledger: &std::path::Path, port: u16) -> std::io::Result<bool> {
+    let cookies = listeners::on_port(port)?;
+    Ok(!cookies.is_empty() && has_all(&Ledger::open(ledger)?, &cookies))
+}
+
+fn has_all(ledger: &Ledger, cookies: &[u64]) -> bool {
+    cookies.iter().all(|&cookie| ledger.has(Made::Listener { cookie }))
 }
 
 fn is_local(address: SocketAddr) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use rustix::fs::{OFlags, major, minor};
 use rustix::io::{Errno, Result};
@@ -28,10 +28,13 @@ impl Terminals {
         let number = device.metadata.rdev();
         match (major(number), minor(number)) {
             MULTIPLEXER => Some(self.make(device, flags)),
-            CONTROLLING_TERMINAL => {
-                Some(controlling(caller).and_then(|own| self.get(own).ok_or(Errno::NXIO)?.open(flags)))
+            CONTROLLING_TERMINAL => Some(controlling(caller).and_then(|own| match self.get(own) {
+                Some(far_end) => far_end.open(flags),
+                None => given(caller, own).ok_or(Errno::NXIO)?.open(flags),
+            })),
+            _ => {
+                self.get(number).map(|far_end| far_end.open(flags)).or_else(|| Some(given(caller, number)?.open(flags)))
             }
-            _ => Some(self.get(number)?.open(flags)),
         }
     }
 
@@ -48,6 +51,14 @@ impl Terminals {
     fn get(&self, number: u64) -> Option<&Found> {
         self.0.get(&number).filter(|far_end| far_end.handle.metadata().is_ok_and(|now| now.nlink() > 0))
     }
+}
+
+/// The device with this number, if the caller has it open as a standard stream and as its controlling terminal. The
+/// host makes such a terminal for a program that the user runs.
+fn given(caller: &Caller, number: u64) -> Option<Found> {
+    controlling(caller).ok().filter(|own| *own == number && number != 0)?;
+    let mut streams = (0..3).filter_map(|stream| Found::new(caller.descriptor(stream).ok()?).ok());
+    streams.find(|stream| stream.metadata.file_type().is_char_device() && stream.metadata.rdev() == number)
 }
 
 /// The device number of the caller's controlling terminal, or 0.
