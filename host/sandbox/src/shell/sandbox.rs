@@ -107,11 +107,17 @@ impl Sandbox {
         let has_broker = tier == Tier::Reduced && config.has_broker();
         let brokerage = has_broker.then(|| Brokerage::new(config, workspace, &folder)).transpose()?;
         let stocks: Vec<_> = brokerage.iter().flat_map(Brokerage::private_paths).collect();
+        // Each takes a few milliseconds.
+        let mut of_system = Vec::new();
+        let supervisor = std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, || of_system = system_secrets::find(workspace, found))?;
+            Supervisor::start(tier == Tier::Full)
+        });
         let mut sandbox = Self {
             config: config.clone(),
             tier,
             began: SystemTime::now(),
-            supervisor: Supervisor::start(tier == Tier::Full)?,
+            supervisor: supervisor?,
             toolchains,
             hidden: found
                 .hidden
@@ -121,7 +127,7 @@ impl Sandbox {
                 .filter(|path| !path.starts_with(workspace.root()))
                 .cloned()
                 .chain(beside_programs)
-                .chain(system_secrets::find(workspace, found))
+                .chain(of_system)
                 .collect(),
             idle: Mutex::default(),
             gauge: Mutex::default(),

@@ -167,7 +167,8 @@ impl Toolchains {
     }
 
     fn hide_credentials(&mut self, own: &[PathBuf]) {
-        for folder in own {
+        let own: Vec<_> = own.iter().filter(|path| path.is_dir()).cloned().collect();
+        for folder in &own {
             self.hidden.extend(CREDENTIALS.iter().map(|name| folder.join(name)));
         }
         for folder in own.iter().map(PathBuf::as_path).chain([Path::new("/etc")]) {
