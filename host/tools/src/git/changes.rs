@@ -205,7 +205,9 @@ impl GitCopy {
                     changes.state.extend(change);
                 } else {
                     changes.programs.push(path.into());
-                    changes.defused.extend(change);
+                    // A list alone is no rebase that anyone could go on with.
+                    let is_of_rebase = self.copy.at(path.with_file_name("head-name")).stamp()?.is_some();
+                    changes.defused.extend(change.filter(|_| is_of_rebase));
                 }
             }
             Verdict::State => {
