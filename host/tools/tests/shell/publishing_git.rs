@@ -12,7 +12,8 @@ pub fn all() -> Vec<Trial> {
             git_sees_a_file_of_the_same_size_and_date, a_stopped_rebase_keeps_its_strategy,
             a_rebase_that_would_run_a_program_is_refused_whole, a_hooks_scratch_file_is_no_failure,
             git_can_move_a_folder, a_branch_that_was_moved_meanwhile_is_a_conflict,
-            the_users_own_rebase_keeps_its_programs, no_working_tree_is_half_added, gc_works_and_says_what_it_left,
+            the_users_own_rebase_keeps_its_programs, no_working_tree_is_half_added, a_clone_holds_its_own_history,
+            gc_works_and_says_what_it_left,
             a_refused_change_is_never_committed, what_stays_private_cannot_be_committed;
         GUARDED: a_direct_rebase_stops_as_usual_without_its_programs, a_copy_of_the_git_folder_holds_the_history,
             a_direct_command_is_told_that_its_index_was_overtaken, a_direct_commands_stash_is_handed_over_if_it_cannot_be_published;
@@ -153,6 +154,15 @@ fn no_working_tree_is_half_added(bench: Bench) {
     for agent in [bench.main(), bench.writer()] {
         assert!(!agent.run("git worktree add -q --detach second").is_ok() && !bench.has("second"));
     }
+}
+
+fn a_clone_holds_its_own_history(bench: Bench) {
+    let bench = allowed(bench);
+    let main = bench.main();
+    assert_has(&main.ends(Code::InvalidArguments, "git clone -q --bare . backup"), "--no-local");
+    main.ok("git clone -q . $TMPDIR/trial && git clone -q --bare --no-local . backup");
+    main.end();
+    assert_eq!(bench.plain("git -C backup fsck; git -C backup log --format=%s"), "first\n");
 }
 
 fn gc_works_and_says_what_it_left(bench: Bench) {

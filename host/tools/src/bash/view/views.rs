@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use remit_changes::Moment;
-use remit_protocol::{Permission, ToolError};
+use remit_protocol::{Code, Permission, ToolError};
 use remit_sandbox::Workspace;
 use remit_sandbox::shell::{GitNeeds, GitSetup, Reach, Sandbox};
 use remit_sandbox::workspace::{Guard, Repository, Tree, remove_tree};
@@ -16,6 +16,7 @@ use super::copy::CopyView;
 use super::direct::Direct;
 use super::overlay::Overlay;
 use super::{Conditions, PrivateFiles, Request, View, ViewKind, editable};
+use crate::bash::words::makes_local_clone;
 use crate::git::{GitCopy, LastingCopy, Placement, TrackedSecrets};
 use crate::{Call, MAIN_AGENT};
 
@@ -95,6 +96,11 @@ impl Views {
             ViewKind::Copy => repository.top == workspace.root(),
         });
         let (uses_git_copy, has_git) = (repository.is_some(), wants_git && repository.is_some());
+        if uses_git_copy && makes_local_clone(command, workspace.root()) {
+            let message = "Not run: a local clone would borrow its history from a folder that ends with this agent. \
+                           Use git clone --no-local.";
+            return Err(ToolError::new(Code::InvalidArguments, message));
+        }
         let git = GitRequest { call, sandbox: &sandbox, guards: &guards, kind, is_writable: has_git };
         let is_git_renewed =
             repository.map_or(Ok(false), |it| self.prepare_git(&git, it, &mut reach)).map_err(failed)?;
