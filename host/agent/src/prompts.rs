@@ -87,7 +87,8 @@ impl Surroundings {
             Mode::Goal => GOAL_SETTING,
         };
         let (delegating, extra) = (if delegates { DELEGATING } else { "" }, extra.unwrap_or_default());
-        paragraphs([ROLE, aim, BATCHING, delegating, &self.facts, extra, &self.general_instructions(), &self.start()])
+        let start = self.start("When this session began");
+        paragraphs([ROLE, aim, BATCHING, delegating, &self.facts, extra, &self.general_instructions(), &start])
     }
 
     /// `nested` is `None` if it gets no instructions, and else holds those of the folders that it owns.
@@ -109,7 +110,7 @@ impl Surroundings {
             BATCHING,
             &self.facts,
             &general,
-            &self.start(),
+            &self.start("When the main agent began, before any of its work"),
             &nested,
             &owned.unwrap_or_default(),
         ])
@@ -120,8 +121,8 @@ impl Surroundings {
         Vec::from_iter(self.instructions.iter().map(worded)).join("\n\n")
     }
 
-    fn start(&self) -> String {
-        if self.overview.is_empty() { String::new() } else { format!("When this session began:\n{}", self.overview) }
+    fn start(&self, when: &str) -> String {
+        if self.overview.is_empty() { String::new() } else { format!("{when}:\n{}", self.overview) }
     }
 }
 

@@ -26,7 +26,7 @@ use crate::names::TASK;
 /// Descriptions written for other hosts can run to pages of examples, and are paid for in every request.
 const MAX_DESCRIPTION_CHARS: usize = 400;
 
-const SCHEMA: &str = r#"{"type":"object","properties":{"agent":{"type":"string"},"task":{"type":"string"},"description":{"type":"string","description":"Short label"},"ownership":{"type":"array","items":{"type":"string"},"description":"Only it can change these paths, and no others"},"resume":{"type":"string","description":"Earlier delegate's id"}},"required":["agent","task"]}"#;
+const SCHEMA: &str = r#"{"type":"object","properties":{"agent":{"type":"string"},"task":{"type":"string"},"description":{"type":"string","description":"Short label"},"ownership":{"type":"array","items":{"type":"string"},"description":"Only it can change these paths, and no others"},"resume":{"type":"string","description":"Earlier delegate's id. New ownership replaces its old"}},"required":["agent","task"]}"#;
 
 /// What an agent that may delegate hands down.
 pub(crate) struct Parent {

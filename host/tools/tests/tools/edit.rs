@@ -277,6 +277,14 @@ fn several_edits_are_made_in_order_or_not_at_all() {
 }
 
 #[test]
+fn a_failed_list_names_lines_of_the_file_as_it_stands() {
+    let session = Session::new(&[("a", "top\nsame\nsame\n")]);
+    let edits = serde_json::json!([{"old_string": "top", "new_string": "top\nmore"}, {"old_string": "same", "new_string": "x"}]);
+    let refusal = session.ends(Code::Ambiguous, "Edit", serde_json::json!({"path": "a", "edits": edits}));
+    assert!(refusal.contains("(lines 2, 3)"), "{refusal}");
+}
+
+#[test]
 fn text_that_a_formatter_has_rewrapped_is_shown_whole() {
     let session = Session::new(&[("a", "call(\n    one,\n    two\n)\nafter\n")]);
     let advice = session.ends(Code::NoMatch, "Edit", edit("a", "call(one, two)", "call()"));

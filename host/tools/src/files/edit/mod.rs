@@ -3,6 +3,7 @@
 mod nearest;
 mod splice;
 
+use std::borrow::Cow;
 use std::io;
 
 use async_trait::async_trait;
@@ -107,14 +108,17 @@ impl Replacements {
 impl Rewriter for Replacements {
     fn draft(&self, call: &Call, target: &Target, old: Option<&Old>) -> Result<Draft, ToolError> {
         let old = old.ok_or_else(|| look::failure(call.workspace(), target, &io::ErrorKind::NotFound.into()))?;
-        let (mut content, encoding) = text::decoded(&old.bytes);
+        let (saved, encoding) = text::decoded(&old.bytes);
+        let mut content = Cow::Borrowed(&*saved);
         let (mut places, mut lines, mut is_exact) = (0, 0..=0, true);
         for (index, edit) in self.0.iter().enumerate() {
             let (spliced, is_as_written) = edit.apply(target, &content).map_err(|error| {
                 if matches!(error.code, Code::NoMatch | Code::Ambiguous) {
                     *call.caller().activity().edit_failures.entry(target.to_string()).or_default() += 1;
                 }
-                self.blame(index, error)
+                // The edits before it are dropped too, so line numbers must be those of the file as it stands.
+                let in_saved = (index > 0).then(|| edit.apply(target, &saved).err()).flatten();
+                self.blame(index, in_saved.filter(|it| it.code == error.code).unwrap_or(error))
             })?;
             let last_line = spliced.first_line + edit.new_string.lines().count().saturating_sub(1);
             (content, lines) = (spliced.content.into(), spliced.first_line..=last_line);
