@@ -95,7 +95,7 @@ pub fn run(options: &Options, args: Args) -> Outcome {
 fn recorded(options: &Options, id: Option<&str>) -> anyhow::Result<(Workspace, Vec<Recorded>)> {
     let host = Host::from_env()?;
     let store = host.store();
-    let baselines = host.paths.state.join("baselines");
+    let baselines = host.paths.baselines();
     let open = |id: String| {
         let journal = Journal::open(store.undo_folder(&id)?).sharing_baselines(baselines.clone());
         journal.last_written().map(|_| Recorded { id, journal })

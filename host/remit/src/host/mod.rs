@@ -147,7 +147,7 @@ impl Host {
             .fallback_models(&config.fallback_models)
             .explore_while_planning(config.explore_while_planning)
             .store(Arc::new(self.store()))
-            .undo_baselines(self.paths.state.join("baselines"));
+            .undo_baselines(self.paths.baselines());
         builder = self.plugins.iter().fold(builder, |builder, plugin| builder.tool(plugin.clone()));
         builder = self.providers.iter().cloned().fold(builder, SessionBuilder::provider);
         builder = self.tool_sources.iter().cloned().fold(builder, SessionBuilder::tool_source);

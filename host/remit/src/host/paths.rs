@@ -98,6 +98,11 @@ impl Paths {
         self.state.join("sessions")
     }
 
+    /// The copies of workspaces that undo compares with, which sessions share.
+    pub fn baselines(&self) -> PathBuf {
+        self.state.join("baselines")
+    }
+
     /// The records that `remit trust` writes. Those in a read-only state folder still hold.
     #[expect(clippy::disallowed_methods, reason = "the host's own state")]
     pub fn trust(&self) -> PathBuf {

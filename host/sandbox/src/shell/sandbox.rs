@@ -248,6 +248,7 @@ impl Sandbox {
     }
 
     /// The first program called `name` in `PATH` that commands can read. A name with a slash is a path already.
+    #[expect(clippy::disallowed_methods, reason = "PATH names folders of the machine")]
     pub fn find_program(&self, name: &Path) -> Option<PathBuf> {
         if name.components().count() > 1 {
             return Some(name.into());

@@ -151,6 +151,7 @@ fn unlocked(parent: &Dir, name: &Path) -> io::Result<Dir> {
 }
 
 /// Sets the permission bits of the entry `name`, one component, even if it cannot be read. A link is refused.
+#[cfg_attr(target_os = "linux", expect(clippy::disallowed_methods, reason = "the path names an open handle"))]
 pub fn set_mode_in(folder: &Dir, name: &OsStr, mode: u32) -> io::Result<()> {
     let mode = Mode::from_raw_mode(mode as _);
     match open_in(folder, name) {

@@ -122,7 +122,7 @@ fn a_deletion_that_undo_cannot_keep_is_refused(bench: Bench) {
     assert_eq!(writer.ok("mv large.db moved.db"), "[No output]");
     writer.ends(Code::Failed, "rm moved.db");
     writer.ends(Code::Failed, ": > moved.db");
-    assert_has(&writer.ok("echo more >> moved.db"), "too large for undo to bring back: moved.db");
+    assert_has(&writer.ok("echo more >> moved.db"), "no room to keep a copy: moved.db");
     // What the agent has made itself, it may delete.
     writer.ok("truncate -s 65M own.db");
     writer.ok("rm own.db");
@@ -134,7 +134,7 @@ fn a_direct_command_is_told_what_it_deleted_for_good(bench: Bench) {
     for (command, name) in
         [("rm large.db", "large.db]"), (": > cut.db", "cut.db]"), ("mv d/old replaced.db", "replaced.db]")]
     {
-        assert_has(&bench.main().ok(command), &format!("bring back: {name}"));
+        assert_has(&bench.main().ok(command), &format!("keep a copy: {name}"));
     }
     assert_eq!(bench.main().ok("true"), "[No output]");
 }

@@ -69,7 +69,7 @@ fn name_what_will_be_lost(call: &Call, arrivals: &[Stamp], report: &mut Report) 
     let (workspace, journal) = (call.workspace(), call.tools().journal());
     let deleted = journal.deleted_for_good(workspace);
     if !deleted.is_empty() {
-        report.note(format!("Deleted or moved, and too large for undo to bring back: {}", names(&deleted)));
+        report.note(format!("Deleted or moved, and undo had no room to keep a copy: {}", names(&deleted)));
     }
     let moved = if arrivals.is_empty() { vec![] } else { journal.origins_of(workspace, arrivals) };
     if !moved.is_empty() {
@@ -231,7 +231,7 @@ impl Publication<'_> {
         let lists = [
             (MOVED_AWAY, moved),
             ("Deleted from the workspace", beside_private),
-            ("Replaced, and too large for undo to bring back", not_kept),
+            ("Replaced, and undo had no room to keep a copy", not_kept),
         ];
         for (what, paths) in lists.into_iter().chain(std::mem::take(&mut sorted.not_carried)) {
             if !paths.is_empty() {
