@@ -99,8 +99,12 @@ fn in_chromium_the_page_fits_a_phone_in_both_schemes_and_links_open_what_they_na
 fn in_chromium_the_last_of_five_thousand_rows_is_one_click_away() {
     let world = World::new();
     world.write("a.txt", "a line\n".repeat(20));
-    let reads = (0..100).fold(Reply::default(), |reply, _| reply.and_call("Read", json!({"path": "a.txt"})));
-    stored(&world, Script::new().on("read", vec![reads; 50].into_iter().chain([Reply::text("The last row.")])), "read");
+    // The rounds differ, since a model that repeats itself is stopped.
+    let reads = |round: usize| {
+        let arguments = json!({"path": "a.txt", "limit": 20 + round});
+        (0..100).fold(Reply::default(), |reply, _| reply.and_call("Read", arguments.clone()))
+    };
+    stored(&world, Script::new().on("read", (0..50).map(reads).chain([Reply::text("The last row.")])), "read");
     let expression = "{
         rows: all('#a0 > .call').length,
         laidOut: all('pre').filter(output => output.checkVisibility()).length,
