@@ -1,13 +1,17 @@
 //! What the host does for a running tool. Each request is a call through `tools.execute`, so it is checked, asked
 //! about, logged and journalled like a model's.
 
+use remit_protocol::text::head_and_tail;
 use remit_protocol::{Code, ToolCall, ToolError, ToolOutcome};
+use remit_sandbox::Limit;
 use remit_tools::{Call, Caller, execute_with, files};
 use serde_json::{Value, json};
 
 use super::abi::{Errand, Failure, HttpRequest, HttpResponse, Reply};
-use super::{Plugin, bounded, fetch};
+use super::fetch;
+use crate::http::Proxies;
 
+const MAX_OUTPUT_CHARACTERS: usize = 50_000;
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_REQUESTS: usize = 2000;
 const MAX_FETCHES: usize = 100;
@@ -15,7 +19,7 @@ const MAX_FETCHES: usize = 100;
 const MAX_SENT_BYTES: usize = 64 << 20;
 
 pub struct Bridge<'a> {
-    plugin: &'a Plugin,
+    proxies: &'a Proxies,
     call: &'a Call,
     /// The calling agent, narrowed to the plugin's grant.
     caller: Caller,
@@ -26,14 +30,8 @@ pub struct Bridge<'a> {
 }
 
 impl<'a> Bridge<'a> {
-    pub fn new(plugin: &'a Plugin, call: &'a Call) -> Self {
-        // The usual words are meant for an agent, and would make the model doubt its own grant.
-        let (name, granted) = (call.tool_name(), plugin.granted().join(", "));
-        let caller = call.nested(plugin.limit().explained_as(format!(
-            "the grant of the plugin {name}: [{granted}]. Only the user can widen that, at plugins.{name}.grant in \
-             config.yaml."
-        )));
-        Self { plugin, call, caller, requests: 0, fetches: 0, sent_bytes: 0, last_error: None }
+    pub fn new(call: &'a Call, limit: Limit, proxies: &'a Proxies) -> Self {
+        Self { proxies, call, caller: call.nested(limit), requests: 0, fetches: 0, sent_bytes: 0, last_error: None }
     }
 
     /// Fails with the limit that the tool has passed.
@@ -112,12 +110,9 @@ impl<'a> Bridge<'a> {
     async fn fetch(&self, request: HttpRequest) -> Result<HttpResponse, ToolError> {
         let arguments = json!({"method": request.method, "url": request.url});
         self.obtain(self.call.tool_name(), arguments, |call| async move {
-            let sent = call
-                .caller()
-                .cancellation()
-                .run_until_cancelled(fetch::send(&call, &self.plugin.proxies, request))
-                .await;
-            let response = sent.unwrap_or_else(|| Err(super::interrupted()))?;
+            let sent =
+                call.caller().cancellation().run_until_cancelled(fetch::send(&call, self.proxies, request)).await;
+            let response = sent.unwrap_or_else(|| Err(interrupted()))?;
             Ok((format!("HTTP {}, {} bytes", response.status, response.body.len()), response))
         })
         .await
@@ -155,4 +150,12 @@ fn into_result(outcome: ToolOutcome) -> Result<String, ToolError> {
     }
     let rule = (!outcome.decision.allowed).then_some(outcome.decision.rule);
     Err(ToolError { code: outcome.code, message, rule })
+}
+
+pub fn bounded(text: &str) -> String {
+    head_and_tail(text, MAX_OUTPUT_CHARACTERS, |count| format!("\n[{count} characters are left out.]\n")).into()
+}
+
+pub fn interrupted() -> ToolError {
+    ToolError::new(Code::Aborted, "Interrupted while it ran.")
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jsonschema::Validator;
-use remit_protocol::text::{head_and_tail, one_line};
+use remit_protocol::text::one_line;
 use remit_protocol::{Code, EventKind, ToolError, ToolOutcome, ToolSpec};
 use remit_sandbox::Limit;
 use remit_tools::{Call, Caller, Tool};
@@ -20,7 +20,7 @@ use serde_json::Value;
 
 pub use abi::Capability;
 use abi::WORLD;
-use bridge::Bridge;
+use bridge::{Bridge, bounded, interrupted};
 pub use config::{PluginConfig, PluginGrant};
 pub use definition::{Definition, Examined};
 
@@ -29,8 +29,6 @@ use crate::http::Proxies;
 use crate::runtime::Runtime;
 use crate::settings::seconds;
 use crate::wasm::{Budget, Guest, Source};
-
-const MAX_OUTPUT_CHARACTERS: usize = 50_000;
 
 /// A tool component with what the user has granted it. It is loaded at its first call.
 pub struct Plugin {
@@ -94,15 +92,21 @@ impl Plugin {
             Capability::Edit => &["Write"],
             Capability::Net => &[],
         });
-        Limit::new(format!("plugin {}", self.name()))
-            .only_tools(tools.copied().chain([self.name()]))
+        let (name, granted) = (self.name(), self.granted().join(", "));
+        Limit::new(format!("plugin {name}"))
+            .only_tools(tools.copied().chain([name]))
             .only(self.grant.iter().filter_map(|grant| grant.permission.clone()))
+            // The usual words are meant for an agent, and would make the model doubt its own grant.
+            .explained_as(format!(
+                "the grant of the plugin {name}: [{granted}]. Only the user can widen that, at plugins.{name}.grant in \
+                 config.yaml."
+            ))
     }
 
     /// The time limit is paused, and a cancellation waits, while the host works for the guest: that work asks the user,
     /// has deadlines of its own, and must end in the log.
     async fn converse(&self, call: &Call, arguments: String) -> Result<Result<String, ToolError>, PluginError> {
-        let (caller, mut bridge) = (call.caller(), Bridge::new(self, call));
+        let (caller, mut bridge) = (call.caller(), Bridge::new(call, self.limit(), &self.proxies));
         let mut notify = |text: &str| _ = caller.emit(EventKind::Notice { text: text.into() });
         let loading =
             caller.cancellation().run_until_cancelled(self.runtime.loader.load(&self.source, WORLD, &mut notify));
@@ -183,12 +187,4 @@ impl Schema {
         let message = format!("Bad arguments for {name}: {fault}. Send one JSON object: {schema}");
         Err(ToolError::new(Code::InvalidArguments, message))
     }
-}
-
-fn bounded(text: &str) -> String {
-    head_and_tail(text, MAX_OUTPUT_CHARACTERS, |count| format!("\n[{count} characters are left out.]\n")).into()
-}
-
-fn interrupted() -> ToolError {
-    ToolError::new(Code::Aborted, "Interrupted while it ran.")
 }
