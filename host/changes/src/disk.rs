@@ -110,6 +110,7 @@ fn pass_on_identity(old: &Target, file: &File) -> io::Result<()> {
 
 /// Has the disk begin to take in `file`. File systems do this by themselves for a file that is renamed over another,
 /// so that a power cut does not leave an empty one, but not for two files that are exchanged.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub(crate) fn start_writing_back(file: &File) {
     #[cfg(target_os = "linux")]
     let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
