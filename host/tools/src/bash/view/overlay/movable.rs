@@ -1,15 +1,17 @@
-//! Letting `git mv` rename a folder.
+//! Letting commands rename a folder.
 //!
-//! An overlay refuses to rename a folder of its lower layer. `mv` then copies it, but git gives up. So before such a
-//! command, the folders that it names are copied to the upper layer, where they can be renamed like any other.
+//! An overlay refuses to rename a folder of its lower layer. Git then gives up. `mv` copies it and deletes the original,
+//! which fails where a folder is read-only. So before such a command, the folders that it names are copied to the upper
+//! layer, where they can be renamed like any other.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use remit_changes::{Mirror, Snapshot, Source};
-use remit_sandbox::workspace::Zone;
-use remit_sandbox::workspace::walk::Kind;
+use remit_sandbox::Workspace;
+use remit_sandbox::workspace::walk::{Entry, Kind};
+use remit_sandbox::workspace::{Target, Zone};
 use rustix::fs::XattrFlags;
 
 use super::{OPAQUE, Overlay, Standing, is_opaque, open_folder};
@@ -21,26 +23,39 @@ const MAX_ENTRIES: usize = 5000;
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_WORDS: usize = 16;
 
-/// The words that follow each `git mv`. A wrong guess costs only a needless copy.
-fn operands(command: &str) -> Vec<String> {
+/// The words that follow each `program`. A wrong guess costs only a needless copy.
+fn operands(command: &str, program: &str) -> Vec<String> {
     let of_one = |rest| shlex::Shlex::new(rest).take_while(|word| !word.starts_with(['&', '|', ';'])).take(MAX_WORDS);
-    command.split("git mv ").skip(1).flat_map(of_one).map(|word| word.trim_end_matches(';').into()).collect()
+    command.split(program).skip(1).flat_map(of_one).map(|word| word.trim_end_matches(';').into()).collect()
+}
+
+fn holds_read_only_folder(workspace: &Workspace, folder: &Target) -> bool {
+    let read_only = |entry: &Entry| {
+        (entry.kind() == Kind::Folder && entry.stamp().is_ok_and(|stamp| stamp.mode & 0o200 == 0)).then_some(())
+    };
+    let found = workspace.walk(folder).with_ignored().with_excluded().collect(read_only);
+    found.is_ok_and(|found| !found.is_empty())
 }
 
 impl Overlay {
     /// Returns a note for each folder that git is not going to be able to rename.
     pub(super) fn make_movable(&mut self, request: &Request) -> io::Result<Vec<String>> {
         let mut notes = Vec::new();
-        for word in operands(request.command) {
+        let of_git = operands(request.command, "git mv ");
+        for word in operands(request.command, "mv ") {
+            let is_for_git = of_git.contains(&word);
             let Ok(folder) = request.workspace.locate(word) else { continue };
             let path = folder.relative();
             if folder.zone() != Zone::Workspace || path == "" || folder.open_dir().is_err() {
                 continue;
             }
+            if !is_for_git && !holds_read_only_folder(request.workspace, &folder) {
+                continue;
+            }
             let is_guarded = request.guards.iter().any(|guard| guard.path.starts_with(folder.absolute()));
             let is_in_upper = self.own.get(path).is_some() || self.own.hides(path);
             let is_movable = path.ancestors().any(|above| is_opaque(&self.upper.at(above)));
-            if !is_movable && (is_guarded || is_in_upper || !self.copy_up(request, path)?) {
+            if !is_movable && (is_guarded || is_in_upper || !self.copy_up(request, path)?) && is_for_git {
                 notes.push(format!(
                     "Sandbox: git cannot rename the folder {} here. Use mv, and then git add.",
                     shown(path)
@@ -90,7 +105,7 @@ impl Overlay {
 mod tests {
     #[test]
     fn the_operands_of_each_git_mv_are_found() {
-        let found = super::operands("ls; git mv 'a b' c && git mv -k d/ e; \ngit status | cat");
+        let found = super::operands("ls; git mv 'a b' c && git mv -k d/ e; \ngit status | cat", "git mv ");
         assert_eq!(found[..5], ["a b", "c", "-k", "d/", "e"]);
     }
 }
