@@ -37,6 +37,8 @@ pub struct GitNeeds<'a> {
     pub excluded: &'a [PathBuf],
     /// Whether the command can write to git's data.
     pub can_write: bool,
+    /// Where the command finds the workspace, if the git data there borrows its objects from another folder.
+    pub borrower: Option<&'a Path>,
 }
 
 /// How git was set up for one command.
@@ -93,6 +95,7 @@ impl Sandbox {
             reach.show(&store, &store, true);
             overriding.push(setting("lfs", "storage", &store));
         }
+        settings.extend(needs.borrower.map(cloned_by_url));
         let hooks = files.path("hookspath");
         if let Some(hooks) = hooks.as_ref().filter(|hooks| !hooks.starts_with(top)) {
             // Written out, since `~` may be another folder for commands.
@@ -184,6 +187,12 @@ fn with_required_filters(settings: &[GitSetting]) -> Vec<GitSetting> {
         }
     }
     all
+}
+
+/// Given a path, `git clone` copies files, and would borrow from a folder that does not last. Given a URL, it fetches.
+fn cloned_by_url(folder: &Path) -> GitSetting {
+    let url = format!("file://{}", folder.to_string_lossy().replace('%', "%25"));
+    setting(&format!("url.{url}"), "insteadof", folder)
 }
 
 fn last<'a>(settings: &'a [GitSetting], section: &str, key: &str) -> Option<&'a GitSetting> {

@@ -4,8 +4,6 @@
 //! else could hide a command or a write, and needs leave for every command. A full parser would have to agree with
 //! bash about all of its syntax to be as safe.
 
-use std::path::Path;
-
 use remit_protocol::{Permission, ToolError};
 use remit_sandbox::Grant;
 use remit_sandbox::shell::Tier;
@@ -56,21 +54,6 @@ pub(super) fn explain(mut refusal: ToolError, ask: &Ask) -> ToolError {
         refusal.message += " Only plain commands can match: no $, backticks, redirects, subshells or loops.";
     }
     refusal
-}
-
-/// Whether `command` appears to clone the repository at `root`, by copying its files, to a place that outlasts the agent.
-/// This is only for advice, so it reads any line, and loosely.
-pub(super) fn makes_local_clone(command: &str, root: &Path) -> bool {
-    let is_here = |word: &str| {
-        let folder = word.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
-        ["", ".", "$PWD", "$(pwd)"].contains(&folder) || Path::new(folder) == root
-    };
-    let is_passing = |word: &str| ["/tmp/", "$TMPDIR", "$HOME", "~"].iter().any(|folder| word.starts_with(folder));
-    command.split([';', '&', '|', '\n']).filter_map(|part| part.split_once("git clone ")).any(|(_, arguments)| {
-        let words = Vec::from_iter(arguments.split_whitespace().map(|word| word.trim_matches(['"', '\''])));
-        let operands = Vec::from_iter(words.iter().filter(|word| !word.starts_with('-') && !word.contains('>')));
-        !words.contains(&"--no-local") && matches!(operands[..], [.., from, to] if is_here(from) && !is_passing(to))
-    })
 }
 
 /// A program and its subcommand; a program alone if only files follow; else every word.

@@ -33,6 +33,9 @@ const STORES: [&str; 2] = ["objects", "lfs"];
 /// Where the real objects are shown. That is inside the copy, so that a `cp` or `tar` of `.git` holds the whole history.
 const LENT: &str = "lent/objects";
 
+/// A clone that copies the files would hold no history. Git refuses to make one if it meets a link, and prints its name.
+const CLONE_STOPPER: &str = "objects/info/use-git-clone--no-local";
+
 /// How commands come to use the copy.
 #[derive(Clone, Copy)]
 pub(crate) enum Placement<'a> {
@@ -167,6 +170,7 @@ impl GitCopy {
         let lines = alternates.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\n"].concat());
         wanted.extend(["", "objects/info", "objects/pack"].map(|folder| (folder.into(), Source::Folder)));
         wanted.push(("objects/info/alternates".into(), Source::Bytes(lines.collect())));
+        wanted.push((CLONE_STOPPER.into(), Source::Link(StoredPath("alternates".into()))));
         // No working tree can be added, so git had better fail before it has checked one out.
         wanted.insert(0, ("worktrees".into(), Source::Original(Stamp { mode: 0o040555, ..Stamp::default() })));
         Ok(Snapshot::new(wanted))

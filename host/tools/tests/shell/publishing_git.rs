@@ -158,11 +158,15 @@ fn no_working_tree_is_half_added(bench: Bench) {
 
 fn a_clone_holds_its_own_history(bench: Bench) {
     let bench = allowed(bench);
-    let main = bench.main();
-    assert_has(&main.ends(Code::InvalidArguments, "git clone -q --bare . backup"), "--no-local");
-    main.ok("git clone -q . $TMPDIR/trial && git clone -q --bare --no-local . backup");
-    main.end();
-    assert_eq!(bench.plain("git -C backup fsck; git -C backup log --format=%s"), "first\n");
+    bench.put("backup.sh", "git clone -q --bare . $1\n");
+    for (agent, name) in [(bench.main(), "one"), (bench.writer(), "two")] {
+        agent.ok(&format!("git clone -q . $TMPDIR/trial && sh backup.sh {name}"));
+        let by_another_name = "ln -s $PWD $TMPDIR/link; git clone -q $TMPDIR/link hollow";
+        assert_has(&agent.ends(Code::Failed, by_another_name), "use-git-clone--no-local");
+        agent.end();
+        let check = format!("cd {name}; test ! -e objects/info/alternates && git fsck && git log --format=%s");
+        assert_eq!((bench.plain(&check), bench.has("hollow")), ("first\n".into(), false));
+    }
 }
 
 fn gc_works_and_says_what_it_left(bench: Bench) {

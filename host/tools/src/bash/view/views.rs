@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use remit_changes::Moment;
-use remit_protocol::{Code, Permission, ToolError};
+use remit_protocol::{Permission, ToolError};
 use remit_sandbox::Workspace;
 use remit_sandbox::shell::{GitNeeds, GitSetup, Reach, Sandbox};
 use remit_sandbox::workspace::{Guard, Repository, Tree, remove_tree};
@@ -16,7 +16,6 @@ use super::copy::CopyView;
 use super::direct::Direct;
 use super::overlay::Overlay;
 use super::{Conditions, PrivateFiles, Request, View, ViewKind, editable};
-use crate::bash::words::makes_local_clone;
 use crate::git::{GitCopy, LastingCopy, Placement, TrackedSecrets};
 use crate::{Call, MAIN_AGENT};
 
@@ -96,11 +95,6 @@ impl Views {
             ViewKind::Copy => repository.top == workspace.root(),
         });
         let (uses_git_copy, has_git) = (repository.is_some(), wants_git && repository.is_some());
-        if uses_git_copy && makes_local_clone(command, workspace.root()) {
-            let message = "Not run: a local clone would borrow its history from a folder that ends with this agent. \
-                           Use git clone --no-local.";
-            return Err(ToolError::new(Code::InvalidArguments, message));
-        }
         let git = GitRequest { call, sandbox: &sandbox, guards: &guards, kind, is_writable: has_git };
         let is_git_renewed =
             repository.map_or(Ok(false), |it| self.prepare_git(&git, it, &mut reach)).map_err(failed)?;
@@ -126,7 +120,13 @@ impl Views {
             self.tracked_secrets.show_index(workspace, &sandbox, repository, &mut reach).map_err(failed)?;
         }
         let hidden = guards.iter().filter(|guard| guard.hidden).map(|guard| &*guard.path).collect();
-        let needs = GitNeeds { repository: visible.as_ref(), hidden, excluded: &shown.excluded, can_write: wants_git };
+        let needs = GitNeeds {
+            repository: visible.as_ref(),
+            hidden,
+            excluded: &shown.excluded,
+            can_write: wants_git,
+            borrower: uses_git_copy.then_some(&shown.folder),
+        };
         let GitSetup { environment, unseen_hooks } =
             sandbox.set_up_git(workspace, &needs, &mut reach).map_err(failed)?;
         if let Some(hooks) = unseen_hooks.filter(|_| has_git && command.contains("git")) {
