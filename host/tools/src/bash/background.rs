@@ -87,7 +87,7 @@ pub(super) async fn keep(
         )),
     }
     if end.is_none() && conditions.is_writer && !conditions.is_direct() {
-        report.note("What it writes reaches the workspace only when you next run a command.");
+        report.note("What it writes reaches the workspace when you next run a command, or end.");
     }
     hints::add(&mut report, call, &conditions, &process);
     if end.is_some() { shell.conclude(call, report).await } else { Ok(report.into()) }

@@ -140,6 +140,10 @@ impl Tool for Bash {
         self.writers.stop();
     }
 
+    async fn wind_up(&self, call: &Call) {
+        call.caller().state().shells.publish_last_writes(call).await;
+    }
+
     async fn release(&self, caller: &Caller) {
         caller.state().shells.end().await;
     }

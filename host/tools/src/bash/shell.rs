@@ -5,8 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remit_changes::Moment;
-use remit_protocol::{Code, Permission, ToolError, ToolOutcome};
+use remit_protocol::{Code, EventKind, Permission, ToolError, ToolOutcome};
 use remit_sandbox::Grant;
 use remit_sandbox::net::Gatekeeper;
 use remit_sandbox::shell::{Process, Program, Sandbox, ShellConfig, Streams};
@@ -15,7 +14,7 @@ use tokio::task::JoinHandle;
 use super::arrivals::Arrivals;
 use super::output::Report;
 use super::publish::publish;
-use super::view::{Conditions, PrivateFiles, Views};
+use super::view::{Conditions, PrivateFiles, Views, editable};
 use crate::Call;
 
 const MAX_BACKGROUND: usize = 16;
@@ -23,11 +22,15 @@ const MAX_BACKGROUND: usize = 16;
 /// An agent's shells, one for each grant that it has had. What stayed private in Plan mode must not be published once
 /// the agent may write.
 #[derive(Default)]
-pub(crate) struct Shells(Mutex<Vec<(Vec<Permission>, Arc<Shell>)>>);
+pub(crate) struct Shells {
+    by_grant: Mutex<Vec<(Vec<Permission>, Arc<Shell>)>>,
+    /// What has become of the background commands of its delegates.
+    news_of_delegates: Mutex<Vec<String>>,
+}
 
 impl Shells {
     pub(super) fn of(&self, grant: &Grant) -> Arc<Shell> {
-        let (permissions, mut shells) = (grant.clamp(&Permission::everything()), self.0.lock());
+        let (permissions, mut shells) = (grant.clamp(&Permission::everything()), self.by_grant.lock());
         let known = shells.iter().find(|(held, _)| *held == permissions).map(|(_, shell)| shell.clone());
         known.unwrap_or_else(|| {
             let fresh = Arc::<Shell>::default();
@@ -37,7 +40,7 @@ impl Shells {
     }
 
     fn existing(&self, grant: &Grant) -> Option<Arc<Shell>> {
-        let shells = self.0.lock();
+        let shells = self.by_grant.lock();
         let permissions = (!shells.is_empty()).then(|| grant.clamp(&Permission::everything()))?;
         shells.iter().find(|(held, _)| *held == permissions).map(|(_, shell)| shell.clone())
     }
@@ -59,24 +62,42 @@ impl Shells {
 
     /// What has become of background commands since this was last called.
     pub fn take_news(&self) -> Vec<String> {
-        self.0.lock().iter().flat_map(|(_, shell)| std::mem::take(&mut *shell.news.lock())).collect()
+        let mut news = std::mem::take(&mut *self.news_of_delegates.lock());
+        self.by_grant.lock().iter().for_each(|(_, shell)| news.append(&mut shell.news.lock()));
+        news
     }
 
     /// The latest sandbox in which background commands run.
     pub fn with_jobs(&self) -> Option<Arc<Sandbox>> {
         let has_jobs = |shell: &&Arc<Shell>| shell.jobs.lock().iter().any(|job| !job.is_finished());
-        self.0.lock().iter().map(|(_, shell)| shell).rfind(has_jobs)?.living_sandbox()
+        self.by_grant.lock().iter().map(|(_, shell)| shell).rfind(has_jobs)?.living_sandbox()
+    }
+
+    /// Stops the caller's background commands, and publishes what they have written since its last command.
+    pub async fn publish_last_writes(&self, call: &Call) {
+        let caller = call.caller();
+        let Some(shell) = self.existing(caller.grant()) else { return };
+        let has_unpublished = !shell.jobs.lock().is_empty() || shell.views.lock().is_behind();
+        if !has_unpublished || editable(call).is_empty() {
+            return;
+        }
+        shell.stop().await;
+        let outcome = shell.conclude(call, Report::new()).await.unwrap_or_else(ToolOutcome::from);
+        if !outcome.is_ok() {
+            let text = format!("Of the background commands of {}: {}", caller.id(), outcome.text());
+            if let Some(parent) = caller.state().parent.upgrade() {
+                parent.shells.news_of_delegates.lock().push(text.clone());
+            }
+            let _ = caller.emit(EventKind::Notice { text });
+        }
     }
 
     /// Returns when their processes and private files are gone.
     pub async fn end(&self) {
-        let shells = std::mem::take(&mut *self.0.lock());
+        let shells = std::mem::take(&mut *self.by_grant.lock());
         for (_, shell) in shells {
-            let Some((sandbox, _)) = shell.sandbox.lock().take() else { continue };
-            let ending = sandbox.clone();
-            let _ = tokio::task::spawn_blocking(move || ending.end()).await;
-            let jobs = std::mem::take(&mut *shell.jobs.lock());
-            futures_util::future::join_all(jobs).await;
+            shell.stop().await;
+            let sandbox = shell.sandbox.lock().take();
             let _ = tokio::task::spawn_blocking(move || drop((sandbox, shell))).await;
         }
     }
@@ -124,11 +145,18 @@ impl Shell {
         let sandbox = Sandbox::start(config, call.workspace())?;
         let program = sandbox.find_program("bash".as_ref()).unwrap_or("/bin/sh".into());
         *self.views.lock() = Views::default();
-        // What the sandbox has put there itself is no arrival.
-        self.arrivals.lock().since(&sandbox, Moment::now());
+        *self.arrivals.lock() = Arrivals::after_start_of(&sandbox);
         let wrecked = self.sandbox.lock().replace((sandbox.clone(), program.into()));
         drop(wrecked);
         Ok(sandbox)
+    }
+
+    /// Returns when its processes are gone. Its private files stay.
+    async fn stop(&self) {
+        let Ok((sandbox, _)) = self.sandbox() else { return };
+        let _ = tokio::task::spawn_blocking(move || sandbox.end()).await;
+        let jobs = std::mem::take(&mut *self.jobs.lock());
+        futures_util::future::join_all(jobs).await;
     }
 
     fn living_sandbox(&self) -> Option<Arc<Sandbox>> {
@@ -225,7 +253,12 @@ impl Shell {
     fn publish(&self, call: &Call, report: &mut Report) -> std::io::Result<()> {
         let (sandbox, mut views) = (self.sandbox().ok(), self.views.lock());
         let Some(unpublished) = views.unpublished() else { return Ok(()) };
-        let arrivals = sandbox.map_or(vec![], |(sandbox, _)| self.arrivals.lock().since(&sandbox, unpublished.began));
+        let mut arrivals = vec![];
+        if let Some((sandbox, _)) = sandbox {
+            let mut seen = self.arrivals.lock();
+            arrivals = seen.since(&sandbox, unpublished.began);
+            seen.name_new_in_home(&sandbox, report);
+        }
         publish(call, unpublished, &arrivals, report)
     }
 }

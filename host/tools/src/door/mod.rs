@@ -54,6 +54,9 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// Completes what the tool has under way for an agent that is ending. No model made `call`, which has no arguments.
+    async fn wind_up(&self, _call: &Call) {}
+
     /// Frees what the tool holds for an agent that has ended, and returns only when that is gone.
     async fn release(&self, _caller: &Caller) {}
 
@@ -219,9 +222,11 @@ impl Tools {
     }
 
     /// Ends all that the tools keep for `caller`, such as its shell and background commands.
-    pub async fn release(&self, caller: &Caller) {
+    pub async fn release(self: &Arc<Self>, caller: &Caller) {
         let tools = self.registry.read().clone();
         for tool in tools {
+            let request = ToolCall::new("", tool.name(), serde_json::json!({}));
+            tool.wind_up(&Call::new(self.clone(), caller.clone(), tool.clone(), &request)).await;
             tool.release(caller).await;
         }
     }

@@ -18,6 +18,8 @@ pub fn all() -> Vec<Trial> {
             a_move_to_the_private_home_is_named, undo_brings_back_ignored_files, a_fifo_is_named, extended_attributes_stay,
             undo_keeps_an_archive_of_dependencies_that_are_gone, a_link_that_was_to_be_broken_is_or_is_named,
             a_background_commands_conflict_is_told_and_costs_the_next_command_nothing,
+            a_background_commands_last_writes_arrive_when_its_agent_ends, the_parent_learns_if_those_are_refused,
+            a_read_only_folder_can_be_renamed,
             a_change_to_another_file_of_the_folder_is_no_conflict, what_a_reader_deleted_stays_deleted_for_it;
         GUARDED: a_direct_command_is_told_what_it_deleted_for_good;
     }
@@ -151,7 +153,8 @@ fn a_move_into_a_private_folder_is_refused(bench: Bench) {
 fn a_move_to_the_private_home_is_named(bench: Bench) {
     bench.repository(FILES).put("one.db", "rows").put("two.db", "more rows");
     for (agent, file) in [(bench.main(), "one.db"), (bench.writer(), "two.db")] {
-        assert_lacks(&agent.ok("cp -p a ~"), "$HOME");
+        assert_lacks(&agent.ok("cp -p a ~/.copy"), "$HOME");
+        assert_has(&agent.ok("tar czf ~/d.tgz d"), "deleted when this agent ends, with: d.tgz]");
         assert_has(
             &agent.ok(&format!("mkdir ~/backup; mv {file} ~/backup")),
             &format!("gone from the workspace: {file}]"),
@@ -215,6 +218,32 @@ fn a_background_commands_conflict_is_told_and_costs_the_next_command_nothing(ben
     let text = writer.ok("cat a; echo next > next");
     assert!(text.starts_with("user\n") && text.contains("background command: NOTHING"), "{text}");
     assert_eq!(bench.plain("cat a next"), "user\nnext\n");
+}
+
+fn a_background_commands_last_writes_arrive_when_its_agent_ends(bench: Bench) {
+    let writer = bench.repository(FILES).writer();
+    let (log, _) = writer.background(&format!("mv a moved; echo more >> moved; echo written; {}", bench.sleep()));
+    wait_until("it has written", || std::fs::read_to_string(&log).unwrap().contains("written"));
+    writer.end();
+    assert_eq!((bench.text("moved"), bench.has("a")), ("one\nmore\n".into(), false));
+    assert!(writer.caller.activity().touched.contains("moved"));
+}
+
+fn the_parent_learns_if_those_are_refused(bench: Bench) {
+    let main = bench.repository(FILES).main();
+    let worker = bench.delegate_of(&main, "worker-1");
+    let (log, _) = worker.background(&format!("echo agent >> a; echo written; {}", bench.sleep()));
+    wait_until("it has written", || std::fs::read_to_string(&log).unwrap().contains("written"));
+    bench.put("a", "user\n");
+    worker.end();
+    assert_eq!(bench.text("a"), "user\n");
+    assert_has(&main.ok("true"), "background commands of worker-1: [NOTHING");
+}
+
+fn a_read_only_folder_can_be_renamed(bench: Bench) {
+    bench.repository(FILES).plain("chmod 555 d/e d");
+    bench.writer().ok("mv d renamed");
+    assert_eq!(bench.plain("ls; stat -c %a renamed renamed/e; chmod -R u+w renamed"), "a\nrenamed\n555\n555\n");
 }
 
 fn what_a_reader_deleted_stays_deleted_for_it(bench: Bench) {
