@@ -18,6 +18,10 @@ pub(crate) struct History {
     /// The newest reply's calls, until all have results. They may settle in any order.
     open_calls: Vec<OpenCall>,
     call_ids: HashSet<String>,
+    /// The background delegates whose reports it lacks.
+    unreported: Vec<String>,
+    /// What is to be said of those that a crash left so.
+    missed_reports: Vec<EventKind>,
     /// What compaction must carry over word for word: the user's messages, and the latest plan or goal.
     user_words: Vec<String>,
     proposal: Option<String>,
@@ -69,7 +73,8 @@ impl History {
     }
 
     pub(crate) fn apply(&mut self, event: EventKind) {
-        if matches!(event, EventKind::User { .. } | EventKind::Reminder { .. } | EventKind::Assistant { .. }) {
+        use EventKind::{Assistant, Reminder, Report, User};
+        if matches!(event, User { .. } | Reminder { .. } | Report { .. } | Assistant { .. }) {
             // Only a log that was mended by hand goes on while a call is open.
             self.open_calls.iter_mut().for_each(|call| call.started = true);
             self.repairs().into_iter().for_each(|repair| self.apply(repair));
@@ -81,6 +86,10 @@ impl History {
                 self.push(Message::User(content));
             }
             EventKind::Reminder { text } => self.push(Message::User(vec![Content::text(text)])),
+            EventKind::Report { id, text } => {
+                self.note_reported(&id);
+                self.push(Message::User(vec![Content::text(text)]));
+            }
             EventKind::Assistant { model, parts, stop, usage } if stop != Stop::Error && !parts.is_empty() => {
                 self.open(&parts);
                 self.push(Message::Assistant { origin: model, parts });
@@ -187,11 +196,29 @@ impl History {
             self.instructions.push((source.clone(), Content::joined(std::slice::from_ref(text))));
         }
         call.result = Some(Message::ToolResult { call_id, name, content: outcome.content, is_error });
+        self.unreported.extend(outcome.details.background);
+        outcome.details.delegates.iter().for_each(|result| self.note_reported(&result.id));
         if self.open_calls.iter().all(|call| call.result.is_some()) {
             for result in std::mem::take(&mut self.open_calls).into_iter().filter_map(|call| call.result) {
                 self.push(result);
             }
         }
+    }
+
+    /// A delegate that was resumed can owe more than one report.
+    fn note_reported(&mut self, id: &str) {
+        if let Some(index) = self.unreported.iter().position(|owing| owing == id) {
+            self.unreported.remove(index);
+        }
+    }
+
+    /// Has `recall` say what became of each background delegate whose report a crash kept from this conversation.
+    pub(crate) fn recall_reports(&mut self, recall: impl Fn(&str) -> EventKind) {
+        self.missed_reports = self.unreported.iter().map(|id| recall(id)).collect();
+    }
+
+    pub(crate) fn take_missed_reports(&mut self) -> Vec<EventKind> {
+        std::mem::take(&mut self.missed_reports)
     }
 
     /// Replaces what can be fetched again by a note, in all but the newest `kept` messages.

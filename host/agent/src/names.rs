@@ -1,6 +1,10 @@
 //! The names of the tools that this crate adds, for the modules that treat their calls specially.
 
 pub(crate) const TASK: &str = "Task";
+pub(crate) const TASK_WAIT: &str = "TaskWait";
+pub(crate) const TASK_STOP: &str = "TaskStop";
+/// Whoever is granted `Task` is granted these, and nobody else is.
+pub(crate) const WITH_TASK: [&str; 2] = [TASK_WAIT, TASK_STOP];
 pub(crate) const SKILL: &str = "Skill";
 pub(crate) const ASK: &str = "Ask";
 pub(crate) const LOAD_TOOLS: &str = "LoadTools";

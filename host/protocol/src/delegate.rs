@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Spend;
+use crate::{FileDiff, Spend};
 
 /// The ways in which a delegate can end. None of them ends its parent's turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub enum DelegateStatus {
     Failed,
     /// Its parent was interrupted.
     Aborted,
-    /// The user stopped this one delegate.
+    /// The user, or its parent, stopped this one delegate.
     Stopped,
     /// Its own budget or the session's ran out.
     OverBudget,
@@ -69,10 +69,28 @@ pub struct DelegateResult {
     pub sections: ReportSections,
     /// Files that it read.
     pub files_inspected: Vec<String>,
-    /// Files that it changed.
+    /// Files that it changed: in its draft, if it has one.
     pub files_touched: Vec<String>,
     /// Commands that it ran.
     pub commands_run: Vec<String>,
+    /// What its draft holds, if it worked in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<DraftResult>,
+}
+
+/// A draft, as its delegate left it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DraftResult {
+    /// How many files differ from the workspace's. `filesTouched` names the first of them.
+    pub files_changed: usize,
+    /// Where the parent can Read the whole diff, until the process ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff_path: Option<String>,
+    /// The first of the changes, as a unified diff.
+    #[serde(rename = "diff", with = "crate::diff::as_text", default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Option<String>")]
+    pub diffs: Vec<FileDiff>,
 }
 
 /// The structured parts of a report. Each is empty when the report has no such heading.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, Part, PermissionRequest, Spend, Stop, ToolOutcome, Verdict};
+use crate::{Content, DelegateResult, Part, PermissionRequest, Spend, Stop, ToolOutcome, Verdict};
 
 /// The version of the session file format.
 pub const SESSION_FORMAT: u32 = 1;
@@ -137,7 +137,7 @@ pub enum EventKind {
         /// What became of it.
         verdict: Verdict,
     },
-    /// This delegate waits for a lane. It settles with its `Task` call's `tool_end`.
+    /// This delegate waits for a lane. It settles with its `Task` call's `tool_end`, or else with `delegate_ended`.
     DelegateQueued {
         /// The caller's short label for the job.
         description: Option<String>,
@@ -145,9 +145,27 @@ pub enum EventKind {
         model: String,
         /// The paths that it owns; empty if it claimed none.
         ownership: Vec<String>,
+        /// Whether its `Task` call returns at once.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        background: bool,
+        /// Whether it works in a draft, so that its calls do not change the workspace.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        draft: bool,
     },
     /// This delegate has a lane and runs.
     DelegateStarted,
+    /// This background delegate has ended.
+    DelegateEnded {
+        /// How.
+        result: Box<DelegateResult>,
+    },
+    /// The agent was given the report of a background delegate that it had not waited for.
+    Report {
+        /// The delegate's id.
+        id: String,
+        /// What the agent was told.
+        text: String,
+    },
     /// The agent submitted a plan or a goal. Approval is asked through the permission queue.
     Proposal {
         /// Which of the two.

@@ -11,7 +11,7 @@ pub mod text;
 mod tool;
 mod usage;
 
-pub use delegate::{DelegateResult, DelegateStatus, ReportSections};
+pub use delegate::{DelegateResult, DelegateStatus, DraftResult, ReportSections};
 pub use diff::{DiffLine, FileChange, FileDiff, Hunk, LineChange, Omission};
 pub use event::{Attribution, Event, EventKind, Mode, ProposalKind, RunResult, RunStatus, SESSION_FORMAT, Workaround};
 pub use message::{Content, Message, Part, ToolCall};

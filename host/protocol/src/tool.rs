@@ -171,4 +171,10 @@ pub struct ToolDetails {
     /// How a `Task` call's delegate ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delegate: Option<Box<DelegateResult>>,
+    /// The id of the delegate that a `Task` call left running in the background.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub background: Option<String>,
+    /// The background delegates whose reports `TaskWait` or `TaskStop` brought.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delegates: Vec<DelegateResult>,
 }

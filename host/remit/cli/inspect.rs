@@ -116,8 +116,9 @@ async fn agents(host: &Host, session: &Session, args: &Args) -> anyhow::Result<V
 fn agent(tools: &Tools, caller: &Caller, has_servers: bool) -> Holder {
     let (grant, consent, names) = (caller.grant(), tools.consent(), tools.names(caller.grant()));
     let limits: Vec<_> = grant.limits().iter().map(|limit| limit.source().to_string()).collect();
-    let has_others =
-        names.iter().any(|name| !ASSIGNABLE_TOOLS.contains(&&**name) && !["Task", "Skill"].contains(&&**name));
+    let has_others = names.iter().any(|name| {
+        !ASSIGNABLE_TOOLS.contains(&&**name) && !["Task", "TaskWait", "TaskStop", "Apply", "Skill"].contains(&&**name)
+    });
     let mut permissions = Vec::new();
     for kind in Permission::everything() {
         let has_a_use = match kind {

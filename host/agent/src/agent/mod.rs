@@ -2,6 +2,7 @@
 
 mod compaction;
 mod exchange;
+mod inbox;
 mod repeats;
 mod request;
 mod schema;
@@ -9,11 +10,10 @@ mod workaround;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use parking_lot::Mutex;
 use remit_protocol::{
     Channel, Content, EventKind, Model, Part, ProviderError, Stop, ThinkingLevel, ToolCall, ToolSpec,
 };
@@ -26,6 +26,7 @@ use crate::history::History;
 use crate::names::{LOAD_TOOLS, TASK};
 use crate::{on_demand, prompts};
 use compaction::Compactor;
+pub(crate) use inbox::Inbox;
 use repeats::{Repeats, Verdict};
 
 const MAX_EDIT_FAILURES: u32 = 3;
@@ -45,15 +46,6 @@ pub(crate) struct Setup {
     pub(crate) max_turns: Option<u32>,
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) cache_key: String,
-}
-
-/// How others reach into a running agent between rounds.
-#[derive(Default)]
-pub(crate) struct Inbox {
-    /// The user's messages, to be read before the next request.
-    pub(crate) steering: Mutex<Vec<Vec<Content>>>,
-    /// Set by a tool after which the loop must hand back to the session, as when the mode changes.
-    pub(crate) hand_back: AtomicBool,
 }
 
 /// The ways in which the loop ends of its own accord.
@@ -124,7 +116,7 @@ impl<'a> Agent<'a> {
         }
     }
 
-    /// Alternates requests and tool calls until the model answers.
+    /// Alternates requests and tool calls until the model answers. No delegate of its own outlasts this.
     pub(crate) async fn run(&mut self) -> Result<Finish, Halt> {
         let span = tracing::info_span!(
             "invoke_agent",
@@ -132,22 +124,33 @@ impl<'a> Agent<'a> {
             gen_ai.agent.name = self.setup.caller.name(),
             gen_ai.agent.id = self.setup.caller.id(),
         );
-        self.rounds().instrument(span).await
+        let finish = self.rounds().instrument(span).await;
+        let background = &self.setup.inbox.background;
+        if finish.is_err() {
+            background.abort();
+        }
+        background.until_all_ended().await;
+        let read = self.read_reports();
+        finish.and_then(|finish| Ok(read.map(|()| finish)?))
     }
 
     async fn rounds(&mut self) -> Result<Finish, Halt> {
         let inbox = self.setup.inbox.clone();
         loop {
+            let out_of_turns = self.setup.max_turns.is_some_and(|cap| self.turns >= cap);
+            if out_of_turns {
+                inbox.background.until_all_ended().await;
+            }
             // Before steering is read, so that an interrupt hands it back to the user.
             if self.setup.caller.is_cancelled() {
                 return Err(Halt::Cancelled);
             }
+            self.read_reports()?;
             let steering = std::mem::take(&mut *inbox.steering.lock());
             for content in steering {
                 self.record(EventKind::User { content })?;
                 (self.repeats, self.continuations) = Default::default();
             }
-            let out_of_turns = self.setup.max_turns.is_some_and(|cap| self.turns >= cap);
             if out_of_turns {
                 self.record(EventKind::Reminder { text: prompts::LAST_TURN.into() })?;
             }
@@ -161,8 +164,15 @@ impl<'a> Agent<'a> {
                 continue;
             }
             self.continuations = 0;
-            if calls.is_empty() {
+            if calls.is_empty() && inbox.background.is_idle() {
                 return Ok(Finish::Answered(stop));
+            }
+            if calls.is_empty() {
+                // An interrupt ends the delegates, and so this wait.
+                tokio::select! {
+                    () = inbox.background.until_report() => continue,
+                    () = inbox.until_steered() => continue,
+                }
             }
             self.execute(&calls).await;
             if inbox.hand_back.swap(false, Ordering::Relaxed) {
@@ -173,6 +183,12 @@ impl<'a> Agent<'a> {
             }
             self.check_progress()?;
         }
+    }
+
+    /// Gives the model the reports of the background delegates that have ended unawaited.
+    fn read_reports(&mut self) -> Result<(), LogError> {
+        let reports = self.setup.inbox.background.take_reports(|_| true);
+        reports.into_iter().try_for_each(|report| self.record(report.into()))
     }
 
     /// Warns, and then stops, a model that is getting nowhere.
@@ -211,7 +227,8 @@ impl<'a> Agent<'a> {
     }
 
     pub(crate) fn repair(&mut self) -> Result<(), LogError> {
-        self.history.repairs().into_iter().try_for_each(|event| self.record(event))
+        let events = [self.history.repairs(), self.history.take_missed_reports()].concat();
+        events.into_iter().try_for_each(|event| self.record(event))
     }
 
     /// Logs an event, then lets it shape the conversation.

@@ -1,11 +1,14 @@
 //! Which delegates exist now, and how many may run at once.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
+
+type Enrolled = Arc<Mutex<HashMap<String, CancellationToken>>>;
 
 pub(crate) struct Lanes {
     /// Tokio's semaphore is fair, so lanes are first come, first served.
@@ -13,13 +16,13 @@ pub(crate) struct Lanes {
     /// Only for the delegates of delegates. Those are leaves and wait for no lane, so this one always comes free.
     reserved: Semaphore,
     /// The running and queued delegates, each with the token that stops it.
-    enrolled: Mutex<HashMap<String, CancellationToken>>,
+    enrolled: Enrolled,
     last_number: AtomicUsize,
 }
 
 /// A delegate's entry among the running and queued, until it is dropped.
-pub(super) struct Enrolment<'a> {
-    lanes: &'a Lanes,
+pub(super) struct Enrolment {
+    enrolled: Enrolled,
     id: String,
     pub(super) stop: CancellationToken,
 }
@@ -31,7 +34,7 @@ impl Lanes {
         Self {
             shared: Semaphore::new(count.clamp(1, Semaphore::MAX_PERMITS)),
             reserved: Semaphore::new(1),
-            enrolled: Mutex::default(),
+            enrolled: Arc::default(),
             last_number: numbers.max().unwrap_or(0).into(),
         }
     }
@@ -41,12 +44,12 @@ impl Lanes {
     }
 
     /// `None` if that delegate is already running or queued.
-    pub(super) fn enrol(&self, id: &str) -> Option<Enrolment<'_>> {
+    pub(super) fn enrol(&self, id: &str) -> Option<Enrolment> {
         let mut enrolled = self.enrolled.lock();
         let stop = CancellationToken::new();
         (!enrolled.contains_key(id)).then(|| {
             enrolled.insert(id.into(), stop.clone());
-            Enrolment { lanes: self, id: id.into(), stop }
+            Enrolment { enrolled: self.enrolled.clone(), id: id.into(), stop }
         })
     }
 
@@ -66,8 +69,8 @@ impl Lanes {
     }
 }
 
-impl Drop for Enrolment<'_> {
+impl Drop for Enrolment {
     fn drop(&mut self) {
-        self.lanes.enrolled.lock().remove(&self.id);
+        self.enrolled.lock().remove(&self.id);
     }
 }

@@ -1,10 +1,12 @@
 //! Bounded delegates behind the one `Task` tool.
 
+mod background;
 mod lanes;
 mod report;
 mod roster;
 mod run;
 mod shared;
+mod waiting;
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -12,34 +14,51 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use remit_protocol::text::one_line;
 use remit_protocol::{Code, Model, Rule, ToolError, ToolOutcome, ToolSpec};
+use remit_sandbox::Limit;
+use remit_tools::files::args::loose;
 use remit_tools::{Call, Caller, Tool};
 use serde::{Deserialize, Deserializer};
 
+pub(crate) use background::{Background, Report};
 pub(crate) use lanes::Lanes;
 pub(crate) use roster::{Roster, delegate_caller, owned_paths};
 pub(crate) use shared::Shared;
+use waiting::{TaskStop, TaskWait};
 
+use crate::agent::Inbox;
 use crate::budget::Budget;
 use crate::catalog::Definition;
-use crate::names::TASK;
+use crate::names::{TASK, TASK_STOP, TASK_WAIT};
 
 /// Descriptions written for other hosts can run to pages of examples, and are paid for in every request.
 const MAX_DESCRIPTION_CHARS: usize = 400;
 
-const SCHEMA: &str = r#"{"type":"object","properties":{"agent":{"type":"string"},"task":{"type":"string"},"description":{"type":"string","description":"Short label"},"ownership":{"type":"array","items":{"type":"string"},"description":"Only it can change these paths, and no others"},"resume":{"type":"string","description":"Earlier delegate's id. New ownership replaces its old"}},"required":["agent","task"]}"#;
+const SCHEMA: &str = r#"{"type":"object","properties":{"agent":{"type":"string"},"task":{"type":"string"},"description":{"type":"string","description":"Short label"},"ownership":{"type":"array","items":{"type":"string"},"description":"Only it can change these paths, and no others"},"resume":{"type":"string","description":"Earlier delegate's id. New ownership replaces its old"},"background":{"type":"boolean","description":"Return its id at once. Its report comes when it ends"}},"required":["agent","task"]}"#;
 
 /// What an agent that may delegate hands down.
+#[derive(Clone)]
 pub(crate) struct Parent {
     pub(crate) roster: Arc<Roster>,
     pub(crate) model: Arc<dyn Model>,
     pub(crate) budget: Budget,
     /// Set when the parent is itself a delegate: the only agents that it may call.
     pub(crate) delegates: Option<Vec<String>>,
+    /// Where reports from the background go. Direct calls have no later request to hear them in, so they always wait.
+    pub(crate) inbox: Option<Arc<Inbox>>,
+}
+
+/// The tools of delegation, as they are registered.
+pub(crate) fn tools() -> Vec<Arc<dyn Tool>> {
+    vec![Arc::new(Task::default()), Arc::new(TaskWait::default()), Arc::new(TaskStop::default())]
 }
 
 impl Parent {
     /// `caller`, able to delegate as this parent.
     pub(crate) fn empower(self, caller: Caller) -> Caller {
+        let caller = match self.inbox.clone() {
+            Some(inbox) => caller.with_own(Arc::new(TaskWait(inbox.clone()))).with_own(Arc::new(TaskStop(inbox))),
+            None => caller.narrowed(Limit::new(Rule::Session).without_tools([TASK_WAIT, TASK_STOP])),
+        };
         caller.with_own(Arc::new(Task { parent: Some(self) }))
     }
 
@@ -84,29 +103,31 @@ struct Arguments {
     #[serde(alias = "prompt")]
     task: String,
     description: Option<String>,
-    #[serde(alias = "fileOwnership", default, deserialize_with = "paths")]
+    #[serde(alias = "fileOwnership", default, deserialize_with = "list")]
     ownership: Vec<String>,
     resume: Option<String>,
+    #[serde(default, deserialize_with = "loose", alias = "run_in_background")]
+    background: Option<bool>,
 }
 
-/// A list of paths, one path, or a list that the model wrote inside a string.
-fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+/// A list of strings, one string, or a list that the model wrote inside a string.
+fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "`ownership` must be a list of paths")]
-    enum Paths {
+    #[serde(untagged, expecting = "`ownership` must be a list of paths, and `ids` a list of ids")]
+    enum List {
         Many(Vec<String>),
         One(String),
     }
     Ok(match Option::deserialize(deserializer)? {
-        Some(Paths::Many(paths)) => paths,
-        Some(Paths::One(text)) if !text.is_empty() => serde_json::from_str(&text).unwrap_or_else(|_| vec![text]),
+        Some(List::Many(items)) => items,
+        Some(List::One(text)) if !text.is_empty() => serde_json::from_str(&text).unwrap_or_else(|_| vec![text]),
         _ => vec![],
     })
 }
 
 /// It is registered with no parent. An agent that may delegate gets an instance of its own.
 #[derive(Default)]
-pub(crate) struct Task {
+struct Task {
     parent: Option<Parent>,
 }
 

@@ -36,11 +36,10 @@ pub(super) struct FinishedRun {
     pub(super) activity: Activity,
 }
 
-pub(super) async fn outcome(call: &Call, record: FinishedRun) -> ToolOutcome {
+pub(super) async fn result(call: &Call, record: FinishedRun) -> DelegateResult {
     let FinishedRun { id, agent, ending: Ending { status, cause }, text, turns, tool_calls, usage, activity } = record;
     let report = bounded(call, &id, text.trim()).await;
-    let touched = activity.touched.len();
-    let result = DelegateResult {
+    DelegateResult {
         code: cause.as_ref().map(|(code, _)| (*code).into()),
         error: cause.map(|(_, why)| why),
         sections: sections(&report),
@@ -54,14 +53,19 @@ pub(super) async fn outcome(call: &Call, record: FinishedRun) -> ToolOutcome {
         tool_calls,
         usage,
         report,
-    };
-    let code = match status {
+        draft: None,
+    }
+}
+
+/// What a `Task` call that waited for its delegate returns.
+pub(super) fn outcome(result: DelegateResult) -> ToolOutcome {
+    let code = match result.status {
         DelegateStatus::Completed | DelegateStatus::Truncated => Code::Ok,
         DelegateStatus::TimedOut => Code::TimedOut,
         DelegateStatus::Aborted | DelegateStatus::Stopped => Code::Aborted,
         DelegateStatus::Failed | DelegateStatus::OverBudget => Code::Failed,
     };
-    let mut outcome = ToolOutcome::new(code, for_parent(&result, touched));
+    let mut outcome = ToolOutcome::new(code, for_parent(&result));
     outcome.details.delegate = Some(Box::new(result));
     outcome
 }
@@ -92,7 +96,7 @@ async fn bounded(call: &Call, id: &str, report: &str) -> String {
 }
 
 /// All that the parent's context gains.
-fn for_parent(result: &DelegateResult, touched: usize) -> String {
+pub(super) fn for_parent(result: &DelegateResult) -> String {
     let DelegateResult { id, agent, turns, tool_calls, usage, .. } = result;
     let status = result.status.as_str();
     let mut text =
@@ -100,12 +104,20 @@ fn for_parent(result: &DelegateResult, touched: usize) -> String {
     if let Some((code, why)) = result.code.as_ref().zip(result.error.as_ref()) {
         let _ = writeln!(text, "[{code}: {}. What follows is partial work.]", one_line(why, 2 * MAX_ITEM_CHARS));
     }
-    if touched > 0 {
-        let named = &result.files_touched[..touched.min(MAX_LISTED_TO_MODEL)];
-        let more = if touched > named.len() { format!(" and {} more", touched - named.len()) } else { String::new() };
-        let _ = writeln!(text, "[changed {}{more}]", named.join(", "));
+    if !result.files_touched.is_empty() {
+        let _ = writeln!(text, "[changed {}]", named(&result.files_touched));
     }
     text + &result.report
+}
+
+/// The first of `files`, which are [`listed`].
+fn named(files: &[String]) -> String {
+    let (first, others) = files.split_at(files.len().min(MAX_LISTED_TO_MODEL));
+    match others.len() {
+        0 => first.join(", "),
+        more if files.len() == MAX_LISTED => format!("{} and at least {more} more", first.join(", ")),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -3,17 +3,39 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use remit_protocol::{Attribution, Code, Content, DelegateStatus, Event, EventKind, Stop, ToolError, ToolOutcome};
-use remit_tools::Call;
+use remit_protocol::{
+    Attribution, Code, Content, DelegateResult, DelegateStatus, Event, EventKind, Stop, ToolError, ToolOutcome,
+};
+use remit_tools::{Call, Claim};
+use tokio_util::sync::CancellationToken;
 
+use super::background::Controls;
+use super::lanes::Enrolment;
 use super::report::{self, Ending, FinishedRun};
-use super::{Arguments, Parent, delegate_caller, owned_paths};
-use crate::agent::{Agent, Finish, Halt, Setup, cancelled_by};
+use super::{Arguments, Parent, Report, Shared, delegate_caller, owned_paths};
+use crate::agent::{Agent, Finish, Halt, Inbox, Setup, cancelled_by};
 use crate::budget::Limits;
 use crate::catalog::Definition;
 use crate::history::History;
 use crate::instructions::Nested;
 use crate::log::{AgentLog, StoreError};
+
+/// A delegate that has been admitted and queued. While this lives, its id and what it owns are taken.
+struct Delegate {
+    call: Call,
+    shared: Arc<Shared>,
+    definition: Definition,
+    brief: String,
+    is_nested: bool,
+    is_background: bool,
+    setup: Setup,
+    history: History,
+    log: Arc<AgentLog>,
+    /// Fires when its parent stops it.
+    dismiss: CancellationToken,
+    enrolment: Enrolment,
+    claim: Claim,
+}
 
 pub(super) async fn delegate(
     call: &Call,
@@ -21,6 +43,28 @@ pub(super) async fn delegate(
     definition: &Definition,
     arguments: Arguments,
 ) -> Result<ToolOutcome, ToolError> {
+    let inbox = parent.inbox.as_ref().filter(|_| arguments.background == Some(true));
+    let delegate = admit(call, parent, definition, arguments, inbox.is_some()).await?;
+    let Some(inbox) = inbox else { return Ok(report::outcome(run(delegate).await)) };
+
+    let caller = &delegate.setup.caller;
+    let (id, name) = (caller.id().to_owned(), &definition.name);
+    let controls = Controls { abort: caller.cancellation().clone(), dismiss: delegate.dismiss.clone() };
+    inbox.background.start(id.clone(), controls, run(delegate));
+    let mut outcome = ToolOutcome::ok(format!(
+        "[id {id}, agent {name}, running in the background]\nGo on with other work. You get its report when it ends."
+    ));
+    outcome.details.background = Some(id);
+    Ok(outcome)
+}
+
+async fn admit(
+    call: &Call,
+    parent: &Parent,
+    definition: &Definition,
+    arguments: Arguments,
+    is_background: bool,
+) -> Result<Delegate, ToolError> {
     let (roster, shared) = (&parent.roster, &parent.roster.shared);
     let model = roster.model(definition, &parent.model)?;
     let budget = parent.budget.within(Limits { max_cost: definition.max_cost, max_tokens: None });
@@ -39,7 +83,7 @@ pub(super) async fn delegate(
         parent_tool_call_id: call.id().into(),
         parent_agent_id: nested.then(|| call.caller().id().to_string()),
     };
-    let StartingPoint { log, mut history, ownership } = match resume {
+    let StartingPoint { log, history, ownership } = match resume {
         Some(_) => reopen(call, parent, attribution).await?,
         None => StartingPoint {
             log: shared.recorder.create(Some(attribution)),
@@ -51,15 +95,21 @@ pub(super) async fn delegate(
     // A resumed worker keeps its bounds unless it is given new ones. A reader has nothing to own.
     let wanted = if arguments.ownership.is_empty() { &ownership } else { &arguments.ownership };
     let owned = if definition.tools.writes() { owned_paths(call.workspace(), wanted)? } else { vec![] };
-    let _claim = call.tools().claim(&id, &owned)?;
+    let claim = call.tools().claim(&id, &owned)?;
     let ownership = shown(&owned);
 
     let delegates = !nested && definition.delegates.iter().any(|name| roster.catalog.get(name).is_some());
     let mut caller =
         delegate_caller(call.tools(), call.caller(), &id, definition, &owned, delegates).logging_to(log.clone());
+    let inbox = Arc::<Inbox>::default();
     if delegates {
-        let delegates = Some(definition.delegates.clone());
-        let parent = Parent { roster: roster.clone(), model: model.clone(), budget: budget.clone(), delegates };
+        let parent = Parent {
+            roster: roster.clone(),
+            model: model.clone(),
+            budget: budget.clone(),
+            delegates: Some(definition.delegates.clone()),
+            inbox: Some(inbox.clone()),
+        };
         caller = parent.empower(caller);
     }
     let mut nested_instructions = None;
@@ -71,32 +121,54 @@ pub(super) async fn delegate(
     }
     let setup = Setup {
         caller: caller.clone(),
-        inbox: Arc::default(),
+        inbox,
         system: roster.surroundings.delegate_prompt(&definition.body, &ownership, nested_instructions.as_deref()),
         thinking: definition.thinking.or(shared.thinking),
-        budget: budget.clone(),
+        budget,
         max_turns: definition.max_turns,
         idle_timeout: Some(definition.idle_timeout),
         cache_key: format!("{}-{id}", shared.recorder.session),
         model: model.clone(),
         fallbacks: roster.fallbacks(definition),
     };
+    let queued = EventKind::DelegateQueued {
+        description: arguments.description,
+        model: model.info().id(),
+        ownership,
+        background: is_background,
+        draft: false,
+    };
+    caller.emit(queued).map_err(|error| ToolError::new(Code::Failed, format!("{id} was not started: {error}")))?;
+    Ok(Delegate {
+        call: call.clone(),
+        shared: shared.clone(),
+        definition: definition.clone(),
+        brief: arguments.task,
+        is_nested: nested,
+        is_background,
+        setup,
+        history,
+        log,
+        dismiss: CancellationToken::new(),
+        enrolment,
+        claim,
+    })
+}
+
+async fn run(delegate: Delegate) -> DelegateResult {
+    let Delegate { call, shared, definition, setup, mut history, log, dismiss, enrolment, claim, .. } = delegate;
+    let (caller, budget) = (setup.caller.clone(), setup.budget.clone());
     let mut agent = Agent::new(call.tools(), setup, &mut history);
 
     let mut lane = None;
     let mut out_of_time = false;
     let work = async {
-        agent.record(EventKind::DelegateQueued {
-            description: arguments.description,
-            model: model.info().id(),
-            ownership,
-        })?;
-        lane = caller.cancellation().run_until_cancelled(shared.lanes.acquire(nested)).await.flatten();
+        lane = caller.cancellation().run_until_cancelled(shared.lanes.acquire(delegate.is_nested)).await.flatten();
         if lane.is_some() {
             agent.record(EventKind::DelegateStarted)?;
         }
         // Also if it never starts, so that it has its brief when it is resumed.
-        agent.begin(vec![Content::text(arguments.task)])?;
+        agent.begin(vec![Content::text(delegate.brief)])?;
         lane.as_ref().ok_or(Halt::Cancelled)?;
         let deadline = async {
             tokio::time::sleep(definition.max_duration).await;
@@ -104,10 +176,12 @@ pub(super) async fn delegate(
         };
         cancelled_by(deadline, caller.cancellation(), agent.run()).await
     };
-    let finish = cancelled_by(enrolment.stop.cancelled(), caller.cancellation(), work).await;
+    let stopped = async {
+        dismiss.run_until_cancelled(enrolment.stop.cancelled()).await;
+    };
+    let finish = cancelled_by(stopped, caller.cancellation(), work).await;
     call.tools().release(&caller).await;
-    log.close();
-    drop(lane);
+    drop((lane, claim));
 
     let ending = match finish {
         Err(Halt::Cancelled) if out_of_time => Ending::because(
@@ -118,6 +192,9 @@ pub(super) async fn delegate(
         Err(Halt::Cancelled) if enrolment.stop.is_cancelled() => {
             Ending::because(DelegateStatus::Stopped, "stopped", "the user stopped it; do not restart it unasked")
         }
+        Err(Halt::Cancelled) if dismiss.is_cancelled() => {
+            Ending::because(DelegateStatus::Stopped, "stopped", "you stopped it")
+        }
         finish => ending(finish, &agent.answer),
     };
     let activity = std::mem::take(&mut *caller.activity());
@@ -127,8 +204,15 @@ pub(super) async fn delegate(
         _ => agent.earlier_text + &agent.answer,
     };
     let (turns, tool_calls, usage) = (agent.turns, agent.tool_calls, budget.spent());
-    let record = FinishedRun { id, agent: definition.name.clone(), ending, text, turns, tool_calls, usage, activity };
-    Ok(report::outcome(call, record).await)
+    let (id, agent) = (caller.id().into(), definition.name.clone());
+    let result =
+        report::result(&call, FinishedRun { id, agent, ending, text, turns, tool_calls, usage, activity }).await;
+    if delegate.is_background {
+        // If the log fails, the sink ends the run.
+        let _ = caller.emit(EventKind::DelegateEnded { result: Box::new(result.clone()) });
+    }
+    log.close();
+    result
 }
 
 fn ending(finish: Result<Finish, Halt>, answer: &str) -> Ending {
@@ -188,7 +272,10 @@ async fn reopen(call: &Call, parent: &Parent, attribution: Attribution) -> Resul
             kind => history.apply(kind),
         };
         match recorder.reopen(Some(attribution), replay) {
-            Ok(log) if is_ours => Ok(StartingPoint { log, history, ownership }),
+            Ok(log) if is_ours => {
+                history.recall_reports(|id| Report::recall(&*recorder.store, &recorder.session, id).into());
+                Ok(StartingPoint { log, history, ownership })
+            }
             Ok(_) | Err(StoreError::NotFound(_) | StoreError::Busy(_)) => Err(unknown()),
             Err(error) => Err(ToolError::new(Code::Failed, format!("{id} cannot be resumed: {error}"))),
         }

@@ -10,8 +10,8 @@ use std::path::PathBuf;
 
 pub use disk::DiskStore;
 pub use memory::MemoryStore;
-pub(crate) use reader::last_attribution;
 pub use reader::{SessionSummary, latest, summaries, transcript};
+pub(crate) use reader::{last_attribution, last_event};
 pub(crate) use recorder::{AgentLog, Observer, Recorder};
 
 /// Where sessions are kept. A session is a set of named files; what they hold is not the store's concern.

@@ -76,9 +76,14 @@ pub fn transcript(store: &dyn Store, id: &str) -> Result<Vec<Event>, StoreError>
     Ok(events)
 }
 
+/// The last thing that a delegate logged.
+pub(crate) fn last_event(store: &dyn Store, session: &str, delegate: &str) -> Option<Event> {
+    Rows::open(store, session, delegate).ok()?.map_while(Result::ok).last()
+}
+
 /// Who last started or resumed a delegate.
 pub(crate) fn last_attribution(store: &dyn Store, session: &str, delegate: &str) -> Option<Attribution> {
-    Rows::open(store, session, delegate).ok()?.map_while(Result::ok).last()?.delegate
+    last_event(store, session, delegate)?.delegate
 }
 
 /// What a list of sessions shows of each.

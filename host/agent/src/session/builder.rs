@@ -20,12 +20,12 @@ use crate::agent::Inbox;
 use crate::ask::AskTool;
 use crate::budget::{Budget, Limits};
 use crate::catalog::Sources;
-use crate::delegation::{Lanes, Shared, Task};
+use crate::delegation::{self, Lanes, Report, Shared};
 use crate::history::History;
 use crate::log::{self, MemoryStore, Observer, Recorder, Store, StoreError};
 use crate::models::Models;
 use crate::modes::{self, Negotiation};
-use crate::names::MODE_TOOLS;
+use crate::names::{MODE_TOOLS, WITH_TASK};
 use crate::skill::SkillTool;
 
 const DEFAULT_LANES: usize = 4;
@@ -242,6 +242,7 @@ impl SessionBuilder {
                 delegates.iter().flatten().filter_map(|delegate| log::last_attribution(&*store, &id, delegate));
             started.filter(|child| child.parent_agent_id.is_none()).for_each(|child| past.history.note_delegate(child));
         }
+        past.history.recall_reports(|delegate| Report::recall(&*store, &id, delegate).into());
 
         let allowed = workspace.resolve(self.allowed)?;
         let ceiling = Limit::new(Rule::Session).only(allowed.iter().cloned().chain(workspace.resolve(self.askable)?));
@@ -251,8 +252,9 @@ impl SessionBuilder {
         }
         let can_ask = self.approver.as_ref().is_some_and(|approver| approver.takes_choices());
         let tools = Tools::new(workspace, Consent::new(allowed, self.approver, self.approval_expiry), journal);
-        let agents_own: [Arc<dyn Tool>; 3] =
-            [Arc::new(Bash::new(self.shell)), Arc::new(Task::default()), Arc::new(SkillTool::default())];
+        let mut agents_own: Vec<Arc<dyn Tool>> = vec![Arc::new(Bash::new(self.shell))];
+        agents_own.extend(delegation::tools());
+        agents_own.push(Arc::new(SkillTool::default()));
         let inbox = Arc::new(Inbox::default());
         let negotiation = Arc::new(Negotiation::default());
         let mode_tools = modes::tools(&recorder, &negotiation, &inbox);
@@ -268,8 +270,12 @@ impl SessionBuilder {
             return Err(ToolError::new(Code::UnknownTool, message).into());
         }
         // Stated as what is withheld, because the tools of a source have no names yet.
-        let is_granted =
-            |name: &String| self.all_tools || self.granted_tools.contains(name) || MODE_TOOLS.contains(&&**name);
+        let is_granted = |name: &String| {
+            self.all_tools
+                || self.granted_tools.contains(name)
+                || MODE_TOOLS.contains(&&**name)
+                || WITH_TASK.contains(&&**name)
+        };
         let ceiling = Grant::new(ceiling.without_tools(known.into_iter().filter(|name| !is_granted(name))));
 
         let main = Caller::new(ceiling.clone()).logging_to(log.clone());

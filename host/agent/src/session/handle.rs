@@ -32,7 +32,8 @@ impl Session {
         let roster = self.roster(mode).await?;
         let mut caller = self.main_in(mode, &roster, model.is_some());
         if let Some(model) = model {
-            caller = Parent { roster, model, budget: self.0.budget.clone(), delegates: None }.empower(caller);
+            caller =
+                Parent { roster, model, budget: self.0.budget.clone(), delegates: None, inbox: None }.empower(caller);
         }
         Ok(ToolHandle::new(self, caller, new_tag()))
     }

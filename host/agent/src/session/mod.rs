@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use remit_protocol::{Content, EventKind, Mode, Model, ModelInfo, Spend, ToolError};
+use remit_sandbox::Limit;
 use remit_sandbox::workspace::WorkspaceError;
 use remit_tools::journal::CommandChanges;
 use remit_tools::{Caller, DuplicateTool, Tools};
@@ -31,7 +32,7 @@ use crate::history::History;
 use crate::log::{AgentLog, Store, StoreError};
 use crate::models::ModelError;
 use crate::modes::{self, Negotiation};
-use crate::names::{SKILL, TASK};
+use crate::names::{SKILL, TASK, WITH_TASK};
 use crate::prompts::Surroundings;
 use crate::skill::SkillTool;
 
@@ -189,7 +190,7 @@ impl Session {
     /// Queues a message that the main agent reads before its next request.
     /// Those that a prompt ended without reading are for [`Self::take_steering`], or else for the next prompt.
     pub fn steer(&self, content: Vec<Content>) {
-        self.0.inbox.steering.lock().push(content);
+        self.0.inbox.steer(content);
     }
 
     /// Takes back the steering messages that have not been read.
@@ -218,7 +219,11 @@ impl Session {
         let limit = modes::limit(mode, self.0.explore_while_planning, &self.0.negotiation)
             .without_tools((definitions.is_empty() || !can_delegate).then_some(TASK))
             .without_tools(skills.is_empty().then_some(SKILL));
-        self.0.main.narrowed(limit).with_own(Arc::new(SkillTool { skills: skills.clone() }))
+        let mut main = self.0.main.narrowed(limit);
+        if let Some(rule) = main.grant().check_tool(TASK).err().and_then(|refusal| refusal.rule) {
+            main = main.narrowed(Limit::new(rule).without_tools(WITH_TASK));
+        }
+        main.with_own(Arc::new(SkillTool { skills: skills.clone() }))
     }
 
     /// Closes the journal's record of a prompt. Logs what commands changed unseen, and returns those files.

@@ -235,9 +235,10 @@ impl Session {
             roster.surroundings.main_prompt(mode, caller.grant().has_tool(TASK), self.0.instructions.as_deref());
         let given = roster.surroundings.sources().chain(history.instruction_sources());
         let caller = caller.clone().guided_by(Arc::new(Nested::new(self.tools(), &caller, given)));
-        let caller = Parent { roster, model: model.clone(), budget: budget.clone(), delegates: None }.empower(caller);
+        let inbox = Some(self.0.inbox.clone());
+        let parent = Parent { roster, model: model.clone(), budget: budget.clone(), delegates: None, inbox };
         let setup = Setup {
-            caller,
+            caller: parent.empower(caller),
             inbox: self.0.inbox.clone(),
             model,
             fallbacks: self.0.shared.models.resolve_fallbacks(&self.0.shared.models.fallbacks),

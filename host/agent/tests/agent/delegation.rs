@@ -155,7 +155,7 @@ async fn a_delegate_is_never_stronger_than_its_session() {
     let builder =
         remit_agent::Session::builder(bench.folder.path()).provider(std::sync::Arc::new(bench.provider("fake")));
     go(builder.model("fake/main").tools(["Read", "Task"]).allow(["edit".parse().unwrap()])).await;
-    assert_eq!(bench.last("job").tool_names(), ["Read", "Task"]);
+    assert_eq!(bench.last("job").tool_names(), ["Read", "Task", "TaskWait", "TaskStop"]);
     assert!(!bench.exists("a"));
 }
 

@@ -2,6 +2,7 @@
 #![allow(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests set up real files")]
 
 mod approvals;
+mod background;
 mod budget;
 mod catalog;
 mod compaction;

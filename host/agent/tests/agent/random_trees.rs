@@ -51,12 +51,14 @@ fn random_batch(bench: &Bench, rng: &mut Rng, depth: u32) -> Turn {
         bench.on(&brief, turns);
         let agent = rng.choice(["lead", "lead", "blind", "scout", "scout", "brief", "worker"]).unwrap();
         let ownership = Vec::from_iter(rng.choice(PATHS).filter(|_| rng.bool()));
-        batch.and("Task", json!({"agent": agent, "task": brief, "ownership": ownership}))
+        batch.and("Task", json!({"agent": agent, "task": brief, "ownership": ownership, "background": rng.bool()}))
     })
 }
 
 fn random_turn(bench: &Bench, rng: &mut Rng, depth: u32) -> Turn {
-    let turn = match rng.u8(..9) {
+    let turn = match rng.u8(..11) {
+        9 => call("TaskWait", json!({"timeout": rng.u64(..60)})),
+        10 => call("TaskStop", json!({"ids": [format!("scout-{}", rng.u8(1..20))]})),
         0..3 if depth < 3 => random_batch(bench, rng, depth),
         3 => say("partial").failing(ErrorKind::Server),
         4 => say(""),
@@ -86,7 +88,8 @@ async fn play(seed: u64) -> Vec<DelegateStatus> {
         .unwrap();
 
     for _ in 0..3 {
-        bench.on("go", [random_batch(&bench, &mut rng, 0), random_batch(&bench, &mut rng, 0)]);
+        let (first, second) = (random_batch(&bench, &mut rng, 0), random_batch(&bench, &mut rng, 0));
+        bench.on("go", [first, call("TaskWait", json!({"timeout": rng.u64(..40)})), second]);
         let meddle = async {
             for _ in 0..3 {
                 sleep(Duration::from_secs(rng.u64(..30))).await;
@@ -102,7 +105,8 @@ async fn play(seed: u64) -> Vec<DelegateStatus> {
             timeout(Duration::from_secs(FOR_EVER / 2), async { tokio::join!(session.prompt("go"), meddle) }).await;
         assert!(finished.is_ok(), "seed {seed} deadlocked");
     }
-    assert!(bench.script.most_in_flight.load(Ordering::SeqCst) <= lanes + 1, "seed {seed}");
+    assert!(bench.script.most_in_flight.load(Ordering::SeqCst) <= lanes + 2, "seed {seed}");
+    assert_each_background_report_arrived_once(&bench, seed);
     assert_eq!(
         bench.count(|kind| matches!(kind, EventKind::DelegateQueued { .. })),
         bench.delegates().len(),
@@ -120,6 +124,28 @@ async fn play(seed: u64) -> Vec<DelegateStatus> {
     timeout(Duration::from_secs(6), session.prompt("go")).await.unwrap_or_else(|_| panic!("seed {seed} leaked a lane"));
     assert_eq!(bench.statuses()[statuses.len()..], vec![DelegateStatus::Completed; lanes], "seed {seed}");
     statuses
+}
+
+/// And before its prompt's result, after which nothing may happen until the next prompt.
+fn assert_each_background_report_arrived_once(bench: &Bench, seed: u64) {
+    let (mut owed, mut is_between_prompts) = (Vec::new(), false);
+    for event in bench.events.lock().iter() {
+        assert!(!is_between_prompts || event.delegate.is_none(), "seed {seed}: {event:?} outlasted its prompt");
+        is_between_prompts = matches!(event.kind, EventKind::Result(_));
+        assert!(!is_between_prompts || owed.is_empty(), "seed {seed}: no report from {owed:?}");
+        let arrived = match &event.kind {
+            EventKind::ToolEnd { outcome, .. } => {
+                owed.extend(outcome.details.background.clone());
+                outcome.details.delegates.iter().map(|result| &result.id).collect()
+            }
+            EventKind::Report { id, .. } => vec![id],
+            _ => vec![],
+        };
+        for id in arrived {
+            let position = owed.iter().position(|owing| owing == id);
+            owed.remove(position.unwrap_or_else(|| panic!("seed {seed}: {id} reported twice")));
+        }
+    }
 }
 
 fn assert_no_grant_is_wider_than_its_parents(bench: &Bench, grants: &HashMap<String, Grant>) {

@@ -151,7 +151,12 @@ impl Bench {
     }
 
     pub fn delegates(&self) -> Vec<DelegateResult> {
-        self.outcomes("Task").into_iter().filter_map(|outcome| Some(*outcome.details.delegate?)).collect()
+        let result = |event: &Event| match &event.kind {
+            EventKind::ToolEnd { outcome, .. } => outcome.details.delegate.as_deref().cloned(),
+            EventKind::DelegateEnded { result } => Some((**result).clone()),
+            _ => None,
+        };
+        self.events.lock().iter().filter_map(result).collect()
     }
 
     pub fn statuses(&self) -> Vec<DelegateStatus> {

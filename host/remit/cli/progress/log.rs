@@ -1,7 +1,7 @@
 //! Progress for a log: a line for each step, as it happens. It keeps nothing, so a long run costs no memory.
 
 use remit::protocol::text::one_line;
-use remit::protocol::{Event, EventKind, Part, ToolOutcome};
+use remit::protocol::{DelegateResult, Event, EventKind, Part, ToolOutcome};
 
 use crate::view::{End, State, TASK, subject, words};
 
@@ -15,9 +15,12 @@ pub fn line(event: &Event) -> Option<String> {
         // A delegate announces itself.
         EventKind::ToolStart { tool, arguments, .. } if tool != TASK => format!("{tool} {}", subject(arguments)),
         EventKind::ToolEnd { tool, outcome, .. } => outcome_of(tool, outcome)?,
-        EventKind::DelegateQueued { description, model, .. } => {
-            description.as_ref().map_or_else(|| format!("queued, on {model}"), |job| format!("queued: {job}"))
+        EventKind::DelegateQueued { description, model, background, draft, .. } => {
+            let (background, draft) = (background.then_some(" in the background"), draft.then_some(" with a draft"));
+            let queued = format!("queued{}{}", background.unwrap_or_default(), draft.unwrap_or_default());
+            description.as_ref().map_or_else(|| format!("{queued}, on {model}"), |job| format!("{queued}: {job}"))
         }
+        EventKind::DelegateEnded { result } => ending_of(result),
         EventKind::DelegateStarted => "started".into(),
         EventKind::Retry { delay_ms, reason, .. } => words::retry(*delay_ms, reason),
         EventKind::Compacted { .. } => "compacted the conversation".into(),
@@ -35,14 +38,16 @@ fn labelled(event: &Event, text: &str, limit: usize) -> String {
 
 fn outcome_of(tool: &str, outcome: &ToolOutcome) -> Option<String> {
     match (&outcome.details.delegate, outcome.details.exit_code) {
-        (Some(result), _) => {
-            let (state, tools) = (State::Settled(result.status), words::counted(result.tool_calls as usize, "tool"));
-            let gist = result.error.as_ref().unwrap_or(&result.sections.summary);
-            Some(format!("{} {} ({tools}, {}): {gist}", result.id, state.word(), words::cost(&result.usage)))
-        }
+        (Some(result), _) => Some(ending_of(result)),
         (_, Some(code)) if code != 0 => Some(format!("{tool} exited with {code}")),
         _ => (!outcome.is_ok()).then(|| format!("{tool} {}: {}", words::code(outcome.code), outcome.text())),
     }
+}
+
+fn ending_of(result: &DelegateResult) -> String {
+    let (state, tools) = (State::Settled(result.status), words::counted(result.tool_calls as usize, "tool"));
+    let gist = result.error.as_ref().unwrap_or(&result.sections.summary);
+    format!("{} {} ({tools}, {}): {gist}", result.id, state.word(), words::cost(&result.usage))
 }
 
 pub fn ending(end: &End) -> String {

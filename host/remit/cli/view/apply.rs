@@ -1,7 +1,9 @@
 //! How each event changes the view.
 
+use remit::protocol::text::one_line;
 use remit::protocol::{
-    Attribution, Code, Content, DelegateStatus, Event, EventKind, Part, RunStatus, Spend, Stop, ToolOutcome,
+    Attribution, Code, Content, DelegateResult, DelegateStatus, Event, EventKind, Part, RunStatus, Spend, Stop,
+    ToolOutcome,
 };
 
 use super::call::{Asked, TaskArguments};
@@ -58,7 +60,9 @@ impl View {
                 // After a crash, a call that never began is given a result too.
                 let place = self.open_calls.remove(&(who, call_id));
                 let place = place.unwrap_or_else(|| self.start(who, Call::new(tool, String::new(), false, at)));
+                let reported = outcome.details.delegates.iter().map(|result| result.id.clone()).collect::<Vec<_>>();
                 self.finish(place, outcome, at);
+                reported.iter().for_each(|id| self.bring_back(who, id));
             }
             EventKind::PermissionRequested { request } => {
                 if let Some(&place) = self.open_calls.get(&(who, request.call_id.clone())) {
@@ -71,9 +75,15 @@ impl View {
                     self.change(place, |call| call.resolve(request_id, verdict));
                 }
             }
-            EventKind::DelegateQueued { description, model, ownership } => {
+            EventKind::DelegateQueued { description, model, ownership, background, draft } => {
                 (agent.description, agent.model, agent.ownership) = (description.unwrap_or_default(), model, ownership);
+                (agent.is_background, agent.is_drafting) = (background, draft);
+                if background && who != ROOT {
+                    self.send_to_background(who);
+                }
             }
+            EventKind::DelegateEnded { result } if who != ROOT => self.settle(who, result),
+            EventKind::Report { id, .. } => self.bring_back(who, &id),
             EventKind::DelegateStarted if who == ROOT => self.end_prompt(),
             EventKind::DelegateStarted => (agent.state, agent.started) = (State::Running, Some(at)),
             EventKind::Proposal { kind, text, .. } => self.propose(who, Row::Proposal(kind, text)),
@@ -148,10 +158,7 @@ impl View {
             return Place::Row(who, parent.rows.len() - 1);
         }
         parent.children.push(index);
-        match parent.rows.last_mut() {
-            Some(Row::Card(members)) => members.push(index),
-            _ => parent.rows.push(Row::Card(vec![index])),
-        }
+        parent.add_to_card(index);
         let TaskArguments { agent, task, description } = serde_json::from_str(&call.arguments).unwrap_or_default();
         let delegate = Agent {
             id: agent.unwrap_or_else(|| TASK.into()),
@@ -167,37 +174,78 @@ impl View {
     }
 
     fn finish(&mut self, place: Place, outcome: ToolOutcome, at: u64) {
-        if let Place::Task(index) = place {
+        if let (Place::Task(index), None) = (place, &outcome.details.background) {
             let agent = &mut self.agents[index];
-            agent.state = match (&outcome.details.delegate, outcome.code) {
-                (Some(result), _) => State::Settled(result.status),
-                (None, Code::UnknownEffect) => State::Unfinished,
-                (None, Code::Aborted) => State::Settled(DelegateStatus::Aborted),
-                (None, _) => State::Settled(DelegateStatus::Failed),
+            agent.state = match outcome.code {
+                Code::UnknownEffect => State::Unfinished,
+                Code::Aborted => State::Settled(DelegateStatus::Aborted),
+                _ => State::Settled(DelegateStatus::Failed),
             };
             if agent.state != State::Unfinished {
                 agent.last_active = at;
             }
-            // Without the delegate's own file, its result is all that is known of it.
-            if let Some(result) = outcome.details.delegate.as_ref().filter(|_| agent.model.is_empty()) {
-                (agent.id, agent.started) = (result.id.clone(), Some(agent.task.started));
-                (agent.turns, agent.tool_calls) = (result.turns as usize, result.tool_calls as usize);
-                self.spend(index, result.usage);
+            if let Some(result) = outcome.details.delegate.clone() {
+                self.settle(index, result);
             }
         }
         self.change(place, |call| (call.outcome, call.ended) = (Some(outcome), at));
     }
 
+    fn settle(&mut self, index: AgentIndex, result: Box<DelegateResult>) {
+        let agent = &mut self.agents[index];
+        agent.state = State::Settled(result.status);
+        // Without the delegate's own file, its result is all that is known of it.
+        if agent.model.is_empty() {
+            (agent.id, agent.started) = (result.id.clone(), Some(agent.task.started));
+            (agent.turns, agent.tool_calls) = (result.turns as usize, result.tool_calls as usize);
+            self.spend(index, result.usage);
+        }
+        self.agents[index].result = Some(result);
+    }
+
+    /// Takes a delegate off its card, which would otherwise keep all of its parent's later rows from being printed.
+    fn send_to_background(&mut self, member: AgentIndex) {
+        let Some(parent) = self.agents.iter().rposition(|agent| agent.children.contains(&member)) else { return };
+        let Agent { id, description, .. } = &self.agents[member];
+        let label = if description.is_empty() { String::new() } else { format!(": {}", one_line(description, 200)) };
+        let text = format!("{id} is in the background{label}");
+        let note = Row::Note(Note { tone: Tone::Quiet, text, detail: String::new() });
+        let rows = &mut self.agents[parent].rows;
+        let Some(card) = rows.iter().rposition(|row| matches!(row, Row::Card(it) if it.contains(&member))) else {
+            return;
+        };
+        match &mut rows[card] {
+            Row::Card(members) if members.len() > 1 => {
+                members.retain(|other| *other != member);
+                rows.push(note);
+            }
+            only => *only = note,
+        }
+        self.background.push((parent, member));
+    }
+
+    /// Gives a background delegate its card, at the point where its parent has the report.
+    fn bring_back(&mut self, parent: AgentIndex, id: &str) {
+        let is_it = |(of, member): &(AgentIndex, AgentIndex)| *of == parent && self.agents[*member].id == id;
+        if let Some(position) = self.background.iter().position(is_it) {
+            let (_, member) = self.background.remove(position);
+            self.agents[parent].add_to_card(member);
+        }
+    }
+
     /// Gives up on whatever is still open: a crash, or a plugin that was cut off, leaves calls with no end.
     pub(super) fn end_prompt(&mut self) {
+        for (parent, member) in std::mem::take(&mut self.background) {
+            self.agents[parent].add_to_card(member);
+        }
         (self.prompt_began, self.past_rows) = (None, self.root().rows.len());
         for place in self.open_calls.values() {
             if let Place::Task(index) = place {
                 self.agents[*index].state = State::Unfinished;
             }
         }
-        // So does a delegate whose `Task` call is missing from the log.
-        for agent in self.agents.iter_mut().skip(1).filter(|agent| agent.state == State::Running) {
+        // So does a delegate that is in the background, or whose `Task` call is missing from the log.
+        for agent in self.agents.iter_mut().skip(1).filter(|agent| agent.state.is_active()) {
             agent.state = State::Unfinished;
         }
     }
@@ -228,6 +276,13 @@ impl View {
 }
 
 impl Agent {
+    fn add_to_card(&mut self, member: AgentIndex) {
+        match self.rows.last_mut() {
+            Some(Row::Card(members)) => members.push(member),
+            _ => self.rows.push(Row::Card(vec![member])),
+        }
+    }
+
     fn note(&mut self, tone: Tone, text: String, detail: String) {
         self.rows.push(Row::Note(Note { tone, text, detail }));
     }

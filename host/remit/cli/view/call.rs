@@ -47,16 +47,37 @@ struct Telling {
     path: Option<String>,
     #[serde(alias = "skill", alias = "agent", alias = "summary", alias = "question")]
     name: Option<String>,
+    #[serde(alias = "id")]
+    ids: Option<Ids>,
+}
+
+/// The delegates that a call is about.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Ids {
+    Many(Vec<String>),
+    One(String),
+    Other(serde::de::IgnoredAny),
+}
+
+impl Ids {
+    fn listed(self) -> Option<String> {
+        match self {
+            Self::Many(ids) => Some(ids.join(", ")),
+            Self::One(id) => Some(id),
+            Self::Other(_) => None,
+        }
+    }
 }
 
 /// What a call with these arguments is about, on one line.
 pub fn subject(arguments: &str) -> String {
-    let Telling { command, pattern, path, name } = serde_json::from_str(arguments).unwrap_or_default();
+    let Telling { command, pattern, path, name, ids } = serde_json::from_str(arguments).unwrap_or_default();
     let subject = match (command.or(pattern), path.filter(|path| !path.is_empty())) {
         (Some(what), Some(path)) => Some(format!("{what} in {path}")),
-        (what, path) => what.or(path).or(name),
+        (what, path) => what.or(path).or(name).or(ids.and_then(Ids::listed)),
     };
-    one_line(subject.as_deref().unwrap_or(arguments), MAX_SUBJECT_CHARS)
+    one_line(subject.as_deref().unwrap_or(if arguments == "{}" { "" } else { arguments }), MAX_SUBJECT_CHARS)
 }
 
 impl Call {
@@ -102,7 +123,7 @@ impl Call {
 
     /// Whether it only looked, so that its output is of little interest.
     pub fn only_looked(&self) -> bool {
-        self.tone() == Tone::Good && matches!(&*self.tool, "Read" | "Glob" | "Grep" | "Skill")
+        self.tone() == Tone::Good && matches!(&*self.tool, "Read" | "Glob" | "Grep" | "Skill" | "TaskWait" | "TaskStop")
     }
 
     pub fn tone(&self) -> Tone {
@@ -126,6 +147,8 @@ impl Call {
                 found => words::counted(found, "line"),
             })),
         }
+        let reports = outcome.details.delegates.len();
+        facts.extend((reports > 0).then(|| words::counted(reports, "report")));
         facts.extend(self.diff().map(diff::size));
         facts.extend(self.asked.last().filter(|_| outcome.decision.allowed).map(|asked| asked.word().into()));
         facts.join(" · ")

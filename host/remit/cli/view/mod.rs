@@ -38,6 +38,8 @@ pub struct View {
     pub spent: Spend,
     /// What commands did to the real files, for each prompt in which they did something.
     pub command_changes: Vec<Vec<remit::protocol::FileDiff>>,
+    /// The background delegates whose reports have yet to arrive, each after its parent. They get a card then.
+    background: Vec<(AgentIndex, AgentIndex)>,
     prompt_began: Option<u64>,
     /// How many of the root's rows belong to prompts that are over.
     past_rows: usize,
@@ -65,6 +67,10 @@ pub struct Agent {
     pub ownership: Vec<String>,
     /// The `Task` call behind a delegate.
     pub task: Call,
+    pub is_background: bool,
+    /// Whether it works in a draft.
+    pub is_drafting: bool,
+    result: Option<Box<DelegateResult>>,
     pub depth: usize,
     pub children: Vec<AgentIndex>,
     pub rows: Vec<Row>,
@@ -159,6 +165,7 @@ impl Default for View {
             context_tokens: 0,
             spent: Spend::default(),
             command_changes: vec![],
+            background: vec![],
             prompt_began: None,
             past_rows: 0,
             runs: HashMap::new(),
@@ -222,6 +229,11 @@ impl View {
         Tally { agents: card.len(), settled, elapsed: last.saturating_sub(first), status, tone: worst.tone() }
     }
 
+    /// The delegates that `parent` has left in the background, and has had no report from.
+    pub fn in_background(&self, parent: AgentIndex) -> Vec<AgentIndex> {
+        self.background.iter().filter(|(of, _)| *of == parent).map(|(_, member)| *member).collect()
+    }
+
     /// Who waits for an answer to the permission request with this id.
     pub fn asker(&self, request: u64) -> Option<&Agent> {
         let Place::Row(agent, _) = self.open_requests.get(&request)? else { return None };
@@ -237,7 +249,7 @@ impl View {
 
 impl Agent {
     pub fn result(&self) -> Option<&DelegateResult> {
-        self.task.outcome.as_ref()?.details.delegate.as_deref()
+        self.result.as_deref()
     }
 
     /// The report, unless the delegate's own rows already hold it.
@@ -251,7 +263,7 @@ impl Agent {
         match self.result() {
             Some(result) if matches!(result.status, DelegateStatus::Stopped | DelegateStatus::Aborted) => None,
             Some(result) => result.error.clone(),
-            None => self.task.outcome.as_ref().map(|outcome| outcome.text()),
+            None => self.task.outcome.as_ref().filter(|outcome| !outcome.is_ok()).map(|outcome| outcome.text()),
         }
     }
 
@@ -263,6 +275,11 @@ impl Agent {
     /// How long it has had its lane.
     pub fn elapsed(&self, now: Option<u64>) -> u64 {
         self.started.map_or(0, |started| self.end(now).saturating_sub(started))
+    }
+
+    /// How it runs, where that is not the usual way.
+    pub fn manner(&self) -> impl Iterator<Item = &'static str> {
+        [self.is_background.then_some("background"), self.is_drafting.then_some("draft")].into_iter().flatten()
     }
 
     pub fn counters(&self) -> String {

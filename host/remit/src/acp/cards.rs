@@ -4,7 +4,7 @@ use std::path::Path;
 
 use agent_client_protocol::v1::schema::*;
 use remit_protocol::text::{one_line, visible};
-use remit_protocol::{Content, ToolOutcome};
+use remit_protocol::{Attribution, Content, DelegateResult, DelegateStatus, ToolOutcome};
 use serde_json::Value;
 
 use super::diff;
@@ -17,7 +17,7 @@ pub(super) fn kind(tool: &str) -> ToolKind {
         "Glob" | "Grep" => ToolKind::Search,
         "Edit" | "Write" => ToolKind::Edit,
         "Bash" => ToolKind::Execute,
-        "Task" => ToolKind::Think,
+        "Task" | "TaskWait" | "TaskStop" => ToolKind::Think,
         "SubmitPlan" | "SubmitGoal" => ToolKind::SwitchMode,
         _ => ToolKind::Other,
     }
@@ -62,6 +62,22 @@ pub(super) fn ended(tool: &str, outcome: &ToolOutcome, workspace: &Path) -> Tool
         .content(Vec::from_iter(said.chain(changes)))
         .locations(Some(touched).filter(|touched| !touched.is_empty()))
         .raw_output(serde_json::json!({"code": outcome.code, "rule": outcome.decision.rule}))
+}
+
+/// The id of the card of the `Task` call behind a delegate.
+pub(super) fn of_task(delegate: &Attribution) -> String {
+    let call = &delegate.parent_tool_call_id;
+    delegate.parent_agent_id.as_ref().map_or_else(|| call.clone(), |parent| format!("{parent}/{call}"))
+}
+
+/// What changes on that card when a background delegate ends.
+pub(super) fn delegate_ended(result: &DelegateResult) -> ToolCallUpdateFields {
+    let has_reported = matches!(result.status, DelegateStatus::Completed | DelegateStatus::Truncated);
+    let text = format!("[id {}, status {}]\n{}", result.id, result.status.as_str(), result.report);
+    ToolCallUpdateFields::new()
+        .status(if has_reported { ToolCallStatus::Completed } else { ToolCallStatus::Failed })
+        .content(vec![ToolCallContent::from(fenced(&text))])
+        .raw_output(serde_json::json!({"delegate": result}))
 }
 
 /// `text` as a block of code that nothing in it can close.

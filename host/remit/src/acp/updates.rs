@@ -57,6 +57,14 @@ impl Updates {
                 self.open_calls.insert(card_of(call_id), card.title.clone());
                 self.send(SessionUpdate::ToolCall(card));
             }
+            // The card of a background delegate's `Task` call stays open until the delegate ends.
+            EventKind::ToolEnd { outcome, .. } if outcome.details.background.is_some() => {}
+            EventKind::DelegateEnded { result } => {
+                let card = event.delegate.as_ref().map(cards::of_task).unwrap_or_default();
+                if self.open_calls.remove(&card).is_some() {
+                    self.update_card(card, cards::delegate_ended(result));
+                }
+            }
             EventKind::ToolEnd { call_id, tool, outcome } if self.open_calls.remove(&card_of(call_id)).is_some() => {
                 self.update_card(card_of(call_id), cards::ended(tool, outcome, &self.workspace));
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use remit_protocol::{Code, Rule, ToolError};
 
-use super::Tools;
+use super::{Call, Tools};
 
 /// Owners' ids, each with one path that it owns.
 type Table = Arc<Mutex<Vec<(Arc<str>, PathBuf)>>>;
@@ -39,6 +39,13 @@ impl Tools {
         let owner: Arc<str> = owner.into();
         table.extend(paths.iter().map(|path| (owner.clone(), path.clone())));
         Ok(Claim { table: self.claims.0.clone(), owner })
+    }
+}
+
+impl Call {
+    /// Whether a delegate other than the caller owns anything now.
+    pub(crate) fn has_rivals(&self) -> bool {
+        self.tools().claims.0.lock().iter().any(|(owner, _)| &**owner != self.caller().id())
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 /// A number or a boolean, which may come as a string. Null and the empty string leave it unset.
-pub(crate) fn loose<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<Option<T>, D::Error> {
+pub fn loose<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<Option<T>, D::Error> {
     let text = match Value::deserialize(from)? {
         Value::Null => String::new(),
         Value::String(text) => text.trim().to_lowercase(),
@@ -21,7 +21,7 @@ pub(crate) fn loose<'de, D: Deserializer<'de>, T: FromStr>(from: D) -> Result<Op
 }
 
 /// One string or a list of them. Empty ones are dropped.
-pub(crate) fn strings<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+pub fn strings<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     let all: Vec<String> = match Value::deserialize(from)? {
         Value::Null => vec![],
         Value::String(one) => vec![one],

@@ -1,6 +1,6 @@
 //! The file tools, and the one way in which any tool changes a file.
 
-pub(crate) mod args;
+pub mod args;
 mod change;
 pub(crate) mod diff;
 mod edit;

@@ -48,7 +48,7 @@ impl Writer<'_> {
         let is_asking = self.now.is_some() && agent.state.is_active() && agent.is_waiting();
         let mark = if is_asking { span("? ", WARNING) } else { span(format!("{mark} "), tone.into()) };
         page.hanging(mark, |page| {
-            let mut facts = vec![];
+            let mut facts: Vec<_> = agent.manner().map(|word| span(format!(" · {word}"), FAINT)).collect();
             if tone != Tone::Good && agent.state != State::Running {
                 facts.extend([span(" · ", FAINT), span(agent.state.word(), tone.into())]);
             }
@@ -98,6 +98,7 @@ impl Writer<'_> {
         let agent = &self.view.agents[index];
         page.request(&agent.brief, PLAIN, true);
         (0..agent.rows.len()).for_each(|row| self.row(page, index, row));
+        self.branches(page, &self.view.in_background(index));
         page.markdown(agent.unseen_report().unwrap_or(&agent.draft.text));
         if let Some(trouble) = agent.trouble() {
             page.note(agent.state.tone(), &trouble);

@@ -68,6 +68,11 @@ impl Feed {
             let writer = Writer { density, ..view.writer(&self.folds, Some(words::now())) };
             page = Page::new(width);
             (self.printed_rows..view.root().rows.len()).for_each(|row| writer.row(&mut page, ROOT, row));
+            let background = view.in_background(ROOT);
+            if !background.is_empty() {
+                page.blank();
+                writer.card(&mut page, Fold::BACKGROUND, &background);
+            }
             if page.lines.len() <= height {
                 return page;
             }
@@ -80,6 +85,7 @@ impl Feed {
     /// Opens or closes the cards that are still moving.
     pub fn flip_cards(&mut self, view: &View) {
         (self.printed_rows..view.root().rows.len()).for_each(|row| self.folds.flip(Fold::Card(ROOT, row)));
+        self.folds.flip(Fold::BACKGROUND);
     }
 }
 

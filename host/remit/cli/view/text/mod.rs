@@ -26,6 +26,11 @@ pub enum Fold {
     Row(AgentIndex, usize),
 }
 
+impl Fold {
+    /// The card of the main agent's background delegates, which stands below all its rows.
+    const BACKGROUND: Self = Self::Card(super::ROOT, usize::MAX);
+}
+
 /// What is open until the user says otherwise.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Level {

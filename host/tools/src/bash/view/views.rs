@@ -74,7 +74,10 @@ impl Views {
         let failed = |error| ToolError::io("Not run: its view of the workspace cannot be made", &error);
         let (workspace, began) = (&**call.workspace(), Moment::now());
         let mut reach = sandbox.reach(workspace, held)?;
-        let may_edit_all = call.caller().id() == MAIN_AGENT && call.caller().grant().permits(&Permission::Edit(None));
+        // Only publishing can keep a command from what a background worker owns.
+        let may_edit_all = call.caller().id() == MAIN_AGENT
+            && call.caller().grant().permits(&Permission::Edit(None))
+            && !call.has_rivals();
         if may_edit_all {
             workspace.reserve_protected(workspace.root()).map_err(failed)?;
         }
