@@ -201,7 +201,10 @@ fn the_first_request_offers_every_tool_in_few_bytes() {
     let request = &model.requests()[0];
     let mut tools = request.tools();
     tools.sort_unstable();
-    assert_eq!(tools, ["Bash", "BrowserPreview", "Edit", "Glob", "Grep", "Read", "Task", "Write"]);
+    assert_eq!(
+        tools,
+        ["Bash", "BrowserPreview", "Edit", "Glob", "Grep", "Read", "Task", "TaskStop", "TaskWait", "Write"]
+    );
     let bytes = request.body.to_string().replace(world.workspace.to_str().unwrap(), "").len();
     assert!(bytes <= 6_000, "the first request has grown to {bytes} bytes, and every request pays for it");
 }
