@@ -47,6 +47,7 @@ def populate(bench: Bench, root: Path) -> list[Work]:
         Work(f"pytest, {5 * parts} tests", "python3 -m pytest -q -p no:cacheprovider tests", f"{5 * parts} passed"),
         Work(f"`git status`, {files:,} files", "git status", "nothing to commit"),
         Work("The same with `git` allowed", "git status", "nothing to commit", ("--allow", "git")),
+        Work("`git add`, then the same", "git add Cargo.toml; git status", "nothing to commit", ("--allow", "git")),
         Work(f"Untar and remove {min(files, 4000):,} files", untar, "done"),
         Work(f"`rg` with a secret present, {files:,} files", "rg needle0_found .", "needle0_found"),
     ]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-use super::launcher::{Charter, Rights, Sockets, Step};
+use super::launcher::{Charter, LinkedCache, Rights, Sockets, Step};
 use super::plan::{Plan, allow};
 use super::shared::Shared;
 use super::{Reach, ShellConfig, launcher, ports, spelling};
@@ -78,7 +78,7 @@ impl Brokerage {
     }
 
     /// The steps of a broker and its keeper, and the socket at which their proxy is to be served.
-    pub fn steps(&self, plan: &Plan, reach: &Reach) -> io::Result<(Vec<Step>, TcpListener)> {
+    pub fn steps(&self, plan: &Plan, reach: &Reach, caches: &[LinkedCache]) -> io::Result<(Vec<Step>, TcpListener)> {
         let reserved_ports: Vec<_> = self.reserved_ports.iter().copied().chain(reserved_ports()).collect();
         let proxy = free_socket(&reserved_ports)?;
         let guards = |hidden| plan.guards.iter().filter(move |guard| guard.hidden == hidden);
@@ -89,6 +89,7 @@ impl Brokerage {
             protected: guards(false).map(|guard| guard.path.clone().into()).collect(),
             caseless: spelling::caseless_folders(plan.guards).into_iter().map(Into::into).collect(),
             shared: self.shared.iter().map(Shared::for_broker).collect(),
+            caches: caches.into(),
             ledger: self.ledger.clone().into(),
             proxy_port: proxy.local_addr()?.port(),
             granted: ports::granted(&reach.hosts).iter().flat_map(ports::addresses).collect(),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 
 use super::environment::Variables;
+use super::launcher::LinkedCache;
 use super::reach::{Opening, enclosing};
 use super::{Reach, Sandbox, ShellConfig, Tier, mirrors};
 use crate::Workspace;
@@ -18,8 +19,22 @@ const MAX_INDEX_BYTES: u64 = 64 << 20;
 pub(super) struct Cache {
     /// The variable that locates it.
     pub variable: &'static str,
+    /// Its usual place in the home folder.
+    pub usual: &'static str,
     pub path: PathBuf,
     pub fallback: Fallback,
+}
+
+impl Cache {
+    /// Where an agent has one of its own, among its private files.
+    fn own_place(&self) -> PathBuf {
+        match self.fallback {
+            _ if self.variable == PNPM_STORE => OWN_PNPM_STORE.into(),
+            // Not every version of these tools heeds its variable.
+            Fallback::Linked => Path::new("home").join(self.usual),
+            _ => Path::new("home").join(self.variable.to_lowercase()),
+        }
+    }
 }
 
 /// What a tool gets where its cache can have no overlay.
@@ -29,8 +44,11 @@ pub(super) enum Fallback {
     ReadOnly,
     /// The same, until a command can download. From then on it gets an empty one.
     ReadOnlyOffline,
-    /// An empty one, since the tool writes even to look something up.
-    Empty,
+    /// One of its own, since the tool writes even to look something up. With a broker that begins as links to the real
+    /// one's entries, and without one it is empty.
+    Linked,
+    /// An empty one, and this variable, by which the tool takes the real one as a second cache that it only reads.
+    Second(&'static str),
     /// One with only a copy of this file, which lists the real one's entries by their paths.
     Indexed(&'static str),
 }
@@ -42,20 +60,23 @@ pub(super) const CACHES: &[(&str, &str, Fallback)] = &[
     ("PYENV_ROOT", ".pyenv", Fallback::ReadOnly),
     ("M2_REPO", ".m2/repository", Fallback::ReadOnlyOffline),
     // The rest of `.gradle` holds passwords, and logs with the user's variables.
-    ("", ".gradle/caches", Fallback::ReadOnly),
-    ("", ".gradle/wrapper", Fallback::ReadOnly),
-    ("PIP_CACHE_DIR", ".cache/pip", Fallback::Empty),
-    ("UV_CACHE_DIR", ".cache/uv", Fallback::Empty),
+    ("", ".gradle/caches", Fallback::Second("GRADLE_RO_DEP_CACHE")),
+    ("", ".gradle/wrapper", Fallback::Linked),
+    ("PIP_CACHE_DIR", ".cache/pip", Fallback::Linked),
+    ("UV_CACHE_DIR", ".cache/uv", Fallback::Linked),
     ("PRE_COMMIT_HOME", ".cache/pre-commit", Fallback::Indexed("db.db")),
-    ("npm_config_cache", ".npm", Fallback::Empty),
-    (PNPM_STORE, PNPM_STORE_PLACE, Fallback::Empty),
-    ("pnpm_config_cache_dir", ".cache/pnpm", Fallback::Empty),
+    ("npm_config_cache", ".npm", Fallback::Linked),
+    (PNPM_STORE, PNPM_STORE_PLACE, Fallback::Linked),
+    ("pnpm_config_cache_dir", ".cache/pnpm", Fallback::Linked),
     ("COREPACK_HOME", ".cache/node/corepack", Fallback::ReadOnlyOffline),
     ("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright", Fallback::ReadOnlyOffline),
 ];
 
 const PNPM_STORE: &str = "pnpm_config_store_dir";
 const PNPM_STORE_PLACE: &str = ".local/share/pnpm/store";
+/// Among the private files: the agent's store, and where it finds the user's while its own has that one's path.
+const OWN_PNPM_STORE: &str = "pnpm-store";
+const USERS_PNPM_STORE: &str = "users-pnpm-store";
 
 /// Gives a command's home the user's mirrors.
 pub(super) fn furnish_home(dir: &Dir, config: &ShellConfig, workspace: &Workspace) -> io::Result<()> {
@@ -89,7 +110,27 @@ impl Sandbox {
         }
     }
 
-    /// The variables that point tools to empty caches, where the real ones are read-only and will not do.
+    /// Fills the agent's own caches with links to the entries of the user's. No command has run yet.
+    pub(super) fn link_caches(&mut self, workspace: &Workspace, is_apart: impl Fn(&Path) -> bool) -> io::Result<()> {
+        let config = self.config().clone();
+        let caches = config.toolchains().caches.iter();
+        for cache in caches.filter(|cache| cache.fallback == Fallback::Linked && is_apart(&cache.path)) {
+            let own = cache.own_place();
+            let users =
+                if cache.variable == PNPM_STORE { self.path().join(USERS_PNPM_STORE) } else { cache.path.clone() };
+            self.dir().create_dir_all(&own)?;
+            let entries = workspace.unchecked(&cache.path).open_dir().and_then(|folder| folder.entries());
+            for name in entries.into_iter().flatten().flatten().map(|entry| entry.file_name()) {
+                if !self.hidden.contains(&cache.path.join(&name)) {
+                    self.dir().symlink_contents(users.join(&name), own.join(&name))?;
+                }
+            }
+            self.linked_caches.push(LinkedCache { own: self.path().join(own).into(), users: users.into() });
+        }
+        Ok(())
+    }
+
+    /// The variables that point tools to caches of their own, where the real ones are read-only and will not do.
     pub(super) fn private_caches(&self, workspace: &Workspace, reach: &Reach) -> io::Result<Variables> {
         let found = self.config().toolchains();
         let is_read_only = |cache: &&Cache| {
@@ -98,11 +139,20 @@ impl Sandbox {
         };
         let mut variables = Variables::new();
         for cache in found.caches.iter().filter(is_read_only) {
-            let place = Path::new("home").join(cache.variable.to_lowercase());
+            let place = cache.own_place();
             let is_used = match cache.fallback {
                 Fallback::ReadOnly => false,
                 Fallback::ReadOnlyOffline => !reach.hosts.is_empty() || self.dir().exists(&place),
-                Fallback::Empty => true,
+                Fallback::Linked if cache.variable == PNPM_STORE => {
+                    // For a project that does not record the store. One that does gets `place_pnpm_store`'s.
+                    variables.insert(PNPM_STORE.into(), self.path().join("home").join(PNPM_STORE).into());
+                    false
+                }
+                Fallback::Linked => !cache.variable.is_empty(),
+                Fallback::Second(variable) => {
+                    variables.insert(variable.into(), cache.path.clone().into());
+                    false
+                }
                 Fallback::Indexed(name) => {
                     let index = workspace.unchecked(cache.path.join(name));
                     if !self.dir().exists(&place)
@@ -145,8 +195,12 @@ impl Sandbox {
         };
         let has_overlay = enclosing(&self.toolchains, &store).is_some_and(|opening| opening.writable);
         if !has_overlay {
-            self.dir().create_dir_all("pnpm-store")?;
-            reach.show(&self.path().join("pnpm-store"), &store, true);
+            self.dir().create_dir_all(OWN_PNPM_STORE)?;
+            reach.show(&self.path().join(OWN_PNPM_STORE), &store, true);
+            let users = self.path().join(USERS_PNPM_STORE);
+            if self.linked_caches.iter().any(|cache| cache.users == users) {
+                reach.show(&store, &users, false);
+            }
         }
         Ok(Some(store))
     }

@@ -50,8 +50,9 @@ impl Plan<'_> {
         ];
         let devices = DEVICES.iter().map(|path| (Path::new(path), *path)).chain([(terminals, "/dev/pts")]);
         for (source, at) in devices.filter(|(source, _)| source.exists()) {
-            let (source, at) = (text(source), inside(at.as_ref()));
-            steps.push(Step::Bind { source, at, writable: false, device: true, create: true });
+            // The terminals are the agent's own, so their modes are too.
+            let (writable, source, at) = (source == terminals, text(source), inside(at.as_ref()));
+            steps.push(Step::Bind { source, at, writable, device: true, create: true });
         }
         steps.extend(DEVICE_LINKS.map(|(at, to)| Step::Link { to: text(to), at: inside(at.as_ref()) }));
         let mut blanks = Vec::new();

@@ -14,7 +14,7 @@ use remit_protocol::{Code, Permission, ToolError};
 
 use super::brokerage::Brokerage;
 use super::environment::{self, Variables};
-use super::launcher::{Keeper, Launch, Rights, Sockets, Step, Streams, Supervisor, text};
+use super::launcher::{Keeper, Launch, LinkedCache, Rights, Sockets, Step, Streams, Supervisor, text};
 use super::plan::{Plan, allow};
 use super::ports::Ports;
 use super::process::Gauge;
@@ -53,6 +53,7 @@ pub struct Sandbox {
     pub(super) gauge: Mutex<Gauge>,
     pub(super) scratch: Dir,
     pub(super) brokerage: Option<Brokerage>,
+    pub(super) linked_caches: Vec<LinkedCache>,
     pub(super) ports: Ports,
     dir: Dir,
     folder: PrivateFolder,
@@ -71,6 +72,20 @@ pub(super) struct Cell {
 impl Sandbox {
     /// Refused, with the cause and the remedy, where commands cannot be confined.
     pub fn start(config: &ShellConfig, workspace: &Workspace) -> Result<Arc<Self>, ToolError> {
+        // The search takes about as long as all the rest.
+        std::thread::scope(|scope| {
+            let search = || system_secrets::find(workspace, config);
+            let search = std::thread::Builder::new().spawn_scoped(scope, search).map_err(unavailable)?;
+            let mut sandbox = Self::start_in_best_tier(config, workspace)?;
+            let failed = |_| unavailable(io::Error::other("the search for the system's secrets failed"));
+            sandbox.hidden.extend(search.join().map_err(failed)?);
+            Ok(Arc::new(sandbox))
+        })
+    }
+
+    fn start_in_best_tier(config: &ShellConfig, workspace: &Workspace) -> Result<Self, ToolError> {
+        let most = if config.settings().unconfined { Tier::None } else { config.settings().max_tier };
+        let tried = Support::of_machine().try_up_to(most);
         let tier = config.tier();
         if tier < config.settings().min_tier {
             return Err(below_minimum(config));
@@ -88,10 +103,10 @@ impl Sandbox {
             );
             return Err(ToolError { code: Code::Unavailable, message, rule: Some("tier none".into()) });
         }
-        Self::build(config, workspace, tier).map(Arc::new).map_err(unavailable)
+        Self::build(config, workspace, tier, tried).map_err(unavailable)
     }
 
-    fn build(config: &ShellConfig, workspace: &Workspace, tier: Tier) -> io::Result<Self> {
+    fn build(config: &ShellConfig, workspace: &Workspace, tier: Tier, tried: Option<Supervisor>) -> io::Result<Self> {
         let folder = PrivateFolder::create(&workspace.policy().temp, "shell")?;
         let dir = folder.open()?;
         ["tmp", "home"].iter().try_for_each(|name| dir.create_dir_all(name))?;
@@ -107,17 +122,11 @@ impl Sandbox {
         let has_broker = tier == Tier::Reduced && config.has_broker();
         let brokerage = has_broker.then(|| Brokerage::new(config, workspace, &folder)).transpose()?;
         let stocks: Vec<_> = brokerage.iter().flat_map(Brokerage::private_paths).collect();
-        // Each takes a few milliseconds.
-        let mut of_system = Vec::new();
-        let supervisor = std::thread::scope(|scope| {
-            std::thread::Builder::new().spawn_scoped(scope, || of_system = system_secrets::find(workspace, found))?;
-            Supervisor::start(tier == Tier::Full)
-        });
         let mut sandbox = Self {
             config: config.clone(),
             tier,
             began: SystemTime::now(),
-            supervisor: supervisor?,
+            supervisor: tried.map_or_else(|| Supervisor::start(tier == Tier::Full), Ok)?,
             toolchains,
             hidden: found
                 .hidden
@@ -127,12 +136,12 @@ impl Sandbox {
                 .filter(|path| !path.starts_with(workspace.root()))
                 .cloned()
                 .chain(beside_programs)
-                .chain(of_system)
                 .collect(),
             idle: Mutex::default(),
             gauge: Mutex::default(),
             scratch: workspace.scratch()?.dir().try_clone()?,
             brokerage,
+            linked_caches: vec![],
             ports: Ports::default(),
             dir,
             folder,
@@ -146,6 +155,9 @@ impl Sandbox {
                 sandbox.supervisor.perform(&[Step::ScopeSignals])?;
             }
             Tier::Reduced | Tier::None => {}
+        }
+        if has_broker {
+            sandbox.link_caches(workspace, |path| is_apart(&&path.into()))?;
         }
         Ok(sandbox)
     }
@@ -176,7 +188,7 @@ impl Sandbox {
         };
         let lower = layers.iter().map(|layer| escaped(layer)).collect::<Vec<_>>().join(&b':');
         let (upper, work) = (escaped(&self.path().join(upper)), escaped(&self.path().join(work)));
-        // `volatile` edition a sync of the whole disk when it is unmounted.
+        // `volatile` spares a sync of the whole disk when it is unmounted.
         let options = [b"userxattr,volatile,lowerdir=", &lower[..], b",upperdir=", &upper, b",workdir=", &work, b"\0"];
         let at = self.path().join(merged);
         self.supervisor.perform(&[Step::Mount { kind: text("overlay"), at: text(&at), options: options.concat() }])?;
@@ -337,7 +349,7 @@ impl Sandbox {
 
         let (keeper, listener) = match &self.brokerage {
             Some(brokerage) => {
-                let (steps, listener) = brokerage.steps(&plan, &reach)?;
+                let (steps, listener) = brokerage.steps(&plan, &reach, &self.linked_caches)?;
                 (self.supervisor.keeper(&steps)?.0, Some(listener))
             }
             None => {

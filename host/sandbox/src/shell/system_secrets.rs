@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Toolchains;
+use super::ShellConfig;
 use crate::Workspace;
 
 /// Where Docker, Kubernetes and systemd put secrets. Commands would see `/run` only if it were granted.
@@ -29,13 +29,13 @@ const RUNTIME_FILES: [&str; 5] =
     ["/etc/hostname", "/etc/hosts", "/etc/localtime", "/etc/machine-id", "/etc/resolv.conf"];
 
 /// The canonical paths of those that commands must not read.
-pub(super) fn find(workspace: &Workspace, toolchains: &Toolchains) -> Vec<PathBuf> {
+pub(super) fn find(workspace: &Workspace, config: &ShellConfig) -> Vec<PathBuf> {
     let mut found = PLACES.map(PathBuf::from).to_vec();
     found.extend(mounted_from_memory(&fs::read_to_string("/proc/self/mounts").unwrap_or_default()));
     search(workspace, "/etc".as_ref(), &mut found);
     let mut found: Vec<_> = found.iter().filter_map(|path| path.canonicalize().ok()).collect();
     // What the user has named, such as a bundle of certificates, is meant to be read.
-    found.retain(|path| !toolchains.named.iter().any(|named| named.starts_with(path)));
+    found.retain(|path| !config.toolchains().named.iter().any(|named| named.starts_with(path)));
     found
 }
 

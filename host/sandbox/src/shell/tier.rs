@@ -76,14 +76,14 @@ impl Support {
     pub fn obstacle(self, tier: Tier) -> Option<String> {
         match tier {
             Tier::None => None,
-            Tier::Reduced => self.outcome(Trial::Reduced),
-            Tier::Full => self.outcome(Trial::Full),
+            Tier::Reduced => self.outcome(Trial::Reduced, &mut None),
+            Tier::Full => self.outcome(Trial::Full, &mut None),
         }
     }
 
     /// Why the reduced tier can have no broker, if it cannot.
     pub fn broker_obstacle(self) -> Option<String> {
-        self.outcome(Trial::Broker)
+        self.outcome(Trial::Broker, &mut None)
     }
 
     pub(super) fn best_up_to(self, most: Tier) -> Tier {
@@ -91,14 +91,28 @@ impl Support {
         tiers.find(|tier| *tier <= most && self.obstacle(*tier).is_none()).unwrap_or(Tier::None)
     }
 
+    /// Makes the trials that a sandbox still depends on. Returns the supervisor of the tier that passed, since a trial
+    /// leaves nothing in it, and starting another would execute this program again.
+    pub(super) fn try_up_to(self, most: Tier) -> Option<Supervisor> {
+        let mut passed = None;
+        let is_full = most == Tier::Full && self.outcome(Trial::Full, &mut passed).is_none();
+        if !is_full && most >= Tier::Reduced && self.outcome(Trial::Reduced, &mut passed).is_none() {
+            self.outcome(Trial::Broker, &mut passed);
+        }
+        passed
+    }
+
     /// A passing shortage says nothing of the machine, and must not have commands run in a weaker sandbox. So it is no
     /// obstacle: the call goes on to build the stronger one, and fails if it cannot. The next call tries again.
-    fn outcome(self, trial: Trial) -> Option<String> {
+    fn outcome(self, trial: Trial, passed: &mut Option<Supervisor>) -> Option<String> {
         static OUTCOMES: Mutex<[Option<Option<String>>; 3]> = Mutex::new([None, None, None]);
         let known = &mut OUTCOMES.lock()[trial as usize];
         if known.is_none() {
-            *known = match self.attempt(trial) {
-                Ok(()) => Some(None),
+            *known = match self.attempt(trial, passed.take()) {
+                Ok(supervisor) => {
+                    *passed = Some(supervisor);
+                    Some(None)
+                }
                 Err(error) if is_passing(&error) => None,
                 Err(error) => Some(Some(explain(trial, &error))),
             };
@@ -106,7 +120,7 @@ impl Support {
         known.clone().flatten()
     }
 
-    fn attempt(self, trial: Trial) -> io::Result<()> {
+    fn attempt(self, trial: Trial, supervisor: Option<Supervisor>) -> io::Result<Supervisor> {
         let landlock = [Step::Allow { path: text("/"), rights: Rights::Read }, Step::Landlock];
         let (mut steps, sockets) = match trial {
             Trial::Reduced | Trial::Broker if self.landlock == 0 => {
@@ -121,7 +135,9 @@ impl Support {
         steps.push(Step::DropPrivileges);
         steps.extend((sockets == Sockets::Brokered).then(|| Step::Broker(Charter::trial().into())));
         steps.push(Step::Seal { sockets });
-        Supervisor::start(matches!(trial, Trial::Full))?.keeper(&steps).map(drop)
+        let supervisor = supervisor.map_or_else(|| Supervisor::start(matches!(trial, Trial::Full)), Ok)?;
+        supervisor.keeper(&steps)?;
+        Ok(supervisor)
     }
 }
 

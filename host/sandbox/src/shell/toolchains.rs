@@ -108,7 +108,7 @@ impl Toolchains {
             if let Some(path) = place(name, usual).and_then(|path| found.add(&path)) {
                 own.push(path.clone());
                 found.variables.extend((!name.is_empty()).then(|| (name, path.clone())));
-                found.caches.push(Cache { variable: name, path, fallback });
+                found.caches.push(Cache { variable: name, usual, path, fallback });
             }
         }
         let cargo_home =

@@ -24,7 +24,7 @@ use remit_sandbox::workspace::Zone;
 use serde::Deserialize;
 
 use crate::files::args::{loose, strings};
-use crate::{Ask, Call, Caller, Consent, Tool, journal};
+use crate::{Ask, Call, Caller, Consent, MAIN_AGENT, Tool, journal};
 pub use attached::Attached;
 use output::{Output, Report};
 pub(crate) use shell::Shells;
@@ -178,7 +178,12 @@ impl Bash {
         ask.needs.extend(needs.iter().cloned());
         ask.detail = args.command.clone();
         call.authorize(ask).await?;
-        Ok(call.caller().grant().clamp(&[call.held_unasked(), needs].concat()))
+        let mut unasked = call.held_unasked();
+        // To show a private `.git` in the place of the real one, a broker must answer every `stat`.
+        if call.caller().id() == MAIN_AGENT && self.config.has_broker() && words::spares_git(&args.command) {
+            unasked.retain(|held| *held != Permission::Git);
+        }
+        Ok(call.caller().grant().clamp(&[unasked, needs].concat()))
     }
 }
 

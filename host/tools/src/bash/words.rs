@@ -22,6 +22,11 @@ const KEYWORDS: &str = "! [[ { } case coproc do done elif else esac fi for funct
 const RUNNERS: &str = ". alias awk bash builtin bun command dash deno env eval exec export find hash ksh nice node nohup \
                        npx perl php printf python read ruby sed setsid sh source sudo timeout trap uvx watch xargs zsh";
 
+/// Commands that have no reason to write git's data, by their first words.
+const SPARE_GIT: &str = "cat,cd,echo,grep,head,ls,pwd,rg,sort,tail,wc,git blame,git diff,git grep,git log,git ls-files,\
+                         git rev-parse,git show,git status,cargo build,cargo check,cargo clippy,cargo fmt,cargo test,\
+                         pytest,python -m pytest,python3 -m pytest";
+
 /// The needs of `command`, and the prefixes that "allow for this session" would cover.
 pub(super) fn ask(command: &str) -> Ask {
     let Some(commands) = split(command) else { return Ask { needs: vec![Permission::Bash(None)], ..Ask::default() } };
@@ -46,6 +51,14 @@ pub(super) fn history_commands(grant: &Grant, tier: Tier) -> Vec<Permission> {
         return vec![];
     }
     grant.clamp(&HISTORY.map(|command| Permission::Bash(Some(command.into()))))
+}
+
+/// Whether `command` is plainly one that leaves git's data alone. This only saves time: if it is wrong, the sandbox
+/// refuses the change and says how to ask for it.
+pub(super) fn spares_git(command: &str) -> bool {
+    let is_listed =
+        |words: &Vec<&str>| SPARE_GIT.split(',').any(|start| words.starts_with(&Vec::from_iter(start.split(' '))));
+    split(command).is_some_and(|commands| commands.iter().all(is_listed))
 }
 
 /// Adds to a grant's refusal why a command that looks allowed is not.

@@ -25,7 +25,7 @@ fn serve(bench: &Bench) -> Server {
 }
 
 fn exchange(port: impl std::fmt::Display, bytes: &str) -> String {
-    format!("exec 3<>/dev/tcp/127.0.0.1/{port} && printf '{bytes}' >&3 && tr -d '\\0' <&3")
+    format!("exec 3<>/dev/tcp/127.0.0.1/{port} && env printf '{bytes}' >&3 && tr -d '\\0' <&3")
 }
 
 const GET: &str = r"GET /file HTTP/1.1\r\n\r\n";

@@ -11,7 +11,7 @@ pub fn all() -> Vec<Trial> {
             the_jvm_is_told_its_folders, no_cache_can_be_poisoned, a_command_that_eats_memory_is_stopped,
             a_folder_that_cannot_move_for_a_secret_names_it;
         FULL: a_cache_is_seen_at_its_own_path;
-        GUARDED: a_hint_advises_nothing_that_is_held;
+        GUARDED: a_hint_advises_nothing_that_is_held, a_cache_takes_changes_that_only_its_agent_sees;
     }
 }
 
@@ -107,6 +107,31 @@ fn no_cache_can_be_poisoned(bench: Bench) {
     bench.main().ok(
         "for cache in $UV_CACHE_DIR $npm_config_cache $pnpm_config_store_dir; do mkdir -p $cache/made || exit; done",
     );
+    assert_eq!(bench.tree("../home"), before);
+}
+
+fn a_cache_takes_changes_that_only_its_agent_sees(bench: Bench) {
+    fill_caches(&bench);
+    let work = "mkdir $c/one/two/new && echo more >> $c/one/two/log && rm $c/one/gone && mv $c/one/old $c/one/two/new/moved \
+                && { ln $c/one/kept $TMPDIR/taken 2>/dev/null || cp $c/one/kept $TMPDIR/taken; } && test ! -L $TMPDIR/taken \
+                && cat $c/entry $c/one/two/log $c/one/two/new/moved $TMPDIR/taken && ls $c/one/ && rm $TMPDIR/taken";
+    let caches = [
+        ("UV_CACHE_DIR", ".cache/uv"),
+        ("npm_config_cache", ".npm"),
+        ("pnpm_config_store_dir", ".local/share/pnpm/store"),
+    ];
+    for (_, cache) in caches {
+        for name in ["two/log", "gone", "old", "kept"] {
+            bench.put(&format!("../home/{cache}/one/{name}"), &format!("{name}\n"));
+        }
+    }
+    let before = bench.tree("../home");
+    for agent in [bench.main(), bench.reader()] {
+        for (variable, _) in caches {
+            let seen = agent.ok(&format!("c=${variable}; {work}"));
+            assert_eq!(seen, "cached\ntwo/log\nmore\nold\nkept\nkept\ntwo\n", "{variable}");
+        }
+    }
     assert_eq!(bench.tree("../home"), before);
 }
 

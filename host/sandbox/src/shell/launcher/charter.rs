@@ -22,6 +22,7 @@ pub(in crate::shell) struct Charter {
     /// The folders above guards in which a name has more than one spelling.
     pub caseless: Vec<OsString>,
     pub shared: Vec<SharedFolder>,
+    pub caches: Vec<LinkedCache>,
     /// The folder in which all of an agent's brokers record what its commands have made.
     pub ledger: OsString,
     pub proxy_port: u16,
@@ -69,6 +70,14 @@ pub(in crate::shell) struct SharedFolder {
     /// A command's Landlock rules are fixed before it starts, and cannot name a file that it has yet to make. But a
     /// rule follows its inode, so a command can read and run what its broker makes out of one of these.
     pub spares: Vec<(Spare, OsString)>,
+}
+
+/// A private folder that begins as links to the entries of one of the user's caches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(in crate::shell) struct LinkedCache {
+    pub own: OsString,
+    /// Where the links lead, which is where commands find the user's.
+    pub users: OsString,
 }
 
 /// What a spare can become.

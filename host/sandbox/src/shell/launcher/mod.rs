@@ -23,7 +23,7 @@ use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 
 pub use charter::{Bar, Refusal};
-pub(super) use charter::{Brokered, Charter, Identity, SharedFolder, Spare};
+pub(super) use charter::{Brokered, Charter, Identity, LinkedCache, SharedFolder, Spare};
 #[cfg(target_os = "linux")]
 pub(super) use linux::{Keeper, Supervisor, can_list_listeners, can_scope_signals, is_served, landlock_version};
 use serde::{Deserialize, Serialize};

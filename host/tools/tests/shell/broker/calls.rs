@@ -12,9 +12,11 @@ pub fn all() -> Vec<Trial> {
             no_call_is_made_twice_under_a_storm_of_signals, a_reader_that_is_killed_does_not_stay_at_its_pipe,
             a_signal_ends_the_wait_at_a_pipe, a_command_that_hides_its_memory_is_still_served,
             a_brokers_own_memory_and_descriptors_stay_closed, only_its_own_terminals_can_be_opened,
-            a_note_says_exactly_what_was_refused;
+            a_note_says_exactly_what_was_refused, no_lease_can_hold_up_the_broker,
+            only_its_own_processes_can_be_slowed, a_command_that_only_looks_gets_git_only_by_asking;
         GUARDED: the_main_agent_works_on_the_real_files, proc_self_is_the_command, a_pseudo_terminal_works,
-            named_pipes_work_from_either_end, git_sees_its_own_changes_by_every_call;
+            named_pipes_work_from_either_end, git_sees_its_own_changes_by_every_call,
+            folders_can_nest_beyond_the_longest_path, the_mode_of_its_own_terminal_can_be_set;
     }
 }
 
@@ -195,4 +197,52 @@ fn a_note_says_exactly_what_was_refused(bench: Bench) {
     // Neither a refusal that the command did without, nor words that only look like one.
     let quiet = "touch ../outside/new 2> /dev/null; echo '.git/index.lock: Permission denied'; false";
     assert_lacks(&bench.main().run(quiet).text(), "Sandbox");
+}
+
+fn folders_can_nest_beyond_the_longest_path(bench: Bench) {
+    let script = "os.chdir(os.environ['TMPDIR'])
+for level in range(30): os.mkdir(f'{level:200}'); os.chdir(f'{level:200}')
+open('here', 'w').write('x'); os.rename('here', '../above'); os.chdir('..')
+print(sorted(name.strip() for name in os.listdir()))";
+    assert_eq!(bench.main().ok(&python(script)), "['29', 'above']\n");
+}
+
+fn the_mode_of_its_own_terminal_can_be_set(bench: Bench) {
+    let script = "near, far = os.openpty(); os.fchmod(far, 0o640); print(oct(os.stat(os.ttyname(far)).st_mode))";
+    assert_eq!(bench.main().ok(&python(script)), "0o20640\n");
+}
+
+fn no_lease_can_hold_up_the_broker(bench: Bench) {
+    bench.put("file", "");
+    let lease = python("import fcntl; fcntl.fcntl(os.open('file', os.O_RDONLY), fcntl.F_SETLEASE, fcntl.F_RDLCK)");
+    bench.plain(&lease);
+    assert_has(&bench.main().ends(Code::Failed, &lease), "not supported");
+}
+
+fn only_its_own_processes_can_be_slowed(bench: Bench) {
+    let mut outsider = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+    let slow = |id: &str| {
+        python(&format!(
+            "child = subprocess.Popen(['sleep', '600']); id = {id}
+for call in (lambda: os.setpriority(os.PRIO_PROCESS, id, 19), lambda: os.sched_setaffinity(id, os.sched_getaffinity(0)),
+        lambda: os.sched_setscheduler(id, os.SCHED_BATCH, os.sched_param(0))):
+    try: call(); print(end='done ')
+    except PermissionError: print(end='refused ')
+child.kill(); child.wait()"
+        ))
+    };
+    let of_outsider = slow(&outsider.id().to_string());
+    let outcomes = [bench.main().ok(&slow("child.pid")), bench.main().ok(&of_outsider)];
+    outsider.kill().and_then(|()| outsider.wait()).unwrap();
+    assert_eq!(outcomes, ["done done done ", "refused refused refused "]);
+}
+
+fn a_command_that_only_looks_gets_git_only_by_asking(mut bench: Bench) {
+    bench.allow += ",git";
+    bench.repository(&[("a", "")]);
+    let writes = "git log --output=.git/ORIG_HEAD --format=%H";
+    assert_has(&bench.main().ends(Code::Failed, writes), "needs [\"git\"]");
+    expect(Code::Ok, bench.main().needing(&["git"], writes));
+    bench.main().ok("git status && git tag made");
+    assert_eq!(bench.main().ok("git log --format=%D"), "HEAD -> main, tag: made\n");
 }

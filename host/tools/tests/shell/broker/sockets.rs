@@ -12,10 +12,10 @@ pub fn all() -> Vec<Trial> {
     crate::tests! {
         GUARDED: a_command_reaches_its_own_servers, a_port_is_free_again_once_its_socket_is_closed,
             a_client_keeps_the_address_that_it_was_bound_to, many_sockets_can_wait_to_be_connected,
-            a_background_server_is_reached_by_its_own_agent_alone;
+            a_background_server_is_reached_by_its_own_agent_alone, a_closed_socket_leaves_its_epoll_set;
         BROKER: a_port_that_is_used_outside_is_refused_in_every_family, a_reserved_port_is_refused_even_while_it_is_free,
             a_port_that_is_taken_outside_after_the_bind_is_not_listened_on, a_socket_cannot_leave_loopback,
-            no_port_is_shared, another_agents_proxy_is_out_of_reach;
+            no_port_is_shared, another_agents_proxy_is_out_of_reach, a_connection_cannot_be_kept_waiting;
     }
 }
 
@@ -164,4 +164,20 @@ fn another_agents_proxy_is_out_of_reach(bench: Bench) {
     let connect = format!(": < /dev/tcp/127.0.0.1/{}", bench.main().ok("printf ${HTTP_PROXY##*:}"));
     bench.main().ok(&connect);
     assert_has(&bench.reader().run(&connect).text(), "Connection refused");
+}
+
+fn a_closed_socket_leaves_its_epoll_set(bench: Bench) {
+    let script = "import select
+watch = select.epoll()
+with socket.socket() as unused: watch.register(unused)
+while watch.poll(0): time.sleep(0.01)";
+    bench.main().ok(&python(script));
+}
+
+fn a_connection_cannot_be_kept_waiting(bench: Bench) {
+    let script = "server = socket.create_server(('127.0.0.1', 0), backlog=0)
+clients = [socket.create_connection(server.getsockname()) for _ in range(20)]
+clients[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT, 100)
+print(clients[0].getsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT))";
+    assert_eq!(bench.main().ok(&python(script)), "1\n");
 }

@@ -22,7 +22,7 @@ impl Broker {
         let found = place.existing()?;
         // The mode and times of a file that no name leads to matter to nobody else.
         let is_of_no_account = place.is_unlinked() && !matches!(attribute, Attribute::Size(_));
-        if !is_of_no_account && !place.is_anonymous() {
+        if !is_of_no_account && !place.is_anonymous() && !self.terminals.made(found) {
             self.check(&place, Access::Write)?;
         }
         let path = found.own_path();

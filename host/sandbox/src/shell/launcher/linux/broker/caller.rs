@@ -32,7 +32,7 @@ pub(super) enum Reply {
     Value(i64),
     /// The caller gets this descriptor, opened with these flags, and the call returns its number.
     Descriptor(OwnedFd, OFlags),
-    /// The kernel makes the call after all. This is only for calls that a command may make whatever their arguments.
+    /// The kernel makes the call after all. This is only for calls that were not judged by anything in the caller's memory.
     Proceed,
     /// Another thread will answer.
     Later,

@@ -29,6 +29,7 @@ pub(super) struct Buffer {
     pub length: usize,
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Call {
     Open { path: PathAt, flags: OFlags, mode: u32 },
     Make { path: PathAt, what: NewEntry },
@@ -41,8 +42,19 @@ pub(super) enum Call {
     Bind { socket: RawFd, address: Buffer },
     Listen { socket: RawFd, backlog: i32 },
     Connect { socket: RawFd, address: Buffer },
+    Schedule(Whom),
 }
 
+/// Whose priority or processors a call sets.
+#[derive(Clone, Copy)]
+pub(super) enum Whom {
+    /// 0 is the caller.
+    Thread(u32),
+    /// A process group or a user.
+    Several,
+}
+
+#[derive(Clone, Copy)]
 pub(super) enum NewEntry {
     Folder {
         mode: u32,
@@ -56,6 +68,7 @@ pub(super) enum NewEntry {
     },
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Attribute {
     Mode(u32),
     Owner {
@@ -75,6 +88,7 @@ pub(super) enum Attribute {
     },
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Question {
     Stat { answer: u64 },
     Statx { mask: u32, answer: u64 },
@@ -133,6 +147,13 @@ impl Call {
             libc::SYS_bind => Self::Bind { socket: a as RawFd, address: socket_address },
             libc::SYS_listen => Self::Listen { socket: a as RawFd, backlog: b as i32 },
             libc::SYS_connect => Self::Connect { socket: a as RawFd, address: socket_address },
+            libc::SYS_setpriority if a as u32 == PRIO_PROCESS => Self::Schedule(Whom::Thread(b as u32)),
+            libc::SYS_ioprio_set if a as u32 == IOPRIO_WHO_PROCESS => Self::Schedule(Whom::Thread(b as u32)),
+            libc::SYS_setpriority | libc::SYS_ioprio_set => Self::Schedule(Whom::Several),
+            libc::SYS_sched_setaffinity
+            | libc::SYS_sched_setattr
+            | libc::SYS_sched_setparam
+            | libc::SYS_sched_setscheduler => Self::Schedule(Whom::Thread(a as u32)),
             _ => return Self::decode_older(number, [a, b, c]),
         })
     }
@@ -167,6 +188,9 @@ impl Call {
         None
     }
 }
+
+const PRIO_PROCESS: u32 = 0;
+const IOPRIO_WHO_PROCESS: u32 = 1;
 
 /// `libc` lacks it for arm64, whose kernel has it.
 const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };

@@ -81,6 +81,7 @@ impl Broker {
         let (file, new) = (from.existing()?, to.vacancy()?);
         // The new name would be a writable one. Across mounts the error is the same, and makes programs copy instead.
         match self.judge(&from, Access::Write) {
+            Ok(()) if self.is_link_in_cache(&from) => return Err(Errno::XDEV),
             Ok(()) => {}
             Err(Bar::Hidden) => self.check(&from, Access::Read)?,
             Err(_) => return Err(Errno::XDEV),

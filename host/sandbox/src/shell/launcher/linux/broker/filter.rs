@@ -94,6 +94,8 @@ fn unsupported() -> Filter {
         filter.add(send, &[has_bits(flags, libc::MSG_FASTOPEN)]);
     }
     filter.add(libc::SYS_setsockopt, &[(1, Eq, libc::IPPROTO_TCP), (2, Eq, libc::TCP_FASTOPEN_CONNECT)]);
+    // The broker's next opening of that file would wait for the holder, and every other call for the broker.
+    filter.add(libc::SYS_fcntl, &[(1, Eq, libc::F_SETLEASE)]);
     for request in CHANGING_REQUESTS {
         filter.add(libc::SYS_ioctl, &[(1, Eq, *request as i32)]);
     }
@@ -114,6 +116,8 @@ fn ignored() -> Filter {
     let mut filter = Filter::default();
     // A server that the user starts later could come to share its port, and its clients, with a command's.
     filter.add(libc::SYS_setsockopt, &[(1, Eq, libc::SOL_SOCKET), (2, Eq, libc::SO_REUSEPORT)]);
+    // The broker decides for how long a connection may wait.
+    filter.add(libc::SYS_setsockopt, &[(1, Eq, libc::IPPROTO_TCP), (2, Eq, libc::TCP_SYNCNT)]);
     // The broker could no longer read the caller.
     filter.add(libc::SYS_prctl, &[(0, Eq, libc::PR_SET_DUMPABLE), (1, Eq, 0)]);
     filter

@@ -1,7 +1,8 @@
 //! The broker's duplicates of its commands' sockets.
 //!
 //! Docker refuses `pidfd_getfd`, so the broker can act only on a socket that it made and kept. It keeps one until that
-//! listens or is connected, after which `close` must really close. One that is closed earlier is found by a sweep.
+//! listens or is connected, after which `close` must really close. One that is closed earlier is found by a sweep,
+//! and until then keeps its port and its place in an `epoll` set.
 
 use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
@@ -12,10 +13,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// While a held socket has a port, sweeps begin this far apart and grow rarer.
+/// While a socket is held, sweeps begin this far apart and grow rarer.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// Otherwise there is a sweep whenever this many more are held.
+/// There is also a sweep whenever this many more are held.
 const BATCH: usize = 128;
 
 /// By their inodes. A clone shares the sockets.
@@ -33,24 +34,19 @@ struct Table {
 
 struct Held {
     socket: Arc<OwnedFd>,
-    has_port: bool,
     /// Whether the last sweep found it in no command. One sweep can miss a socket that passes between processes.
     was_missed: bool,
 }
 
 impl HeldSockets {
     pub fn hold(&self, inode: u64, socket: Arc<OwnedFd>) {
-        self.0.lock().held.insert(inode, Held { socket, has_port: false, was_missed: false });
+        let mut table = self.0.lock();
+        table.held.insert(inode, Held { socket, was_missed: false });
+        table.next = Some((Instant::now() + FIRST_PAUSE, FIRST_PAUSE));
     }
 
     pub fn get(&self, inode: u64) -> Option<Arc<OwnedFd>> {
         self.0.lock().held.get(&inode).map(|held| held.socket.clone())
-    }
-
-    pub fn note_port(&self, inode: u64) {
-        let mut table = self.0.lock();
-        table.held.entry(inode).and_modify(|held| held.has_port = true);
-        table.next = Some((Instant::now() + FIRST_PAUSE, FIRST_PAUSE));
     }
 
     pub fn note_listening(&self, inode: u64) {
@@ -76,9 +72,9 @@ impl HeldSockets {
             table.sweep();
         } else if let Some((_, pause)) = table.next.filter(|(due, _)| *due <= Instant::now()) {
             table.sweep();
-            let was_missed = table.held.values().any(|held| held.has_port && held.was_missed);
+            let was_missed = table.held.values().any(|held| held.was_missed);
             let pause = if was_missed { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
-            table.next = table.held.values().any(|held| held.has_port).then(|| (Instant::now() + pause, pause));
+            table.next = (!table.held.is_empty()).then(|| (Instant::now() + pause, pause));
         }
     }
 

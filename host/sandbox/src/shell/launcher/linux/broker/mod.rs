@@ -5,8 +5,8 @@
 //!
 //! Three rules keep that sound.
 //!
-//! 1. **The broker acts on its own copy of the arguments,** and never lets a call go on after judging it. Another thread
-//!    of the command could have changed a path or an address by then.
+//! 1. **The broker acts on its own copy of the arguments,** and never lets a call go on after judging its path or
+//!    address. Another thread of the command could have changed that by then.
 //! 2. **A path becomes handles before it is judged,** and the call is made through those handles.
 //! 3. **What is guarded cannot be moved, nor can a folder above it.** So a judgement stays true.
 //!
@@ -16,6 +16,7 @@
 #![expect(clippy::disallowed_methods, reason = "the broker is what turns a command's paths into handles")]
 
 mod attributes;
+mod caches;
 mod caller;
 mod calls;
 mod entries;
@@ -23,9 +24,11 @@ mod filter;
 mod held;
 mod ledger;
 mod listeners;
+mod long_paths;
 mod lookups;
 mod open;
 mod place;
+mod priority;
 mod resolve;
 mod rules;
 mod shared;
@@ -57,6 +60,9 @@ use rules::{Access, Rules};
 use shared::SharedFolders;
 pub(crate) use tcp::is_served;
 use terminals::Terminals;
+
+/// The error of a call whose path must be resolved afresh, because it now leads elsewhere.
+const AFRESH: Errno = Errno::STALE;
 
 struct Broker {
     rules: Rules,
@@ -146,7 +152,9 @@ impl Broker {
         waiting::prepare();
         while let Ok(next) = listener.next(self.sockets.time_to_sweep()) {
             if let Some((caller, call)) = next {
-                let reply = call.and_then(|call| self.make(&caller, call));
+                let attempts = std::iter::repeat_with(|| call.and_then(|call| self.make(&caller, call)));
+                // A call has at most two paths.
+                let reply = attempts.take(3).find(|reply| !matches!(reply, Err(AFRESH))).unwrap_or(Err(AFRESH));
                 caller.answer(reply);
             }
             self.sockets.sweep_if_due();
@@ -167,12 +175,16 @@ impl Broker {
             Call::Bind { socket, address } => self.bind(caller, socket, address).map(Reply::done),
             Call::Listen { socket, backlog } => self.listen(caller, socket, backlog).map(Reply::done),
             Call::Connect { socket, address } => self.connect(caller, socket, address),
+            Call::Schedule(whom) => self.schedule(caller, whom),
         }
     }
 
     /// The one judgement of what may be done to a file.
     fn check(&self, place: &Place, access: Access) -> Result<()> {
         self.judge(place, access).map_err(|bar| {
+            if bar == Bar::ReadOnly && self.make_private(place, access) {
+                return AFRESH;
+            }
             let path = place.path.to_string_lossy().into();
             self.refuse(&Refusal::File { path, is_change: access != Access::Read, bar }, Errno::ACCESS)
         })

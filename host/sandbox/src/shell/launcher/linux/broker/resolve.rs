@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::os::fd::RawFd;
+use std::os::fd::{AsFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -15,11 +15,11 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
 use super::super::super::Identity;
-use super::Broker;
 use super::caller::Caller;
 use super::calls::{FileAt, PathAt};
 use super::place::{DELETED, Entry, Found, Place};
 use super::rules::Rules;
+use super::{Broker, long_paths};
 
 /// As in the kernel.
 const MAX_LINKS: usize = 40;
@@ -202,8 +202,11 @@ impl Walk<'_> {
 
 /// The place of a file that a command has open. It got `handle` without the broker, so it can be anywhere.
 fn identify(rules: &Rules, handle: File) -> Result<Place> {
-    let mut found = Found::new(handle)?;
-    let mut real = rustix::fs::readlink(found.own_path(), Vec::new())?.into_bytes();
+    let found = Found::new(handle)?;
+    let mut real = match rustix::fs::readlink(found.own_path(), Vec::new()) {
+        Err(Errno::NAMETOOLONG) => long_paths::path_of(&found)?.into_os_string().into_vec(),
+        path => path?.into_bytes(),
+    };
     if let Some(length) = real.strip_suffix(DELETED).map(<[u8]>::len) {
         let is_its_name = std::fs::symlink_metadata(OsStr::from_bytes(&real))
             .is_ok_and(|named| Identity::of(&named) == found.identity());
@@ -214,10 +217,18 @@ fn identify(rules: &Rules, handle: File) -> Result<Place> {
     let real = rules.spelled(OsString::from_vec(real).into());
     let path = rules.shown_at(&real);
     refuse_the_brokers_own(&path)?;
-    let source = rules.source_of(&path);
-    if source != real {
+    let cover = || open(CWD, &rules.source_of(&real), OFlags::NOFOLLOW).and_then(Found::new);
+    if rules.source_of(&path) != real {
         // It is covered by something that is shown in its place.
-        found = Found::new(open(CWD, &source, OFlags::NOFOLLOW)?)?;
+        return Ok(Place { found: Some(cover()?), path, entry: None });
+    }
+    // `chdir` finds the user's cache even where the agent's has its path. The agent's counts, once it is more than a link.
+    if rules.is_redirected(&real)
+        && rules.caches.iter().any(|cache| path.starts_with(&cache.users))
+        && let Ok(own) = cover()
+        && !own.metadata.is_symlink()
+    {
+        return Ok(Place { found: Some(own), path: real, entry: None });
     }
     Ok(Place { path, entry: None, found: Some(found) })
 }
@@ -227,7 +238,10 @@ fn names(text: &[u8]) -> impl DoubleEndedIterator<Item = OsString> {
 }
 
 /// A link before the last name is an error.
-fn open(start: impl std::os::fd::AsFd, path: &Path, flags: OFlags) -> Result<File> {
+pub(super) fn open(start: impl AsFd, path: &Path, flags: OFlags) -> Result<File> {
+    if path.as_os_str().len() >= libc::PATH_MAX as usize {
+        return long_paths::open_long(start.as_fd(), path, flags);
+    }
     rustix::fs::openat2(start, path, flags | OFlags::PATH, Mode::empty(), ResolveFlags::NO_SYMLINKS).map(File::from)
 }
 

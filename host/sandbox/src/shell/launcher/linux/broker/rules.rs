@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::super::super::{Bar, Charter, Identity};
+use super::super::super::{Bar, Charter, Identity, LinkedCache};
 use super::place::Place;
 use crate::shell::reach::{Opening, enclosing};
 
@@ -19,6 +19,7 @@ pub(super) enum Access {
 }
 
 pub(super) struct Rules {
+    pub caches: Vec<LinkedCache>,
     openings: HashMap<OsString, Opening>,
     /// The openings that show one file or folder in another's place.
     redirects: Vec<Opening>,
@@ -54,6 +55,7 @@ impl Rules {
             openings: charter.openings.iter().map(|opening| (opening.at.clone().into(), opening.clone())).collect(),
             redirects: charter.openings.iter().filter(|opening| opening.at != opening.source).cloned().collect(),
             secrets: secrets.filter(|file| file.is_file()).map(|file| Identity::of(&file)).collect(),
+            caches: charter.caches.clone(),
             guards,
             pinned,
             spellings,

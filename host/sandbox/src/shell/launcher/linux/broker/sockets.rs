@@ -47,7 +47,8 @@ impl Broker {
         let (family, kind) = (AddressFamily::from_raw(family as _), SocketType::from_raw(kind as _));
         let socket = rustix::net::socket_with(family, kind, flags, None)?;
         if is_internet {
-            keep_on_loopback(&socket)?;
+            // Without a capability this cannot be undone, so it stays on loopback whatever address it is bound to.
+            set_option(&socket, libc::SOL_SOCKET, libc::SO_BINDTODEVICE, b"lo\0")?;
         }
         self.sockets.hold(rustix::fs::fstat(&socket)?.st_ino, rustix::io::dup(&socket)?.into());
         Ok(Reply::Descriptor(socket, OFlags::from_bits_retain(flags.bits()) & OFlags::CLOEXEC))
@@ -57,7 +58,7 @@ impl Broker {
         let inode = inode_of(caller, socket)?;
         let socket = self.sockets.get(inode).ok_or(Errno::INVAL)?;
         match read_address(caller, &socket, address)? {
-            Address::Internet(address) => self.bind_tcp(&socket, address).map(|()| self.sockets.note_port(inode)),
+            Address::Internet(address) => self.bind_tcp(&socket, address),
             Address::Unix(path) => self.bind_unix(caller, &socket, &path),
             Address::Netlink => {
                 rustix::net::bind(&socket, &SocketAddrNetlink::new(0, 0)).map(|()| self.sockets.release(inode))
@@ -65,7 +66,7 @@ impl Broker {
         }
     }
 
-    pub(super) fn listen(&self, caller: &Caller, socket: RawFd, backlog: i32) -> Result<()> {
+    pub(super) fn listen(&self, caller: &Caller, socket: RawFd, mut backlog: i32) -> Result<()> {
         let inode = inode_of(caller, socket)?;
         let Some(socket) = self.sockets.get(inode) else {
             // The workers of a server often say again what their parent has said.
@@ -73,6 +74,8 @@ impl Broker {
         };
         if let Ok(address) = SocketAddr::try_from(rustix::net::getsockname(&socket)?) {
             self.admit_listener(&socket, address)?;
+            // Clients cannot wait for long, so the queue is as long as the kernel allows.
+            backlog = i32::MAX;
         }
         rustix::net::listen(&socket, backlog).map(|()| self.sockets.note_listening(inode))
     }
@@ -81,7 +84,7 @@ impl Broker {
         let inode = inode_of(caller, socket)?;
         let socket = self.sockets.get(inode).ok_or(Errno::ISCONN)?;
         let (address, peer): (SocketAddrAny, _) = match read_address(caller, &socket, address)? {
-            Address::Internet(address) => (self.check_tcp_peer(address).map(|()| address.into())?, None),
+            Address::Internet(address) => (self.admit_tcp_peer(&socket, address).map(|()| address.into())?, None),
             Address::Unix(path) => {
                 let peer = self.unix_peer(caller, &path)?;
                 (SocketAddrUnix::new(peer.own_path())?.into(), Some(peer))
@@ -105,13 +108,10 @@ impl Broker {
     }
 }
 
-/// Without a capability this cannot be undone, so the socket stays on loopback whatever address it is bound to.
-fn keep_on_loopback(socket: &OwnedFd) -> Result<()> {
-    let device = c"lo".to_bytes_with_nul();
-    let (name, length) = (device.as_ptr().cast(), device.len() as libc::socklen_t);
-    // SAFETY: `name` points to `length` bytes.
-    checked(unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_BINDTODEVICE, name, length) })
-        .map(drop)
+pub(super) fn set_option(socket: &OwnedFd, level: i32, name: i32, value: &[u8]) -> Result<()> {
+    let (start, length) = (value.as_ptr().cast(), value.len() as libc::socklen_t);
+    // SAFETY: `start` points to `length` bytes.
+    checked(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, start, length) }).map(drop)
 }
 
 fn inode_of(caller: &Caller, socket: RawFd) -> Result<u64> {

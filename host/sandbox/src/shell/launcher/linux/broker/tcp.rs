@@ -11,6 +11,7 @@ use rustix::net::{SocketType, sockopt};
 
 use super::super::super::Refusal;
 use super::ledger::{Ledger, Made};
+use super::sockets::set_option;
 use super::{Broker, listeners};
 
 /// How often the kernel is asked for a free port before there is taken to be none.
@@ -63,7 +64,9 @@ impl Broker {
         self.ledger.add(Made::Listener { cookie: sockopt::socket_cookie(socket)? })
     }
 
-    pub(super) fn check_tcp_peer(&self, address: SocketAddr) -> Result<()> {
+    /// A connection waits while its server's queue is full, and then goes to whatever listens there. So one to a command's
+    /// server is given the shortest wait that the kernel has.
+    pub(super) fn admit_tcp_peer(&self, socket: &OwnedFd, address: SocketAddr) -> Result<()> {
         if !is_local(address) {
             return Err(self.refuse(&Refusal::Connect(address), Errno::NETUNREACH));
         }
@@ -75,7 +78,7 @@ impl Broker {
         if cookies.is_empty() {
             Err(Errno::CONNREFUSED)
         } else if self.are_ours(&cookies) || self.parents_ledger.as_ref().is_some_and(|it| has_all(it, &cookies)) {
-            Ok(())
+            set_option(socket, libc::IPPROTO_TCP, libc::TCP_SYNCNT, &1i32.to_ne_bytes())
         } else {
             Err(self.refuse(&Refusal::Connect(address), Errno::CONNREFUSED))
         }

@@ -38,6 +38,11 @@ impl Terminals {
         }
     }
 
+    /// Whether `file` is the far end of a terminal that commands made.
+    pub fn made(&self, file: &Found) -> bool {
+        self.get(file.metadata.rdev()).is_some_and(|far_end| far_end.identity() == file.identity())
+    }
+
     fn make(&mut self, multiplexer: &Found, flags: OFlags) -> Result<OwnedFd> {
         // The kernel looks for `pts` beside the device, which it finds through the handle's own path.
         let near_end = multiplexer.open(flags)?;
