@@ -6,6 +6,8 @@ mod containment;
 mod crash;
 mod embedding;
 mod exec;
+mod headless;
+mod moving;
 mod plugins;
 mod publishing;
 mod run;

@@ -1,7 +1,6 @@
 //! `remit run`, `remit tool` and `remit demo`, as a script sees them.
 
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 
 use remit::scripted::{Reply, Script, Server};
 use serde_json::{Value, json};
@@ -137,22 +136,6 @@ fn a_prompt_on_stdin_is_the_same_however_it_was_saved() {
         world.remit_with_input(&["run"], input).exits(0);
         assert_eq!(model.requests().pop().unwrap().texts("user"), ["go\nnów"]);
     }
-}
-
-#[test]
-fn a_run_starts_although_stdin_is_left_open() {
-    let world = World::new();
-    let _model = world.model(answering("ok"));
-    let mut child = world.command(&["run", "go"]).stdin(Stdio::piped()).spawn().unwrap();
-    let _open = child.stdin.take();
-    assert_eq!(Ran::from(child.wait_with_output().unwrap()).exits(0).stdout, "ok\n");
-}
-
-#[test]
-fn input_that_a_prompt_displaces_is_pointed_out() {
-    let world = World::new();
-    let _model = world.model(answering("ok"));
-    assert_has(&world.remit_with_input(&["run", "go"], "a diff").exits(0).stderr, "did not get stdin");
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub(crate) struct History {
     counted: Option<(u64, usize)>,
     /// The changes that every request to a model needs, each with that model's id.
     workarounds: Vec<(String, Workaround)>,
+    /// The path by which the model knows the workspace, if that has moved since the last prompt.
+    former_workspace: Option<String>,
 }
 
 #[derive(Clone)]
@@ -72,9 +74,22 @@ impl History {
         &self.loaded_tools
     }
 
+    pub(crate) fn former_workspace(&self) -> Option<&str> {
+        self.former_workspace.as_deref()
+    }
+
+    /// Takes from an event that a rewind left behind what holds on every branch.
+    pub(crate) fn pass_over(&mut self, event: EventKind) {
+        match event {
+            EventKind::Assistant { parts, .. } => self.call_ids.extend(Part::calls(&parts).map(|call| call.id.clone())),
+            EventKind::Moved { .. } => self.apply(event),
+            _ => {}
+        }
+    }
+
     pub(crate) fn apply(&mut self, event: EventKind) {
-        use EventKind::{Assistant, Reminder, Report, User};
-        if matches!(event, User { .. } | Reminder { .. } | Report { .. } | Assistant { .. }) {
+        use EventKind::{Assistant, Reminder, Report, User, UserCommand};
+        if matches!(event, User { .. } | UserCommand { .. } | Reminder { .. } | Report { .. } | Assistant { .. }) {
             // Only a log that was mended by hand goes on while a call is open.
             self.open_calls.iter_mut().for_each(|call| call.started = true);
             self.repairs().into_iter().for_each(|repair| self.apply(repair));
@@ -84,6 +99,13 @@ impl History {
                 // Later pieces are attachments, which can be read again.
                 self.user_words.push(Content::joined(content.get(..1).unwrap_or_default()));
                 self.push(Message::User(content));
+                self.former_workspace = None;
+            }
+            EventKind::UserCommand { command, output, exit_code } => {
+                self.push(Message::User(vec![Content::text(prompts::user_command(&command, &output, exit_code))]));
+            }
+            EventKind::Moved { from, .. } if !self.messages.is_empty() => {
+                self.former_workspace.get_or_insert(from);
             }
             EventKind::Reminder { text } => self.push(Message::User(vec![Content::text(text)])),
             EventKind::Report { id, text } => {

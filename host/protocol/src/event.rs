@@ -49,6 +49,16 @@ pub enum EventKind {
         session_id: String,
         /// The workspace's canonical path.
         workspace: String,
+        /// Tells that folder from every other on its machine, also after it is renamed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        folder_id: Option<String>,
+    },
+    /// The session was resumed in another folder, which is its workspace from here on.
+    Moved {
+        /// The canonical path that the workspace had.
+        from: String,
+        /// The one that it has.
+        to: String,
     },
     /// The main agent's model and mode, before the first prompt and whenever either changes.
     Settings {
@@ -66,6 +76,20 @@ pub enum EventKind {
     User {
         /// What was said.
         content: Vec<Content>,
+    },
+    /// The user ran a command of their own. The model reads this with the next prompt.
+    UserCommand {
+        /// What they typed.
+        command: String,
+        /// What it printed.
+        output: String,
+        /// `None` if a signal ended it.
+        exit_code: Option<i32>,
+    },
+    /// The conversation is again as it was just before an earlier event. The log keeps all that came between.
+    Rewound {
+        /// That event's `at`. It is a `user` event, or the `rewound` event that left the branch that is returned to.
+        to: u64,
     },
     /// The host itself told the model something, such as that its turns are used up.
     Reminder {
@@ -114,6 +138,13 @@ pub enum EventKind {
         /// Set when a plugin made this call: the call of that plugin.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         within: Option<String>,
+    },
+    /// The last lines that a running command has printed, which replace those of the event before. Not logged.
+    ToolOutput {
+        /// As in `tool_start`.
+        call_id: String,
+        /// The lines.
+        text: String,
     },
     /// A tool call ended.
     ToolEnd {
@@ -224,7 +255,7 @@ pub enum EventKind {
 impl EventKind {
     /// Whether the session log leaves this event out.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::TextDelta { .. } | Self::ReasoningDelta { .. })
+        matches!(self, Self::TextDelta { .. } | Self::ReasoningDelta { .. } | Self::ToolOutput { .. })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `remit` binary: flags are parsed here, and each subcommand has its own module.
 
 mod agents;
+mod attachments;
 mod demo;
 mod doctor;
 mod exec;
@@ -35,6 +36,8 @@ use crate::options::Options;
 struct Cli {
     /// The first prompt of the interactive session
     prompt: Option<String>,
+    #[command(flatten, next_help_heading = "With -p")]
+    headless: run::Flags,
     #[command(flatten)]
     options: Options,
     #[command(subcommand)]
@@ -61,7 +64,7 @@ enum Command {
     Provider(provider::Args),
     /// List, write, check and install tool plugins
     Plugin(provider::plugin::Args),
-    /// List stored sessions
+    /// List, name or delete stored sessions
     Sessions(sessions::Args),
     /// Print a stored session, as text or as a page
     Show(show::Args),
@@ -92,7 +95,13 @@ fn main() -> ExitCode {
     exit::report(outcome)
 }
 
-async fn dispatch(Cli { prompt, options, command }: Cli) -> Outcome {
+async fn dispatch(Cli { prompt, headless, options, command }: Cli) -> Outcome {
+    if headless.print && command.is_none() {
+        return run::run(&options, run::Args { prompt, flags: headless }).await;
+    }
+    if headless != run::Flags::default() {
+        return Err(exit::usage("flags for a headless run go with -p in place of a subcommand, or after `run`"));
+    }
     let Some(command) = command else {
         prompt.as_deref().map_or(Ok(()), refuse_mistyped_subcommand)?;
         return terminal::run(&options, prompt).await;

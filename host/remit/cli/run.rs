@@ -1,37 +1,54 @@
 //! `remit run`: one prompt, with nobody to ask.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use remit::catalog::{decode, read_ambient_text};
+use remit::catalog::read_ambient_text;
 use remit::protocol::{Event, RunResult, RunStatus};
 use remit::{Host, OutputSchema, Prompt, Session, SessionBuilder};
 use tokio_util::sync::CancellationToken;
 
+use crate::attachments;
 use crate::exit::{Outcome, interruption_token, usage};
 use crate::monorepo::Monorepo;
 use crate::options::{Options, no_model_advice};
 use crate::progress::{self, Progress};
 
-const MAX_PROMPT_BYTES: u64 = 16 << 20;
-
 #[derive(clap::Args)]
 pub struct Args {
-    /// What to do. Without it, or with `-`, it is read from stdin
-    prompt: Option<String>,
+    /// What to do. What is piped in goes with it; without it, or with `-`, that is the prompt
+    pub prompt: Option<String>,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+#[derive(Default, PartialEq, clap::Args)]
+pub struct Flags {
+    /// Run the prompt with nobody to ask, and print the answer: `remit -p` is `remit run`
+    #[arg(long, short)]
+    pub print: bool,
     /// Print every event as a line of JSON; the last has the type `result`
     #[arg(long)]
     json: bool,
     /// Make the answer JSON that satisfies this JSON Schema
     #[arg(long, value_name = "FILE")]
     output_schema: Option<PathBuf>,
+    /// Wait for stdin even if it is silent at first
+    #[arg(long)]
+    stdin: bool,
 }
 
-pub async fn run(options: &Options, args: Args) -> Outcome {
+pub async fn run(options: &Options, Args { prompt, flags: args }: Args) -> Outcome {
     let host = Host::from_env()?;
     let schema = args.output_schema.as_deref().map(load_schema).transpose()?;
-    // Stdin is left alone when a prompt is given: CI often leaves it open.
-    let text = args.prompt.filter(|prompt| prompt != "-").map_or_else(read_stdin, Ok)?;
+    let images = attachments::images(&options.images)?;
+    let (text, piped) = match prompt.filter(|prompt| prompt != "-") {
+        Some(text) => (text, attachments::piped(args.stdin)?),
+        None if io::stdin().is_terminal() => {
+            return Err(usage("give a prompt, as in: remit run \"fix the failing test\""));
+        }
+        None => (attachments::read_stdin()?, vec![]),
+    };
     if text.trim().is_empty() {
         return Err(usage("the prompt is empty; give it as an argument or on stdin"));
     }
@@ -41,18 +58,11 @@ pub async fn run(options: &Options, args: Args) -> Outcome {
     if headless.session.model().is_none() {
         return Err(usage(no_model_advice(&host)));
     }
-    let prompt = Prompt::new(headless.session.with_mentions(&text).await);
+    options.session_name.iter().try_for_each(|name| headless.session.set_name(name))?;
+    // Only the user's own words are searched for mentions: a diff or a log is full of `@`.
+    let prompt = Prompt::new([headless.session.with_mentions(&text).await, piped, images].concat());
     let result = headless.run(schema.into_iter().fold(prompt, |prompt, schema| schema.constrain(prompt))).await?;
-    point_out_unread_input();
     Ok(result.status.into())
-}
-
-/// Only at the end has the other side of a pipe surely written.
-fn point_out_unread_input() {
-    if !io::stdin().is_terminal() && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|waiting| waiting > 0) {
-        let remedy = "To send both, pipe them together: (echo PROMPT; cat) | remit run";
-        let _ = writeln!(io::stderr(), "remit: the model did not get stdin, because a prompt was given. {remedy}");
-    }
 }
 
 /// A session that reports to stdout and stderr.
@@ -99,21 +109,6 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
     io::stdout().write_all(&line)
-}
-
-fn read_stdin() -> anyhow::Result<String> {
-    if io::stdin().is_terminal() {
-        return Err(usage("give a prompt, as in: remit run \"fix the failing test\""));
-    }
-    let mut bytes = Vec::new();
-    io::stdin().take(MAX_PROMPT_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_PROMPT_BYTES {
-        return Err(usage(format!(
-            "the prompt is over {} MB; put it in a file that the agent can read",
-            MAX_PROMPT_BYTES >> 20
-        )));
-    }
-    Ok(decode(&bytes))
 }
 
 fn load_schema(file: &Path) -> anyhow::Result<OutputSchema> {

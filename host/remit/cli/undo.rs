@@ -7,7 +7,7 @@ use anyhow::bail;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use remit::Host;
-use remit::log::{self, Store, StoreError};
+use remit::log::{self, Place, Store, StoreError};
 use remit::protocol::text::visible;
 use remit::sandbox::Workspace;
 use remit::tools::journal::{Journal, Plan, Selection, Status, Unconfirmed, UndoError};
@@ -54,7 +54,7 @@ struct Recorded {
 }
 
 pub fn run(options: &Options, args: Args) -> Outcome {
-    let id = args.id.as_ref().or(options.resume.as_ref());
+    let id = args.id.as_ref().or(options.resume.as_ref()).or(options.chosen_id.as_ref());
     let (id, delegate) = id.map_or((None, None), |id| match id.split_once('/') {
         Some((session, delegate)) => (Some(session), Some(delegate.to_owned())),
         None => (Some(&**id), None),
@@ -100,18 +100,22 @@ fn recorded(options: &Options, id: Option<&str>) -> anyhow::Result<(Workspace, V
         let journal = Journal::open(store.undo_folder(&id)?).sharing_baselines(baselines.clone());
         journal.last_written().map(|_| Recorded { id, journal })
     };
-    let mut summaries = log::summaries(&store)?;
+    let here = Place::at(&options.workspace()?);
     let (root, sessions) = match id {
         Some(id) => {
-            let named = summaries.find(|session| session.id == id);
+            let named = log::summary(&store, options.find_session(&host, id)?);
             let named = named.ok_or_else(|| usage(StoreError::NotFound(id.into())))?;
-            (named.workspace.into(), Vec::from_iter(open(named.id)))
+            // As with resuming, `--session-id` means this folder wherever the session worked before.
+            let is_here = options.chosen_id.is_some() || named.place().is(&here);
+            if !is_here && named.place().is_gone() {
+                let remedy = format!("to undo in this folder, use --session-id {}", named.id);
+                return Err(usage(format!("the session's workspace {} is gone; {remedy}", named.workspace)));
+            }
+            (if is_here { options.workspace()? } else { named.workspace.into() }, Vec::from_iter(open(named.id)))
         }
         None => {
-            let root = options.workspace()?;
-            let here = summaries.filter(|session| session.workspace == root.to_string_lossy());
-            let sessions = here.filter_map(|session| open(session.id)).collect();
-            (root, sessions)
+            let sessions = log::summaries(&store)?.filter(|session| session.place().is(&here));
+            (options.workspace()?, sessions.filter_map(|session| open(session.id)).collect())
         }
     };
     let workspace = Workspace::open(&root, host.policy())?.with_shell(host.shell.clone());

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use remit_protocol::{Content, ErrorKind, EventKind, Message, Part, Progress, Spend};
+use remit_protocol::{Content, ErrorKind, EventKind, Message, Part, Progress, ProviderError, Spend};
 
 use super::{Agent, Halt};
 use crate::history::{BYTES_PER_TOKEN, History, clipped, size, tokens_in};
@@ -66,7 +66,7 @@ impl Agent<'_> {
         let Some(window) = self.compactor.window else { return Ok(()) };
         if self.context_tokens() <= share(window, COMPACT_ABOVE)
             || self.drop_results(window)?
-            || !self.compact(window).await?
+            || !self.compact(window, "").await?
         {
             return Ok(());
         }
@@ -93,18 +93,19 @@ impl Agent<'_> {
     pub(crate) async fn recover_from_overflow(&mut self) -> Result<bool, Halt> {
         let window = self.context_tokens().min(self.compactor.window.unwrap_or(u64::MAX));
         self.compactor.window = Some(window);
-        self.compact(window).await
+        self.compact(window, "").await
     }
 
-    /// Compacts at the user's request, as if the window were full.
-    pub(crate) async fn compact_now(&mut self) -> Result<bool, Halt> {
+    /// Compacts at the user's request, as if the window were full. The summary follows their `wishes`.
+    pub(crate) async fn compact_now(&mut self, wishes: &str) -> Result<bool, Halt> {
         const SMALLEST_WINDOW: u64 = 8_000;
         self.repair()?;
-        self.compact(self.context_tokens().max(SMALLEST_WINDOW).min(self.compactor.window.unwrap_or(u64::MAX))).await
+        let window = self.context_tokens().max(SMALLEST_WINDOW).min(self.compactor.window.unwrap_or(u64::MAX));
+        self.compact(window, wishes).await
     }
 
     /// Returns whether there was anything to compact.
-    async fn compact(&mut self, window: u64) -> Result<bool, Halt> {
+    async fn compact(&mut self, window: u64, wishes: &str) -> Result<bool, Halt> {
         let bytes = |percent| (share(window, percent) as usize).saturating_mul(BYTES_PER_TOKEN);
         let messages = self.history.messages();
         let (kept, clip) = tail(messages, bytes(TAIL));
@@ -121,7 +122,7 @@ impl Agent<'_> {
             return Ok(false);
         }
         let transcript = clipped(&transcript(older), bytes(TRANSCRIPT));
-        let (summary, usage) = self.summarise(transcript).await?;
+        let (summary, usage) = self.summarise(transcript, wishes).await?;
         let summary =
             format!("{}\n\n{carried}## Work so far\n{}", prompts::COMPACTED, clipped(&summary, bytes(SUMMARY)));
         self.record(EventKind::Compacted { summary, kept, clip, usage })?;
@@ -129,11 +130,20 @@ impl Agent<'_> {
     }
 
     /// The model's summary or, if it gives none, the transcript itself for the caller to cut.
-    async fn summarise(&mut self, transcript: String) -> Result<(String, Spend), Halt> {
-        let question = Message::User(vec![Content::text(format!("<transcript>\n{transcript}</transcript>"))]);
+    async fn summarise(&mut self, transcript: String, wishes: &str) -> Result<(String, Spend), Halt> {
+        let mut question = format!("<transcript>\n{transcript}</transcript>");
+        if !wishes.trim().is_empty() {
+            question += &format!("\n\nThe user's instructions for this summary: {wishes}");
+        }
+        let question = Message::User(vec![Content::text(question)]);
         let (answer, usage) = self.ask_aside(prompts::SUMMARISER, question).await;
         let cause = match answer {
             Ok(summary) if !summary.trim().is_empty() => return Ok((summary, usage)),
+            // A mechanical cut could lose the very thing that the user asked to keep.
+            Ok(_) if !wishes.trim().is_empty() => {
+                return Err(ProviderError::new(ErrorKind::Server, "the model gave no summary").into());
+            }
+            Err(halt) if !wishes.trim().is_empty() => return Err(halt),
             Ok(_) => "it was empty".to_owned(),
             Err(Halt::Provider(error)) if !fails_every_request(error.kind) => error.message,
             Err(halt) => return Err(halt),

@@ -84,6 +84,10 @@ impl Store for DiskStore {
         Ok(path.display().to_string())
     }
 
+    fn delete(&self, session: &str) -> io::Result<()> {
+        fs::remove_dir_all(self.folder(session)?)
+    }
+
     fn undo_folder(&self, session: &str) -> Option<PathBuf> {
         Some(self.folder(session).ok()?.join("undo"))
     }

@@ -74,6 +74,11 @@ impl Store for MemoryStore {
             Ok(format!("{session}/{file}"))
         })
     }
+
+    fn delete(&self, session: &str) -> io::Result<()> {
+        self.0.lock().by_id.remove(session);
+        Ok(())
+    }
 }
 
 struct Writer {
@@ -96,6 +101,10 @@ impl Appender for Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.store.change(&self.session, &self.file, |file| file.has_writer = false);
+        let mut sessions = self.store.0.lock();
+        // It is gone if its session was deleted.
+        if let Some(file) = sessions.by_id.get_mut(&self.session).and_then(|files| files.by_name.get_mut(&self.file)) {
+            file.has_writer = false;
+        }
     }
 }

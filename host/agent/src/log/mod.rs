@@ -1,6 +1,8 @@
 //! The session log: one append-only file of JSON lines for each agent, in a [`Store`].
 
+mod branches;
 mod disk;
+mod listing;
 mod memory;
 mod reader;
 mod recorder;
@@ -8,9 +10,13 @@ mod recorder;
 use std::io::{self, BufRead};
 use std::path::PathBuf;
 
+pub(crate) use branches::replay_branch;
+pub use branches::{Turning, TurningKind, turnings};
 pub use disk::DiskStore;
+pub(crate) use listing::note_place;
+pub use listing::{Place, SessionSummary, delete, find, latest, rename, summaries, summary};
 pub use memory::MemoryStore;
-pub use reader::{SessionSummary, latest, summaries, transcript};
+pub use reader::transcript;
 pub(crate) use reader::{last_attribution, last_event};
 pub(crate) use recorder::{AgentLog, Observer, Recorder};
 
@@ -31,6 +37,11 @@ pub trait Store: Send + Sync {
 
     /// Creates a file that is never changed afterwards, and says where it is. Fails if it exists.
     fn keep(&self, session: &str, file: &str, text: &str) -> io::Result<String>;
+
+    /// Removes a session with all its files, and its undo data.
+    fn delete(&self, _session: &str) -> io::Result<()> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "it cannot delete sessions"))
+    }
 
     /// A private folder for the session's undo data. Without one, nothing can be undone.
     fn undo_folder(&self, _session: &str) -> Option<PathBuf> {
@@ -59,6 +70,22 @@ pub enum StoreError {
     /// There is no such session or delegate.
     #[error("there is no session or delegate `{0}`; `remit sessions` lists the sessions")]
     NotFound(String),
+    /// An id that a session cannot have.
+    #[error(
+        "`{0}` cannot be a session's id; use up to {MAX_ID_BYTES} letters, digits, `.`, `_` and `-`, and begin with a letter or a digit"
+    )]
+    BadId(String),
+    /// A name that a session cannot have.
+    #[error("a session's name must be one line of 1 to {MAX_NAME_CHARS} characters")]
+    BadName,
+    /// Several sessions have this name.
+    #[error("several sessions are named `{name}`; give one of their ids: {}", ids.join(", "))]
+    Ambiguous {
+        /// The name.
+        name: String,
+        /// Their ids.
+        ids: Vec<String>,
+    },
     /// Another process is writing it.
     #[error("session {0} is open in another process; close it there first")]
     Busy(String),
@@ -86,6 +113,26 @@ pub enum StoreError {
 }
 
 const EXTENSION: &str = ".jsonl";
+const MAX_ID_BYTES: usize = 128;
+const MAX_NAME_CHARS: usize = 100;
+
+/// Makes an empty session with this id, unless there is one already.
+pub(crate) fn reserve(store: &dyn Store, session: &str) -> Result<(), StoreError> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+    let begins_well = session.starts_with(|first: char| first.is_ascii_alphanumeric());
+    if !begins_well || session.len() > MAX_ID_BYTES || !session.chars().all(is_plain) {
+        return Err(StoreError::BadId(session.into()));
+    }
+    take_over(store, session, remit_tools::MAIN_AGENT).map(drop)
+}
+
+/// Becomes the one writer of an agent's file.
+fn take_over(store: &dyn Store, session: &str, agent: &str) -> Result<Box<dyn Appender>, StoreError> {
+    store.append(session, &file_of(agent)).map_err(|error| match error.kind() {
+        io::ErrorKind::WouldBlock => StoreError::Busy(session.into()),
+        _ => error.into(),
+    })
+}
 
 fn file_of(agent: &str) -> String {
     format!("{agent}{EXTENSION}")

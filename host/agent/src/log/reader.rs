@@ -1,9 +1,8 @@
 //! Reading stored sessions.
 
 use std::io::{self, BufRead};
-use std::path::Path;
 
-use remit_protocol::{Attribution, Content, Event, EventKind, SESSION_FORMAT};
+use remit_protocol::{Attribution, Event, SESSION_FORMAT};
 use remit_tools::MAIN_AGENT;
 
 use super::{Store, StoreError, delegates, file_of};
@@ -84,37 +83,4 @@ pub(crate) fn last_event(store: &dyn Store, session: &str, delegate: &str) -> Op
 /// Who last started or resumed a delegate.
 pub(crate) fn last_attribution(store: &dyn Store, session: &str, delegate: &str) -> Option<Attribution> {
     last_event(store, session, delegate)?.delegate
-}
-
-/// What a list of sessions shows of each.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-pub struct SessionSummary {
-    /// Its id.
-    pub id: String,
-    /// Its workspace's canonical path.
-    pub workspace: String,
-    /// When it began, in microseconds since the Unix epoch.
-    pub started: u64,
-    /// Its first prompt; `None` if tools were only called directly.
-    pub prompt: Option<String>,
-}
-
-/// The stored sessions, the most recently written first. Each is read only when it is reached, and only its start.
-pub fn summaries(store: &dyn Store) -> Result<impl Iterator<Item = SessionSummary>, StoreError> {
-    Ok(store.sessions()?.into_iter().filter_map(|id| summary(store, id)))
-}
-
-/// The most recently written session of the workspace at the canonical path `workspace` that has a conversation.
-pub fn latest(store: &dyn Store, workspace: &Path) -> Result<Option<SessionSummary>, StoreError> {
-    Ok(summaries(store)?.find(|session| session.workspace == workspace.to_string_lossy() && session.prompt.is_some()))
-}
-
-fn summary(store: &dyn Store, id: String) -> Option<SessionSummary> {
-    let mut rows = Rows::open(store, &id, MAIN_AGENT).ok()?.map_while(Result::ok);
-    let Event { kind: EventKind::Session { workspace, .. }, at: started, .. } = rows.next()? else { return None };
-    let prompt = rows.find_map(|event| match event.kind {
-        EventKind::User { content } => Some(Content::joined(content.get(..1)?)),
-        _ => None,
-    });
-    Some(SessionSummary { id, workspace, started, prompt })
 }

@@ -11,14 +11,14 @@ use remit_tools::{EventSink, LogError, MAIN_AGENT};
 use tokio_util::sync::CancellationToken;
 
 use super::reader::Rows;
-use super::{Appender, Store, StoreError, file_of};
+use super::{Appender, Place, Store, StoreError, file_of, take_over};
 
 pub(crate) type Observer = Box<dyn Fn(&Event) + Send + Sync>;
 
 pub(crate) struct Recorder {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) session: String,
-    workspace: String,
+    pub(crate) place: Place,
     observers: Vec<Observer>,
     last_stamp: AtomicU64,
     failure: OnceLock<LogError>,
@@ -27,14 +27,9 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn new(
-        store: Arc<dyn Store>,
-        session: String,
-        workspace: String,
-        observers: Vec<Observer>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(store: Arc<dyn Store>, session: String, place: Place, observers: Vec<Observer>) -> Arc<Self> {
         let (last_stamp, failure, alive) = Default::default();
-        Arc::new(Self { store, session, workspace, observers, last_stamp, failure, alive })
+        Arc::new(Self { store, session, place, observers, last_stamp, failure, alive })
     }
 
     pub(crate) fn failure(&self) -> Option<&LogError> {
@@ -55,11 +50,7 @@ impl Recorder {
         let log = self.create(delegate);
         // Opened first, so that a mistyped id creates nothing, but read only once the lock is held.
         let mut rows = Rows::open(&*self.store, &self.session, log.agent())?;
-        let mut appender =
-            self.store.append(&self.session, &file_of(log.agent())).map_err(|error| match error.kind() {
-                io::ErrorKind::WouldBlock => StoreError::Busy(self.session.clone()),
-                _ => error.into(),
-            })?;
+        let mut appender = take_over(&*self.store, &self.session, log.agent())?;
         for event in &mut rows {
             let event = event?;
             self.last_stamp.fetch_max(event.at, Ordering::Relaxed);
@@ -118,7 +109,8 @@ impl AgentLog {
         let header = (!std::mem::replace(&mut file.has_header, true)).then(|| EventKind::Session {
             format: SESSION_FORMAT,
             session_id: self.recorder.session.clone(),
-            workspace: self.recorder.workspace.clone(),
+            workspace: self.recorder.place.workspace.clone(),
+            folder_id: self.recorder.place.folder_id.clone(),
         });
         let events: Vec<_> = header.into_iter().chain(kind).map(|kind| self.event(kind)).collect();
         if events.is_empty() {

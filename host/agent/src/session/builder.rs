@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use remit_protocol::{Code, Event, EventKind, Mode, Permission, Provider, Rule, ThinkingLevel, ToolError};
+use remit_protocol::{Code, Event, Mode, Permission, Provider, Rule, ThinkingLevel, ToolError};
 use remit_sandbox::shell::ShellConfig;
 use remit_sandbox::workspace::Policy;
 use remit_sandbox::{Grant, Limit, Workspace};
@@ -14,18 +14,20 @@ use remit_tools::journal::Journal;
 use remit_tools::{Approver, Caller, Consent, Tool, Tools};
 use tokio::sync::mpsc;
 
+use super::past::{Opening, Past};
+use super::selection::{Selection, no_such_tool};
 use super::sources::{Deferred, ToolSource};
 use super::{Controls, Inner, Session, SessionError};
 use crate::agent::Inbox;
 use crate::ask::AskTool;
 use crate::budget::{Budget, Limits};
 use crate::catalog::Sources;
-use crate::delegation::{self, Lanes, Report, Shared};
-use crate::history::History;
-use crate::log::{self, MemoryStore, Observer, Recorder, Store, StoreError};
+use crate::delegation::{self, Lanes, Shared};
+use crate::log::{MemoryStore, Observer, Place, Recorder, Store};
 use crate::models::Models;
 use crate::modes::{self, Negotiation};
 use crate::names::{MODE_TOOLS, WITH_TASK};
+use crate::prompts::OwnWords;
 use crate::skill::SkillTool;
 
 const DEFAULT_LANES: usize = 4;
@@ -51,6 +53,7 @@ pub struct SessionBuilder {
     default_model: Option<String>,
     thinking: Option<ThinkingLevel>,
     mode: Option<Mode>,
+    system_prompt: Option<String>,
     instructions: Option<String>,
     sources: Sources,
     lanes: Option<usize>,
@@ -59,7 +62,7 @@ pub struct SessionBuilder {
     max_turns: Option<u32>,
     store: Option<Arc<dyn Store>>,
     undo_baselines: Option<PathBuf>,
-    resume: Option<String>,
+    opening: Opening,
     observers: Vec<Observer>,
     deferred: Deferred,
 }
@@ -95,7 +98,10 @@ impl SessionBuilder {
         thinking: ThinkingLevel => Some(thinking);
         /// The mode to start in. By default Agent, or that of the resumed session.
         mode: Mode => Some(mode);
-        /// Text to add to the main agent's system prompt.
+        /// Replaces what the main agent is told of its role and of how to work. It still gets its mode, the facts about
+        /// the workspace and the project's instructions.
+        system_prompt: impl Into<String> => Some(system_prompt.into());
+        /// Text to add at the end of the main agent's system prompt.
         instructions: impl Into<String> => Some(instructions.into());
         /// How many delegates run at once. By default four.
         lanes: usize => Some(lanes);
@@ -109,8 +115,18 @@ impl SessionBuilder {
         store: Arc<dyn Store> => Some(store);
         /// A private folder in which sessions share the file contents that undo needs.
         undo_baselines: PathBuf => Some(undo_baselines);
-        /// Continues the stored session with this id.
-        resume: impl Into<String> => Some(resume.into());
+    }
+
+    /// Continues the stored session with this id. It must have worked in this workspace, or in a folder that is gone.
+    pub fn resume(mut self, id: impl Into<String>) -> Self {
+        self.opening = Opening::Resume(id.into());
+        self
+    }
+
+    /// Continues the stored session with this id, wherever it worked before, or else begins one with that id.
+    pub fn session_id(mut self, id: impl Into<String>) -> Self {
+        self.opening = Opening::Anywhere(id.into());
+        self
     }
 
     /// The hard denies and the list of secret files. A later call adds to an earlier one, such as the host's.
@@ -145,6 +161,13 @@ impl SessionBuilder {
     /// Grants every built-in tool. Changing files and running commands still need [`Self::allow`] or approval.
     pub fn all_tools(mut self) -> Self {
         self.all_tools = true;
+        self
+    }
+
+    /// Takes every tool but these from the session, and so from its delegates. It grants none. Case does not matter, and
+    /// `mcp__SERVER` stands for all the tools of that server.
+    pub fn only_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.deferred.selection = Selection::of(names.into_iter().map(Into::into).collect());
         self
     }
 
@@ -226,23 +249,9 @@ impl SessionBuilder {
         let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::default()));
         let now = jiff::Timestamp::now();
         let fresh_id = || format!("{}-{:08x}", now.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..));
-        let id = self.resume.clone().unwrap_or_else(fresh_id);
-        let recorder = Recorder::new(store.clone(), id.clone(), workspace.root().display().to_string(), self.observers);
-        let mut past = Resumed::default();
-        let log = match self.resume {
-            Some(_) => recorder.reopen(None, |event| past.apply(event.kind))?,
-            None => recorder.create(None),
-        };
-        if let Some(workspace) = past.workspace.filter(|path| *path != workspace.root().to_string_lossy()) {
-            return Err(SessionError::OtherWorkspace { id, workspace });
-        }
-        let delegates = self.resume.map(|id| log::delegates(&*store, &id)).transpose().map_err(StoreError::from)?;
-        if past.history.has_open_task() {
-            let started =
-                delegates.iter().flatten().filter_map(|delegate| log::last_attribution(&*store, &id, delegate));
-            started.filter(|child| child.parent_agent_id.is_none()).for_each(|child| past.history.note_delegate(child));
-        }
-        past.history.recall_reports(|delegate| Report::recall(&*store, &id, delegate).into());
+        let id = self.opening.id().cloned().unwrap_or_else(fresh_id);
+        let recorder = Recorder::new(store.clone(), id.clone(), Place::at(workspace.root()), self.observers);
+        let (mut past, log) = Past::open(&recorder, &self.opening)?;
 
         let allowed = workspace.resolve(self.allowed)?;
         let ceiling = Limit::new(Rule::Session).only(allowed.iter().cloned().chain(workspace.resolve(self.askable)?));
@@ -265,21 +274,27 @@ impl SessionBuilder {
             tools.register(Arc::new(AskTool))?;
         }
         let known = tools.names(&Grant::new(ceiling.clone()));
-        if let Some(unknown) = self.granted_tools.iter().find(|name| !known.contains(name)) {
-            let message = format!("no tool is named {unknown}; the tools are: {}", known.join(", "));
-            return Err(ToolError::new(Code::UnknownTool, message).into());
+        let selection = &self.deferred.selection;
+        // What the sources bring is known only later.
+        let unselectable = selection.unknown(&known).filter(|_| self.deferred.sources.is_empty());
+        if let Some(unknown) = self.granted_tools.iter().filter(|name| !known.contains(name)).chain(unselectable).next()
+        {
+            return Err(ToolError::new(Code::UnknownTool, no_such_tool(unknown, &known)).into());
+        }
+        if !selection.goes_beyond(&known) {
+            self.deferred.sources.clear();
         }
         // Stated as what is withheld, because the tools of a source have no names yet.
         let is_granted = |name: &String| {
-            self.all_tools
-                || self.granted_tools.contains(name)
+            (self.all_tools || self.granted_tools.contains(name)) && selection.has(name)
                 || MODE_TOOLS.contains(&&**name)
                 || WITH_TASK.contains(&&**name)
         };
         let ceiling = Grant::new(ceiling.without_tools(known.into_iter().filter(|name| !is_granted(name))));
 
+        past.follow_move(&recorder, &log)?;
         let main = Caller::new(ceiling.clone()).logging_to(log.clone());
-        let lanes = Lanes::new(self.lanes.unwrap_or(DEFAULT_LANES), &delegates.unwrap_or_default());
+        let lanes = Lanes::new(self.lanes.unwrap_or(DEFAULT_LANES), &past.delegates);
         let (models, sources, thinking, date) =
             (self.models, self.sources, self.thinking, now.strftime("%F").to_string());
         let mode = self.mode.or(past.mode).unwrap_or_default();
@@ -303,7 +318,7 @@ impl SessionBuilder {
             inbox,
             negotiation,
             budget: Budget::default().within(self.limits),
-            instructions: self.instructions,
+            own_words: OwnWords { instead: self.system_prompt, appended: self.instructions },
             explore_while_planning: self.explore_while_planning,
             deferred: self.deferred,
             conversation: Arc::new(past.history.into()),
@@ -332,28 +347,6 @@ impl SessionBuilder {
             if !policy.private.contains(&path) {
                 policy.private.push(path);
             }
-        }
-    }
-}
-
-/// What a resumed session's log says.
-#[derive(Default)]
-struct Resumed {
-    history: History,
-    workspace: Option<String>,
-    model: Option<String>,
-    mode: Option<Mode>,
-    overview: Option<String>,
-}
-
-impl Resumed {
-    fn apply(&mut self, event: EventKind) {
-        match event {
-            EventKind::Session { workspace, .. } => self.workspace = Some(workspace),
-            EventKind::Settings { model, mode, overview, .. } => {
-                (self.model, self.mode, self.overview) = (Some(model), Some(mode), Some(overview));
-            }
-            event => self.history.apply(event),
         }
     }
 }

@@ -3,7 +3,9 @@
 mod builder;
 mod handle;
 mod mentions;
+mod past;
 mod prompt;
+mod selection;
 mod sources;
 
 use std::collections::HashSet;
@@ -14,7 +16,7 @@ use remit_protocol::{Content, EventKind, Mode, Model, ModelInfo, Spend, ToolErro
 use remit_sandbox::Limit;
 use remit_sandbox::workspace::WorkspaceError;
 use remit_tools::journal::CommandChanges;
-use remit_tools::{Caller, DuplicateTool, Tools};
+use remit_tools::{Caller, DuplicateTool, LogError, Tools};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
@@ -33,7 +35,7 @@ use crate::log::{AgentLog, Store, StoreError};
 use crate::models::ModelError;
 use crate::modes::{self, Negotiation};
 use crate::names::{SKILL, TASK, WITH_TASK};
-use crate::prompts::Surroundings;
+use crate::prompts::{OwnWords, Surroundings};
 use crate::skill::SkillTool;
 
 /// A session that cannot be opened, or cannot do what was asked of it.
@@ -56,13 +58,21 @@ pub enum SessionError {
     #[error(transparent)]
     Tool(#[from] ToolError),
     /// The stored session worked in another folder.
-    #[error("session {id} belongs to the workspace {workspace}; resume it there")]
+    #[error(
+        "session {id} belongs to the workspace {workspace}; resume it there, or move it here with --session-id {id}"
+    )]
     OtherWorkspace {
         /// The session's id.
         id: String,
         /// Where it worked.
         workspace: String,
     },
+    /// The log could not be written.
+    #[error(transparent)]
+    Log(#[from] LogError),
+    /// The session cannot be rewound to this time.
+    #[error("no prompt or branch of this session has the time {0}")]
+    NoTurning(u64),
     /// There is no model.
     #[error("no model is set; name one as PROVIDER/MODEL")]
     NoModel,
@@ -83,7 +93,7 @@ struct Inner {
     inbox: Arc<Inbox>,
     negotiation: Arc<Negotiation>,
     budget: Budget,
-    instructions: Option<String>,
+    own_words: OwnWords,
     explore_while_planning: bool,
     deferred: sources::Deferred,
     /// Held for the whole of a prompt, so prompts run one at a time.

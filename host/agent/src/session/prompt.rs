@@ -15,6 +15,7 @@ use crate::history::History;
 use crate::instructions::Nested;
 use crate::modes::Stage;
 use crate::names::TASK;
+use crate::prompts;
 
 const MAX_ANSWER_REPAIRS: u32 = 2;
 const MAX_GOAL_REMINDERS: u32 = 5;
@@ -141,7 +142,10 @@ impl Session {
     ) -> Result<(), Failure> {
         let mut agent = self.main_agent(history, budget, cancel).await?;
         let tools = self.tools().clone();
-        if let Ok(Some(text)) = tokio::task::spawn_blocking(move || tools.journal().take_news()).await {
+        let undone = tokio::task::spawn_blocking(move || tools.journal().take_news()).await.unwrap_or_default();
+        let here = &self.0.shared.recorder.place.workspace;
+        let moved = agent.history.former_workspace().filter(|from| from != here).map(|from| prompts::moved(from, here));
+        for text in moved.into_iter().chain(undone) {
             agent.repair().and_then(|()| agent.record(EventKind::Reminder { text })).map_err(Halt::from)?;
         }
         agent.begin(prompt.content.clone()).map_err(Halt::from)?;
@@ -204,10 +208,31 @@ impl Session {
 
     /// Shortens the conversation now, and returns whether there was anything to shorten.
     pub async fn compact(&self) -> Result<bool, SessionError> {
+        self.compact_with("").await
+    }
+
+    /// Like [`Self::compact`], with the user's `instructions` for the summary, such as what it must keep.
+    pub async fn compact_with(&self, instructions: &str) -> Result<bool, SessionError> {
         let mut history = self.0.conversation.lock().await;
         let cancel = self.start_running();
         let mut agent = self.main_agent(&mut history, &self.0.budget, &cancel).await?;
-        agent.compact_now().await.map_err(|halt| SessionError::Halted(halt.to_string()))
+        agent.compact_now(instructions).await.map_err(|halt| SessionError::Halted(halt.to_string()))
+    }
+
+    /// Adds a command that the user ran, and its output, to the conversation. It waits for a running prompt.
+    pub async fn add_user_command(
+        &self,
+        command: &str,
+        output: &str,
+        exit_code: Option<i32>,
+    ) -> Result<(), SessionError> {
+        let mut history = self.0.conversation.lock().await;
+        let ran = EventKind::UserCommand { command: command.into(), output: output.into(), exit_code };
+        for event in history.repairs().into_iter().chain([ran]) {
+            self.0.main.emit(event.clone())?;
+            history.apply(event);
+        }
+        Ok(())
     }
 
     fn start_running(&self) -> CancellationToken {
@@ -231,8 +256,7 @@ impl Session {
         let (info, overview) = (model.info(), roster.surroundings.overview.clone());
         let settings = EventKind::Settings { model: info.id(), context_window: info.context_window, mode, overview };
         self.announce(&caller, settings, &roster.warnings);
-        let system =
-            roster.surroundings.main_prompt(mode, caller.grant().has_tool(TASK), self.0.instructions.as_deref());
+        let system = roster.surroundings.main_prompt(mode, caller.grant().has_tool(TASK), &self.0.own_words);
         let given = roster.surroundings.sources().chain(history.instruction_sources());
         let caller = caller.clone().guided_by(Arc::new(Nested::new(self.tools(), &caller, given)));
         let inbox = Some(self.0.inbox.clone());

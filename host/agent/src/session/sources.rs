@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use remit_protocol::EventKind;
-use remit_sandbox::Workspace;
+use remit_protocol::{EventKind, Rule};
+use remit_sandbox::{Grant, Limit, Workspace};
 use remit_tools::Tool;
 use tokio::sync::OnceCell;
 
 use super::Session;
+use super::selection::{Selection, no_such_tool};
 use crate::on_demand::LoadTools;
 
 /// Something that a session asks for tools, once, before it first needs them.
@@ -33,25 +34,29 @@ pub struct Found {
 pub(super) struct Deferred {
     pub(super) sources: Vec<Arc<dyn ToolSource>>,
     pub(super) notices: Vec<String>,
+    pub(super) selection: Selection,
     done: OnceCell<()>,
 }
 
 impl Session {
     /// Loads the sources side by side, and gives the notices. If this is dropped, the next call starts over.
     pub(super) async fn prepare(&self) {
-        let Deferred { sources, notices, done } = &self.0.deferred;
+        let Deferred { sources, notices, selection, done } = &self.0.deferred;
         let load = || async {
             let mut notices = notices.clone();
             let tools = self.tools().clone();
             let recovery = tokio::task::spawn_blocking(move || tools.journal().recover(tools.workspace()));
             notices.extend(recovery.await.unwrap_or_default());
+            let mut names = self.tools().names(&Grant::new(Limit::new(Rule::Session)));
             for Found { tools, warnings } in
                 join_all(sources.iter().map(|source| source.load(self.tools().workspace()))).await
             {
                 notices.extend(warnings);
-                notices
-                    .extend(tools.into_iter().filter_map(|tool| Some(self.tools().register(tool).err()?.to_string())));
+                names.extend(tools.iter().map(|tool| tool.name().to_owned()));
+                let selected = tools.into_iter().filter(|tool| selection.has(tool.name()));
+                notices.extend(selected.filter_map(|tool| Some(self.tools().register(tool).err()?.to_string())));
             }
+            notices.extend(selection.unknown(&names).map(|name| no_such_tool(name, &names)));
             if !sources.is_empty()
                 && let Some(loader) = LoadTools::if_needed(&self.tools().specs(&self.0.main))
             {

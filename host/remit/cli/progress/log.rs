@@ -23,6 +23,7 @@ pub fn line(event: &Event) -> Option<String> {
         EventKind::DelegateEnded { result } => ending_of(result),
         EventKind::DelegateStarted => "started".into(),
         EventKind::Retry { delay_ms, reason, .. } => words::retry(*delay_ms, reason),
+        EventKind::Moved { from, to } => format!("the workspace has moved from {from} to {to}"),
         EventKind::Compacted { .. } => "compacted the conversation".into(),
         EventKind::Notice { text } => return Some(labelled(event, &text.replace('\n', " "), usize::MAX)),
         _ => return None,

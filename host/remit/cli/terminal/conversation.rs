@@ -60,8 +60,7 @@ impl Conversation {
         let events = inputs.clone();
         let builder = options.session_with_model(host)?.approver(Arc::new(AskTheUser(inputs.clone())));
         let session = builder.on_event(move |event| drop(events.send(Input::Event(event.clone().into())))).build()?;
-        let is_resumed = options.continue_latest || options.resume.is_some();
-        let past = if is_resumed { log::transcript(&**session.store(), session.id())? } else { vec![] };
+        let past = if options.names_a_session() { log::transcript(&**session.store(), session.id())? } else { vec![] };
         let loaded_until = past.last().map_or(0, |event| event.at);
         let view = View::stored(past);
         let (feed, mut folds) = (Feed::new(Level::Outline, view.root().rows.len()), Folds::new(Level::Outline));

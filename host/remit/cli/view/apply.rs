@@ -22,6 +22,22 @@ impl View {
                 (self.session_id, self.workspace, agent.started) = (session_id, workspace, Some(at));
             }
             EventKind::Session { .. } => {}
+            EventKind::Moved { from, to } => {
+                agent.note(Tone::Quiet, format!("The workspace has moved from {from} to {to}."), String::new());
+                self.workspace = to;
+            }
+            EventKind::Rewound { to } => {
+                let prompt = agent.rows.iter().find_map(|row| match row {
+                    Row::Prompt(prompt) if prompt.at == to => Some(format!("before “{}”", one_line(&prompt.text, 60))),
+                    _ => None,
+                });
+                let place = prompt.unwrap_or("the end of an earlier branch".into());
+                agent.note(Tone::Good, format!("The conversation went back to {place}."), String::new());
+                self.context_tokens = 0;
+            }
+            EventKind::UserCommand { command, output, exit_code } => {
+                agent.rows.push(Row::Call(Box::new(Call::of_user(&command, output, exit_code, at))));
+            }
             EventKind::Settings { model, .. } => {
                 if !agent.model.is_empty() && agent.model != model {
                     agent.note(Tone::Quiet, format!("The model is now {model}."), String::new());
@@ -55,6 +71,11 @@ impl View {
             EventKind::ToolStart { call_id, tool, arguments, within } => {
                 let place = self.start(who, Call::new(tool, arguments, within.is_some(), at));
                 self.open_calls.insert((who, call_id), place);
+            }
+            EventKind::ToolOutput { call_id, text } => {
+                if let Some(&place) = self.open_calls.get(&(who, call_id)) {
+                    self.change(place, |call| call.latest = text);
+                }
             }
             EventKind::ToolEnd { call_id, tool, outcome } => {
                 // After a crash, a call that never began is given a result too.

@@ -8,6 +8,8 @@ use serde::Deserialize;
 
 use super::{Tone, diff, words};
 
+/// Stands where a tool's name would, before a command of the user's own.
+pub const USERS_OWN: &str = "!";
 const MAX_SUBJECT_CHARS: usize = 200;
 
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub struct Call {
     pub started: u64,
     pub ended: u64,
     pub asked: Vec<Asked>,
+    /// The last lines that it has printed, while it runs.
+    pub latest: String,
     pub outcome: Option<ToolOutcome>,
 }
 
@@ -85,6 +89,14 @@ impl Call {
         Self { subject: subject(&arguments), tool, arguments, is_nested, started, ..Self::default() }
     }
 
+    /// A command that the user ran with `!`.
+    pub(super) fn of_user(command: &str, output: String, exit_code: Option<i32>, at: u64) -> Self {
+        let mut outcome = ToolOutcome::new(exit_code.map_or(Code::Aborted, |_| Code::Ok), output);
+        outcome.details.exit_code = exit_code;
+        let arguments = serde_json::json!({"command": command}).to_string();
+        Self { outcome: Some(outcome), ended: at, ..Self::new(USERS_OWN.into(), arguments, false, at) }
+    }
+
     pub(super) fn resolve(&mut self, request: u64, verdict: Verdict) {
         if let Some(asked) = self.asked.iter_mut().rfind(|asked| asked.request.id == request) {
             asked.verdict = Some(verdict);
@@ -115,6 +127,7 @@ impl Call {
     /// What the model was told, unless the diff says it better.
     pub fn output(&self) -> Cow<'_, str> {
         match self.outcome.as_ref().map(|outcome| &outcome.content[..]) {
+            None => self.latest.as_str().into(),
             _ if self.diff().is_some() && matches!(&*self.tool, "Edit" | "Write") => "".into(),
             Some([Content::Text { text }]) => text.trim_end().into(),
             content => Content::joined(content.unwrap_or_default()).into(),

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use pulldown_cmark::Options;
 use remit::protocol::{DelegateResult, DelegateStatus, Event, ProposalKind, RunResult, Spend};
 
-pub use call::{Call, subject};
+pub use call::{Call, USERS_OWN, subject};
 
 /// The Markdown that models write.
 pub const MARKDOWN: Options =
@@ -304,7 +304,10 @@ impl Agent {
         match self.rows.last() {
             _ if self.state == State::Queued => "waiting for a lane".into(),
             Some(Row::Call(call)) if call.is_waiting() => format!("waiting for approval: {}", call.title()),
-            Some(Row::Call(call)) if call.outcome.is_none() => call.title(),
+            Some(Row::Call(call)) if call.outcome.is_none() => match call.latest.lines().next_back() {
+                Some(line) => format!("{} · {}", call.title(), line.trim()),
+                None => call.title(),
+            },
             Some(Row::Card(members)) if members.iter().any(is_active) => "waiting for its delegates".into(),
             _ if !self.draft.text.is_empty() => "writing".into(),
             Some(Row::Note(note)) if note.tone == Tone::Warning => note.text.clone(),

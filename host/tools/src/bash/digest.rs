@@ -37,7 +37,7 @@ const FAILURE_PARTS: [&str; 9] =
     ["FAILED", "ERROR", " error:", " error ", "Error:", "Exception:", "panicked at", "✗", "✕"];
 
 /// `bytes` as a terminal would leave them: without colours, and with only the last state of a line that was redrawn.
-pub(super) fn plain(bytes: &[u8]) -> String {
+pub fn plain(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
     let mut plain = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {

@@ -6,6 +6,7 @@ mod background;
 mod description;
 mod digest;
 mod hints;
+mod latest;
 mod output;
 mod publish;
 mod shell;
@@ -26,6 +27,8 @@ use serde::Deserialize;
 use crate::files::args::{loose, strings};
 use crate::{Ask, Call, Caller, Consent, MAIN_AGENT, Tool, journal};
 pub use attached::Attached;
+pub use digest::plain;
+pub use latest::LatestOutput;
 use output::{Output, Report};
 pub(crate) use shell::Shells;
 use shell::{Shell, Started};
@@ -260,13 +263,21 @@ async fn await_end(
     seconds: u64,
 ) -> Result<ToolOutcome, ToolError> {
     let Started { process, pipe, conditions } = started;
+    let latest = LatestOutput::default();
+    let shown = latest.clone();
     let watch = move |call: &Call, process: &Process| {
         let mut output = Output::default();
-        let end = process.watch(pipe, Duration::from_secs(seconds), |bytes| output.add(bytes));
+        let end = process.watch(pipe, Duration::from_secs(seconds), |bytes| {
+            latest.add(bytes);
+            output.add(bytes)
+        });
         let has_passed = matches!(end, End::Exited { code: 0, .. });
         (output.into_text(call, &command, has_passed), end)
     };
-    let (text, end) = watched(call, &process, watch).await?;
+    let (text, end) = tokio::select! {
+        watched = watched(call, &process, watch) => watched?,
+        never = shown.report(call) => match never {},
+    };
     report.output = text;
     report.ended(&end, seconds);
     hints::add(&mut report, call, &conditions, &process);

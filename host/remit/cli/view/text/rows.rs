@@ -10,7 +10,7 @@ use super::card::spinner;
 use super::style::{ACCENT, BAD, FAINT, GOOD, PLAIN, STRONG, span};
 use super::{Fold, Page, Writer};
 use crate::view::diff::{self, Kind};
-use crate::view::{AgentIndex, Call, End, Note, Prompt, ROOT, Reply, Row, Tone, words};
+use crate::view::{AgentIndex, Call, End, Note, Prompt, ROOT, Reply, Row, Tone, USERS_OWN, words};
 
 const FOLDED_OUTPUT_LINES: usize = 4;
 const FOLDED_DIFF_LINES: usize = 24;
@@ -70,8 +70,10 @@ impl Writer<'_> {
                     }
                     output.lines().for_each(|line| page.exact([Span::raw(line)]));
                 }
+                // The user ran it in order to see this.
+                _ if call.tool == USERS_OWN => output.lines().for_each(|line| page.exact([Span::raw(line)])),
                 _ if call.only_looked() || output.is_empty() => {}
-                (_, command) if tone != Tone::Good && (command.is_none() || call.is_denied()) => {
+                (_, command) if !matches!(tone, Tone::Good | Tone::Busy) && (command.is_none() || call.is_denied()) => {
                     page.say(&one_line(&output, FOLDED_ERROR_CHARS), FAINT);
                 }
                 _ => page.last_lines(&output),
