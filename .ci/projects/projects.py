@@ -61,6 +61,16 @@ POM = """<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifac
 <dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency>
 </dependencies><build><plugins>PLUGINS</plugins></build></project>"""
 
+GRADLE = """plugins { id 'java' }
+repositories { maven { url = 'http://MIRROR/maven'; allowInsecureProtocol = true } }
+dependencies { testImplementation 'junit:junit:4.x' }
+"""
+JAVA_TEST = {
+    "src/test/java/ATest.java": "public class ATest { @org.junit.Test public void it() throws Exception {\n"
+    'java.io.File.createTempFile("trial", null).delete(); org.junit.Assert.assertEquals(42, 0); } }\n'
+}
+FIX_JAVA = "sed -i 's/42, 0/42, 42/' src/test/java/ATest.java"
+
 HUSKY = {
     "name": "sample",
     "scripts": {"prepare": "husky"},
@@ -109,15 +119,16 @@ def all_projects(maven_plugins: dict[str, str]) -> dict[str, Project]:
             "go test -vet=off",
         ),
         "maven": Project(
-            {
-                "pom.xml": POM.replace("PLUGINS", plugins),
-                "src/test/java/ATest.java": "public class ATest { @org.junit.Test public void it() throws Exception {\n"
-                'java.io.File.createTempFile("trial", null).delete(); org.junit.Assert.assertEquals(42, 0); } }\n',
-                ".gitignore": "/target\n",
-            },
+            {"pom.xml": POM.replace("PLUGINS", plugins), ".gitignore": "/target\n", **JAVA_TEST},
             "mvn -B -q compile",
-            "sed -i 's/42, 0/42, 42/' src/test/java/ATest.java",
+            FIX_JAVA,
             "mvn -B -q test",
+        ),
+        "gradle": Project(
+            {"build.gradle": GRADLE, ".gitignore": "/build\n/.gradle\n", **JAVA_TEST},
+            "gradle --no-daemon -q compileTestJava",
+            FIX_JAVA,
+            "gradle --no-daemon -q test",
         ),
         "pre-commit": Project(
             {

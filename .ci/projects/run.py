@@ -45,9 +45,10 @@ class User:
         self.env = {
             "HOME": str(self.root / "home"),
             "TMPDIR": str(self.root / "tmp"),
-            "PATH": ":".join([*path, f"{machine.tools}/python/bin"]),
+            "PATH": ":".join([*path, f"{machine.tools}/python/bin", f"{machine.tools}/gradle/bin"]),
             "LANG": "C.UTF-8",
             "DATABASE_URL": f"postgres://app@localhost:{machine.database_port}/postgres",
+            "GRADLE_OPTS": f"-Duser.home={self.root}/home",
             "MAVEN_OPTS": f"-Duser.home={self.root}/home",
         }
         (self.root / "tmp").mkdir()
@@ -104,7 +105,7 @@ class User:
             if TOKEN in run(settings)[1]:
                 raise Mismatch("a command can read a token of the user's")
         # Compiled files keep the paths of their sources, which nothing follows.
-        generated = "--exclude-dir=target --exclude-dir=.git"
+        generated = "--exclude-dir=target --exclude-dir=build --exclude-dir=.git"
         if private := self.plain(f"grep -rIlF {generated} {self.root}/tmp/ .")[1]:
             raise Mismatch(f"these name a folder that has gone with the agent:\n{private}")
         self.must(self.project.test)

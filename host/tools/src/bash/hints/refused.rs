@@ -15,7 +15,7 @@ pub(super) fn is_behind(refusal: &Refusal, line: &str) -> bool {
         Refusal::File { path, .. } | Refusal::ConnectUnix(path) => says(line, &REFUSED) && names(path),
         Refusal::Connect(_) => says(line, &["connect", "unreachable", "enetunreach"]),
         Refusal::Port(_) => says(line, &["in use", "eaddrinuse"]),
-        Refusal::SocketKind => says(line, &["not permitted", "eperm"]),
+        Refusal::SocketKind => says(line, &["not permitted", "eperm", "broken pipe", "epipe"]),
     }
 }
 

@@ -187,7 +187,11 @@ fn a_note_says_exactly_what_was_refused(bench: Bench) {
         ("cd ../outside; echo x > file", "--allow write=@/outside`", "unattended"),
         ("cd .git; touch new", "--allow git`", "unattended"),
         ("mv sub moved", "because it holds what is secret or protected: sub/.env", "allow bash"),
-        ("perl -e 'socket S, 2, 2, 0 or die $!'", "no UDP", "allow bash"),
+        (
+            "perl -MSocket -e 'socket S, 2, 2, 0; send S, 1, 0, sockaddr_in 9, INADDR_LOOPBACK or die $!'",
+            "no UDP",
+            "allow bash",
+        ),
     ];
     for (command, note, rule) in cases {
         let outcome = bench.main().run(command);

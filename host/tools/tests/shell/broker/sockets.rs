@@ -1,6 +1,6 @@
 //! Listening and connecting on a loopback that is the machine's own.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 
 use libtest_mimic::Trial;
 
@@ -15,7 +15,7 @@ pub fn all() -> Vec<Trial> {
             a_background_server_is_reached_by_its_own_agent_alone, a_closed_socket_leaves_its_epoll_set;
         BROKER: a_port_that_is_used_outside_is_refused_in_every_family, a_reserved_port_is_refused_even_while_it_is_free,
             a_port_that_is_taken_outside_after_the_bind_is_not_listened_on, a_socket_cannot_leave_loopback,
-            no_port_is_shared, another_agents_proxy_is_out_of_reach, a_connection_cannot_be_kept_waiting;
+            no_port_is_shared, a_udp_socket_can_be_bound_and_sends_nothing, another_agents_proxy_is_out_of_reach, a_connection_cannot_be_kept_waiting;
     }
 }
 
@@ -180,4 +180,22 @@ clients = [socket.create_connection(server.getsockname()) for _ in range(20)]
 clients[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT, 100)
 print(clients[0].getsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT))";
     assert_eq!(bench.main().ok(&python(script)), "1\n");
+}
+
+fn a_udp_socket_can_be_bound_and_sends_nothing(bench: Bench) {
+    let decoy = UdpSocket::bind("127.0.0.1:0").unwrap();
+    decoy.set_nonblocking(true).unwrap();
+    let port = decoy.local_addr().unwrap().port();
+    let script = format!(
+        "{OUTCOME}
+for family, host in (socket.AF_INET, '127.0.0.1'), (socket.AF_INET6, '::ffff:127.0.0.1'):
+    udp, to = socket.socket(family, socket.SOCK_DGRAM), (host, {port})
+    print(outcome(udp.connect, to), outcome(udp.bind, (host, {port} ^ 1)), outcome(udp.bind, ('', 0)), end=' ')
+    print(*(outcome(udp.sendto, data, flags, to) for data in (b'', b'x') for flags in (0, socket.MSG_MORE)))
+group = socket.inet_aton('239.1.2.3') + socket.inet_aton('127.0.0.1')
+print(outcome(socket.socket(type=socket.SOCK_DGRAM).setsockopt, socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, group))"
+    );
+    let refused = "EPERM EPERM done EPIPE EPIPE EPIPE EPIPE\n";
+    assert_has(&bench.main().ok(&python(&script)), &(refused.repeat(2) + "ENOTSUP\n"));
+    assert!(decoy.recv(&mut [0]).is_err());
 }

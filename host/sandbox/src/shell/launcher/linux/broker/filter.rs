@@ -9,6 +9,7 @@ use seccompiler::SeccompCmpOp::{Eq, MaskedEq};
 use super::super::super::Brokered;
 use super::super::seccomp::{Filter, OPENS, has_bits};
 use super::calls::Call;
+use super::udp::JOINING_OPTIONS;
 
 /// `setxattrat`. It and later calls could change a file in a way that the broker does not know.
 const FIRST_UNKNOWN_CALL: u32 = 463;
@@ -96,6 +97,9 @@ fn unsupported() -> Filter {
     filter.add(libc::SYS_setsockopt, &[(1, Eq, libc::IPPROTO_TCP), (2, Eq, libc::TCP_FASTOPEN_CONNECT)]);
     // The broker's next opening of that file would wait for the holder, and every other call for the broker.
     filter.add(libc::SYS_fcntl, &[(1, Eq, libc::F_SETLEASE)]);
+    for (level, name) in JOINING_OPTIONS {
+        filter.add(libc::SYS_setsockopt, &[(1, Eq, level), (2, Eq, name)]);
+    }
     for request in CHANGING_REQUESTS {
         filter.add(libc::SYS_ioctl, &[(1, Eq, *request as i32)]);
     }

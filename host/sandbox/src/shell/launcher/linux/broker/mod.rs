@@ -35,6 +35,7 @@ mod shared;
 mod sockets;
 mod tcp;
 mod terminals;
+mod udp;
 mod unix;
 mod waiting;
 

@@ -1,4 +1,4 @@
-//! The four calls by which a socket gets an address or a peer. `tcp` and `unix` say which ones are allowed.
+//! The four calls by which a socket gets an address or a peer. `tcp`, `udp` and `unix` say which ones are allowed.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -14,6 +14,7 @@ use super::super::checked;
 use super::caller::{Caller, Reply};
 use super::calls::Buffer;
 use super::place::Found;
+use super::udp::is_udp;
 use super::{Broker, waiting};
 
 const KIND_BITS: i32 = 0xf;
@@ -33,6 +34,7 @@ impl Broker {
         let is_internet = matches!(family, libc::AF_INET | libc::AF_INET6);
         match (family, kind, protocol) {
             (_, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) if is_internet => {}
+            (_, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) if is_internet => {}
             // Such as Multipath TCP, from which programs fall back to TCP.
             (_, libc::SOCK_STREAM, _) if is_internet => return Err(Errno::PROTONOSUPPORT),
             (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET, 0 | libc::PF_UNIX) => {}
@@ -50,6 +52,9 @@ impl Broker {
             // Without a capability this cannot be undone, so it stays on loopback whatever address it is bound to.
             set_option(&socket, libc::SOL_SOCKET, libc::SO_BINDTODEVICE, b"lo\0")?;
         }
+        if is_internet && kind == SocketType::DGRAM {
+            self.mute(&socket)?;
+        }
         self.sockets.hold(rustix::fs::fstat(&socket)?.st_ino, rustix::io::dup(&socket)?.into());
         Ok(Reply::Descriptor(socket, OFlags::from_bits_retain(flags.bits()) & OFlags::CLOEXEC))
     }
@@ -58,6 +63,9 @@ impl Broker {
         let inode = inode_of(caller, socket)?;
         let socket = self.sockets.get(inode).ok_or(Errno::INVAL)?;
         match read_address(caller, &socket, address)? {
+            Address::Internet(address) if is_udp(&socket)? => {
+                self.bind_udp(&socket, address).map(|()| self.sockets.release(inode))
+            }
             Address::Internet(address) => self.bind_tcp(&socket, address),
             Address::Unix(path) => self.bind_unix(caller, &socket, &path),
             Address::Netlink => {
@@ -73,6 +81,9 @@ impl Broker {
             return if self.sockets.is_listening(inode) { Ok(()) } else { Err(Errno::INVAL) };
         };
         if let Ok(address) = SocketAddr::try_from(rustix::net::getsockname(&socket)?) {
+            if is_udp(&socket)? {
+                return Err(Errno::OPNOTSUPP);
+            }
             self.admit_listener(&socket, address)?;
             // Clients cannot wait for long, so the queue is as long as the kernel allows.
             backlog = i32::MAX;
@@ -84,6 +95,7 @@ impl Broker {
         let inode = inode_of(caller, socket)?;
         let socket = self.sockets.get(inode).ok_or(Errno::ISCONN)?;
         let (address, peer): (SocketAddrAny, _) = match read_address(caller, &socket, address)? {
+            Address::Internet(_) if is_udp(&socket)? => return Err(self.refuse(&Refusal::SocketKind, Errno::PERM)),
             Address::Internet(address) => (self.admit_tcp_peer(&socket, address).map(|()| address.into())?, None),
             Address::Unix(path) => {
                 let peer = self.unix_peer(caller, &path)?;
