@@ -1,5 +1,6 @@
-//! `remit show`: a stored session, as text or as a page.
+//! `remit show`: a stored session, as text, as a page or as a trajectory.
 
+mod atif;
 mod html;
 mod markup;
 mod review;
@@ -29,16 +30,20 @@ pub struct Args {
     /// Print all reasoning, tool output and diffs in full
     #[arg(long, group = "form")]
     full: bool,
+    /// Write it as JSON in the Agent Trajectory Interchange Format
+    #[arg(long, group = "form")]
+    atif: bool,
 }
 
 pub fn run(options: &Options, args: Args) -> Outcome {
-    let view = View::stored(events(options, args.id)?);
+    let events = events(options, args.id.clone())?;
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    match (args.html, args.outline, args.full) {
-        (true, ..) => html::write(&view, &mut out)?,
-        (_, true, _) => write_text(&view, Level::Outline, &mut out)?,
-        (.., true) => write_text(&view, Level::Full, &mut out)?,
-        _ => write_text(&view, Level::Steps, &mut out)?,
+    match args {
+        Args { atif: true, .. } => atif::write(&events, &mut out)?,
+        Args { html: true, .. } => html::write(&View::stored(events), &mut out)?,
+        Args { outline: true, .. } => write_text(&View::stored(events), Level::Outline, &mut out)?,
+        Args { full: true, .. } => write_text(&View::stored(events), Level::Full, &mut out)?,
+        _ => write_text(&View::stored(events), Level::Steps, &mut out)?,
     }
     out.flush()?;
     Ok(Exit::Done)
