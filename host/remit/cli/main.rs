@@ -73,7 +73,7 @@ enum Command {
     /// Review and trust this project's definitions and skills
     Trust(trust::Args),
     /// Serve an editor on stdio, over the Agent Client Protocol
-    Acp,
+    Acp(serve::AcpArgs),
     /// Serve the confined tools to an MCP client on stdio
     Mcp,
     /// Print the JSON Schema of the events that `run --json` prints
@@ -125,7 +125,7 @@ async fn dispatch(Cli { prompt, headless, options, command }: Cli) -> Outcome {
         Command::Show(args) => show::run(&options, args),
         Command::Undo(args) => undo::run(&options, args),
         Command::Trust(args) => trust::run(&options, args),
-        Command::Acp => serve::acp(&options).await,
+        Command::Acp(args) => serve::acp(&options, args).await,
         Command::Mcp => serve::mcp(&options).await,
         Command::Schema => {
             std::io::Write::write_all(&mut std::io::stdout(), format!("{:#}\n", remit::event_schema()).as_bytes())?;

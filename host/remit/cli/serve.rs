@@ -4,19 +4,29 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use remit::acp::Sdk;
 use remit::mcp::ServeError;
 use remit::protocol::text::visible;
 use remit::{Event, EventKind, Host};
 use rmcp::transport::io::stdio_pipes;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::exit::{Exit, Outcome, interruption_token, usage};
 use crate::options::{Options, no_model_advice};
 
-pub async fn acp(options: &Options) -> Outcome {
+#[derive(clap::Args)]
+pub struct AcpArgs {
+    /// Let the client describe its own sessions, with their grants and keys, as the SDKs do
+    #[arg(long)]
+    sdk: bool,
+}
+
+pub async fn acp(options: &Options, args: AcpArgs) -> Outcome {
     if options.directory.is_some() || options.resume.is_some() || options.continue_latest {
         return Err(usage("the editor chooses the folder and the session; leave out -C, --continue and --resume"));
     }
     let (host, options) = (Host::from_env()?, options.clone());
+    let sdk = args.sdk.then(|| sdk(host.clone(), options.clone())).transpose()?;
     let agent = remit::acp::Agent::new(Arc::new(host.store()), host.mcp.clone(), move |folder: &Path| {
         if options.model.is_none() && host.default_model().is_none() {
             return Err(no_model_advice(&host));
@@ -24,9 +34,21 @@ pub async fn acp(options: &Options) -> Outcome {
         let options = Options { directory: Some(folder.into()), ..options.clone() };
         options.session_with_model(&host).map_err(|error| error.to_string())
     });
+    let agent = sdk.into_iter().fold(agent, remit::acp::Agent::with_sdk);
     let ((input, output), stop) = (stdio_pipes(), interruption_token()?);
     agent.serve(input, output, stop.clone()).await?;
     Ok(if stop.is_cancelled() { Exit::Interrupted } else { Exit::Done })
+}
+
+fn sdk(host: Host, options: Options) -> io::Result<Sdk> {
+    // The usual soft limit of 1,024 descriptors is enough for only some dozens of sessions.
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    let describe = move |host: &Host, folder: &Path| {
+        let options = Options { directory: Some(folder.into()), ..options.clone() };
+        options.session_with_model(host).map_err(|error| error.to_string())
+    };
+    Ok(Sdk::new(host, |name| std::env::var(name).ok(), describe))
 }
 
 pub async fn mcp(options: &Options) -> Outcome {

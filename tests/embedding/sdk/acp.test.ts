@@ -259,6 +259,49 @@ test("links are read through the grant, and attachments reach the model", async 
   assert.doesNotMatch(world.lastSent(), /hidden/);
 });
 
+test("a link is attached whatever its name, and no blob fails the prompt", async (t) => {
+  const world = new World(t);
+  const names = ["a b.txt", "é #1 (100%).txt"];
+  for (const [index, name] of names.entries()) world.write(name, `linked text ${index}`);
+  await world.model({ look: ["Seen."] });
+  const editor = await Editor.start(world);
+  const uri = (name: string) => pathToFileURL(path.join(world.workspace, name)).href;
+  const links = names.map((name) => ({ type: "resource_link" as const, name, uri: uri(name) }));
+  const blobs = Object.entries({ "p.png": PIXEL, "t.txt": btoa("text in a blob"), "z.zip": btoa("PK\0\xff") }).map(
+    ([name, blob]) => ({ type: "resource" as const, resource: { uri: uri(name), blob } }),
+  );
+  assert.equal(await editor.prompt(await editor.open(), "look", ...links, ...blobs), "end_turn");
+  for (const part of [
+    "linked text 0",
+    "linked text 1",
+    `image/png;base64,${PIXEL}`,
+    "text in a blob",
+    "a binary file",
+  ]) {
+    assert.ok(world.lastSent().includes(part), part);
+  }
+});
+
+test("the answers to load and resume have no field that their schema lacks", async (t) => {
+  const world = new World(t);
+  await world.model({ greet: ["Hello."] });
+  const editor = await Editor.start(world);
+  const sessionId = await editor.open();
+  await editor.prompt(sessionId, "greet");
+  for (const method of ["session/load", "session/resume"] as const) {
+    await editor.agent.request(method, { sessionId, cwd: world.workspace, mcpServers: [] });
+    assert.deepEqual(Object.keys(editor.lastResult()).sort(), ["configOptions", "modes"]);
+  }
+});
+
+test("without --sdk, a client cannot describe its own session", async (t) => {
+  const world = new World(t);
+  await world.model({ greet: ["Hello."] });
+  const { agent } = await Editor.start(world);
+  const opening = { cwd: world.workspace, mcpServers: [], _meta: { remit: { allow: ["bash"] } } };
+  await assert.rejects(agent.request("session/new", opening), /only from `remit acp --sdk`/);
+});
+
 test("/compact shortens the conversation and is not sent as a prompt", async (t) => {
   const world = new World(t);
   await world.model({ greet: ["Hello."] });

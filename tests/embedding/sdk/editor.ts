@@ -84,6 +84,12 @@ export class Editor {
     );
   }
 
+  /** The latest answer as it was sent, since the client drops the fields that it does not know. */
+  lastResult(): object {
+    const whole = this.wire.split("\n").slice(0, -1);
+    return whole.map((line) => JSON.parse(line)).findLast((message) => "result" in message).result;
+  }
+
   /** Closes the agent's input, and returns its exit code. */
   async quit(): Promise<unknown> {
     this.process.stdin.end();

@@ -12,8 +12,8 @@ use remit_tools::{Approver, Question};
 use super::updates::Updates;
 use super::{cards, diff};
 
-const ONCE: &str = "once";
-const SESSION: &str = "session";
+pub(super) const ONCE: &str = "once";
+pub(super) const SESSION: &str = "session";
 const CHOICE: &str = "choice-";
 const DENY: &str = "deny";
 
@@ -74,7 +74,7 @@ impl EditorApprover {
     }
 }
 
-fn answers(request: &PermissionRequest) -> Vec<PermissionOption> {
+pub(super) fn answers(request: &PermissionRequest) -> Vec<PermissionOption> {
     let (yes, no) = if request.needs.is_empty() { ("Approve", "Keep planning") } else { ("Allow once", "Deny") };
     let for_session = (!request.remember.is_empty()).then(|| {
         let name = format!("Allow {} for this session", listed(&request.remember));

@@ -1,6 +1,6 @@
 //! One editor's requests, and the sessions that it has open.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,11 +12,12 @@ use agent_client_protocol::{Client, Error, Result};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use remit_protocol::text::one_line;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::sdk::{self, Sdk};
 use super::thread::{Opening, Thread};
 use super::{Agent, failed, refused, settings};
 use crate::log;
@@ -49,14 +50,19 @@ impl Connection {
         let this = self.clone();
         match request {
             ClientRequest::InitializeRequest(request) => respond(responder, Ok(self.initialize(&request))),
-            ClientRequest::NewSessionRequest(NewSessionRequest { cwd, mcp_servers, .. }) => {
-                self.open(Opening { cwd, mcp_servers, resume: None, replay: false }, responder, editor);
+            ClientRequest::NewSessionRequest(NewSessionRequest { cwd, mcp_servers, meta, .. }) => {
+                let options = sdk::own_part(meta);
+                self.open(Opening { cwd, mcp_servers, options, resume: None, replay: false }, responder, editor);
             }
-            ClientRequest::LoadSessionRequest(LoadSessionRequest { cwd, mcp_servers, session_id, .. }) => {
-                self.open(Opening { cwd, mcp_servers, resume: Some(session_id), replay: true }, responder, editor);
+            ClientRequest::LoadSessionRequest(LoadSessionRequest { cwd, mcp_servers, session_id, meta, .. }) => {
+                let (options, resume) = (sdk::own_part(meta), Some(session_id));
+                self.open(Opening { cwd, mcp_servers, options, resume, replay: true }, responder, editor);
             }
-            ClientRequest::ResumeSessionRequest(ResumeSessionRequest { cwd, mcp_servers, session_id, .. }) => {
-                self.open(Opening { cwd, mcp_servers, resume: Some(session_id), replay: false }, responder, editor);
+            ClientRequest::ResumeSessionRequest(ResumeSessionRequest {
+                cwd, mcp_servers, session_id, meta, ..
+            }) => {
+                let (options, resume) = (sdk::own_part(meta), Some(session_id));
+                self.open(Opening { cwd, mcp_servers, options, resume, replay: false }, responder, editor);
             }
             ClientRequest::ListSessionsRequest(request) => {
                 self.tasks.spawn_blocking(move || respond(responder, this.list(request)));
@@ -65,13 +71,13 @@ impl Connection {
                 this.end(&request.session_id).await;
                 Ok(json!({}))
             }),
-            ClientRequest::PromptRequest(request) => match self.thread(&request.session_id) {
-                Ok(thread) => {
-                    let turn = thread.turn();
-                    self.later(responder, async move { thread.prompt(request.prompt, turn).await });
-                }
-                Err(error) => respond::<()>(responder, Err(error)),
-            },
+            ClientRequest::PromptRequest(PromptRequest { session_id, prompt, .. }) => {
+                self.in_session(
+                    &session_id,
+                    responder,
+                    |thread, cancel| async move { thread.prompt(prompt, cancel).await },
+                );
+            }
             ClientRequest::SetSessionModeRequest(SetSessionModeRequest { session_id, mode_id, .. }) => {
                 let set = self.thread(&session_id).and_then(|thread| thread.set(settings::MODE, &mode_id.to_string()));
                 respond(responder, set.map(|_| json!({})));
@@ -82,13 +88,73 @@ impl Connection {
                 let set = thread.and_then(|thread| thread.set(&request.config_id.to_string(), &value));
                 respond(responder, set.map(SetSessionConfigOptionResponse::new));
             }
+            ClientRequest::ExtMethodRequest(request) => match (&self.agent.sdk, request.method.strip_prefix("_remit/"))
+            {
+                (Some(sdk), Some(name)) => {
+                    let params = serde_json::from_str(request.params.get()).unwrap_or_default();
+                    self.receive_from_sdk(sdk, name.into(), params, responder);
+                }
+                _ => respond::<()>(responder, Err(Error::method_not_found())),
+            },
             _ => respond::<()>(responder, Err(Error::method_not_found())),
         }
     }
 
-    pub(super) fn cancel(&self, session: &SessionId) {
-        if let Ok(thread) = self.thread(session) {
-            thread.cancel();
+    fn receive_from_sdk(&self, sdk: &Sdk, name: String, params: Value, responder: Responder) {
+        match name.as_str() {
+            "script" => respond(responder, sdk.start_script(params)),
+            "script_requests" => respond(responder, sdk.script_requests(params)),
+            _ => {
+                let id = SessionId::new(params["sessionId"].as_str().unwrap_or_default());
+                self.in_session(&id, responder, |thread, cancel| async move {
+                    thread.program()?.answer(&thread.session, &name, params, cancel).await
+                });
+            }
+        }
+    }
+
+    /// Answers with what `work` comes to. Its token fires when the session is cancelled, or this one request.
+    fn in_session<T: Serialize, Work: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        id: &SessionId,
+        responder: Responder,
+        work: impl FnOnce(Arc<Thread>, CancellationToken) -> Work,
+    ) {
+        let thread = match self.thread(id) {
+            Ok(thread) => thread,
+            Err(error) => return respond::<()>(responder, Err(error)),
+        };
+        let (cancel, withdrawal) = (thread.turn().child_token(), responder.cancellation());
+        let mut work = Box::pin(work(thread, cancel.clone()));
+        self.later(responder, async move {
+            tokio::select! {
+                done = &mut work => return done,
+                () = withdrawal.cancelled() => cancel.cancel(),
+            }
+            work.await
+        });
+    }
+
+    pub(super) fn hear(&self, notification: ClientNotification) {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Read {
+            session_id: SessionId,
+            events: u64,
+        }
+        match notification {
+            ClientNotification::CancelNotification(cancel) => {
+                self.thread(&cancel.session_id).iter().for_each(|thread| thread.cancel());
+            }
+            ClientNotification::ExtNotification(own) if &*own.method == "_remit/read" => {
+                if let Ok(Read { session_id, events }) = serde_json::from_str(own.params.get())
+                    && let Ok(thread) = self.thread(&session_id)
+                    && let Ok(program) = thread.program()
+                {
+                    program.note_read(events);
+                }
+            }
+            _ => {}
         }
     }
 
@@ -127,7 +193,8 @@ impl Connection {
             .load_session(true)
             .session_capabilities(sessions)
             .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
-            .mcp_capabilities(McpCapabilities::new().http(true));
+            .mcp_capabilities(McpCapabilities::new().http(true))
+            .meta(self.agent.sdk.as_ref().map(Sdk::capabilities));
         InitializeResponse::new(ProtocolVersion::V1)
             .agent_capabilities(capabilities)
             .agent_info(Implementation::new("remit", env!("CARGO_PKG_VERSION")).title("Remit"))
@@ -136,22 +203,31 @@ impl Connection {
     fn open(self: &Arc<Self>, opening: Opening, responder: Responder, editor: ConnectionTo<Client>) {
         let this = self.clone();
         self.tasks.spawn(async move {
-            // A log has one writer, so loading a session that is open here opens it anew.
-            if let Some(id) = &opening.resume {
+            // A log has one writer, so an editor that loads a session that is open here opens it anew.
+            if let Some(id) = opening.resume.as_ref().filter(|_| opening.options.is_none()) {
                 this.end(id).await;
             }
             this.tasks.clone().spawn_blocking(move || {
                 let shows_notices = this.shows_notices.load(Ordering::Relaxed);
-                match Thread::open(&this.agent, opening, editor, shows_notices, this.alive.clone()).map(Arc::new) {
+                let is_new = opening.resume.is_none();
+                let opened = Thread::open(&this.agent, opening, editor, shows_notices, this.alive.clone());
+                match opened.and_then(|thread| this.admit(thread)) {
                     Ok(thread) => {
-                        this.threads.lock().insert(thread.id(), thread.clone());
-                        respond(responder, Ok(thread.opened()));
+                        respond(responder, Ok(thread.opened(is_new)));
                         thread.offer_commands();
                     }
                     Err(error) => respond::<()>(responder, Err(error)),
                 }
             });
         });
+    }
+
+    /// Messages name a session by its id alone, and two stores may each hold one of that id.
+    fn admit(&self, thread: Thread) -> Result<Arc<Thread>> {
+        match self.threads.lock().entry(thread.id()) {
+            Entry::Occupied(open) => Err(refused(format!("session {} is open already; close it first", open.key()))),
+            Entry::Vacant(place) => Ok(place.insert(Arc::new(thread)).clone()),
+        }
     }
 
     #[expect(clippy::disallowed_methods, reason = "the editor's own choice of workspace")]

@@ -5,6 +5,7 @@ mod cards;
 mod connection;
 mod diff;
 mod prompt;
+mod sdk;
 mod settings;
 mod thread;
 mod transport;
@@ -14,7 +15,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use agent_client_protocol::v1::schema::{CancelNotification, ClientRequest};
+use agent_client_protocol::v1::schema::{ClientNotification, ClientRequest};
 use agent_client_protocol::{Error, ErrorCode, on_receive_notification, on_receive_request};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
@@ -22,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use crate::log::Store;
 use crate::{SessionBuilder, mcp};
 use connection::Connection;
+pub use sdk::Sdk;
 
 type Describe = dyn Fn(&Path) -> Result<SessionBuilder, String> + Send + Sync;
 
@@ -30,6 +32,7 @@ pub struct Agent {
     store: Arc<dyn Store>,
     mcp: mcp::Client,
     describe: Box<Describe>,
+    sdk: Option<Sdk>,
 }
 
 impl Agent {
@@ -42,7 +45,13 @@ impl Agent {
         mcp: mcp::Client,
         describe: impl Fn(&Path) -> Result<SessionBuilder, String> + Send + Sync + 'static,
     ) -> Self {
-        Self { store, mcp, describe: Box::new(describe) }
+        Self { store, mcp, describe: Box::new(describe), sdk: None }
+    }
+
+    /// Also serves the Python and TypeScript SDKs, which describe their own sessions and so can widen a grant.
+    #[must_use]
+    pub fn with_sdk(self, sdk: Sdk) -> Self {
+        Self { sdk: Some(sdk), ..self }
     }
 
     /// Serves one editor until `input` ends or `stop` fires. Returns once all its sessions are closed.
@@ -65,8 +74,8 @@ impl Agent {
                 on_receive_request!(),
             )
             .on_receive_notification(
-                async move |cancel: CancelNotification, _editor| {
-                    notifications.cancel(&cancel.session_id);
+                async move |notification: ClientNotification, _editor| {
+                    notifications.hear(notification);
                     Ok(())
                 },
                 on_receive_notification!(),

@@ -1,7 +1,8 @@
 //! From the blocks of an editor's prompt to what the model is shown.
 
 use agent_client_protocol::Result;
-use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource, TextResourceContents};
+use agent_client_protocol::v1::schema::{BlobResourceContents, ContentBlock, EmbeddedResourceResource};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use remit_protocol::Content;
 use reqwest::Url;
 
@@ -18,14 +19,15 @@ pub(super) async fn content(session: &Session, blocks: Vec<ContentBlock>) -> Res
             ContentBlock::Image(image) => {
                 attached.push(crate::mcp::image(&image.data).map_err(refused)?);
             }
-            ContentBlock::Resource(embedded) => match embedded.resource {
-                EmbeddedResourceResource::TextResourceContents(TextResourceContents { uri, text, .. }) => {
-                    let name = format!("[{}]", name_of(session, &uri));
-                    attached.push(Content::text(format!("{name}\n{text}")));
-                    add_word(&mut words, &name);
+            ContentBlock::Resource(embedded) => {
+                let (uri, contents) = unpack(embedded.resource)?;
+                let name = format!("[{}]", name_of(session, &uri));
+                match contents {
+                    Content::Text { text } => attached.push(Content::text(format!("{name}\n{text}"))),
+                    picture => attached.extend([Content::text(&name), picture]),
                 }
-                _ => return Err(refused("a binary attachment cannot be shown to a model; attach text or a picture")),
-            },
+                add_word(&mut words, &name);
+            }
             _ => return Err(refused("a prompt can hold only text, pictures and files")),
         }
     }
@@ -35,6 +37,25 @@ pub(super) async fn content(session: &Session, blocks: Vec<ContentBlock>) -> Res
     let mut content = session.with_mentions(&words).await;
     content.append(&mut attached);
     Ok(content)
+}
+
+/// An embedded file's address, and its text or picture. Of any other file the model gets only a note.
+fn unpack(resource: EmbeddedResourceResource) -> Result<(String, Content)> {
+    let BlobResourceContents { uri, blob, .. } = match resource {
+        EmbeddedResourceResource::TextResourceContents(file) => return Ok((file.uri, Content::text(file.text))),
+        EmbeddedResourceResource::BlobResourceContents(file) => file,
+        _ => return Err(refused("an embedded file must hold text or a blob")),
+    };
+    let bytes = BASE64_STANDARD.decode(blob).map_err(|_| refused(format!("the blob of {uri} is not base64")))?;
+    let left_out = |why: &str| Content::text(format!("[Left out: {why}]"));
+    let contents = match remit_tools::files::image(&bytes) {
+        Some(picture) => picture.unwrap_or_else(|error| left_out(&error.message)),
+        None => match String::from_utf8(bytes) {
+            Ok(text) if !text.contains('\0') => Content::text(text),
+            _ => left_out("a binary file, which cannot be shown"),
+        },
+    };
+    Ok((uri, contents))
 }
 
 fn add_word(words: &mut String, word: &str) {

@@ -1,6 +1,6 @@
 //! One session that an editor has open.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent_client_protocol::v1::ConnectionTo;
@@ -8,24 +8,30 @@ use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{Client, Result};
 use parking_lot::Mutex;
 use remit_protocol::{Content, RunStatus};
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::approval::EditorApprover;
+use super::sdk::Program;
 use super::updates::Updates;
 use super::{Agent, failed, prompt, refused, settings};
-use crate::{Prompt, Session, log, mcp};
+use crate::{Prompt, Session, SessionBuilder, log, mcp};
 
 /// What the editor asks to open.
 pub(super) struct Opening {
     pub cwd: PathBuf,
     pub mcp_servers: Vec<McpServer>,
+    /// How a program describes the session; `None` from an editor.
+    pub options: Option<Value>,
     pub resume: Option<SessionId>,
     pub replay: bool,
 }
 
 pub(super) struct Thread {
     pub session: Session,
+    /// A program gets the events themselves, so for one these are never begun.
     updates: Arc<Mutex<Updates>>,
+    program: Option<Program>,
     alive: CancellationToken,
     /// Shared by every prompt since the last cancellation, so that one cannot be missed by a prompt yet to begin.
     turn: Mutex<CancellationToken>,
@@ -43,13 +49,15 @@ impl Thread {
         if !opening.cwd.is_absolute() {
             return Err(refused(format!("cwd must be an absolute path, and {} is not", opening.cwd.display())));
         }
-        let updates = Arc::new(Mutex::new(Updates::new(editor, opening.cwd.clone(), shows_notices)));
-        let observed = updates.clone();
-        let mut builder = (agent.describe)(&opening.cwd)
-            .map_err(refused)?
-            .store(agent.store.clone())
-            .approver(Arc::new(EditorApprover(updates.clone())))
-            .on_event(move |event| observed.lock().show(event));
+        let updates = Arc::new(Mutex::new(Updates::new(editor.clone(), opening.cwd.clone(), shows_notices)));
+        let (program, mut builder) = match (opening.options, &agent.sdk) {
+            (None, _) => (None, for_editor(agent, &opening.cwd, &updates)?),
+            (Some(options), Some(sdk)) => {
+                let (program, builder) = Program::describe(sdk, options, &opening.cwd, editor)?;
+                (Some(program), builder)
+            }
+            (Some(_), None) => return Err(refused("a session takes Remit's own options only from `remit acp --sdk`")),
+        };
         for server in opening.mcp_servers {
             builder = match connect(&agent.mcp, server) {
                 Ok(source) => builder.tool_source(source),
@@ -60,20 +68,33 @@ impl Thread {
             builder = builder.resume(id.to_string());
         }
         let session = builder.build().map_err(refused)?;
-        let past = opening.replay.then(|| log::transcript(&*agent.store, session.id())).transpose().map_err(failed)?;
-        updates.lock().begin(SessionId::new(session.id()), session.mode(), &past.unwrap_or_default());
-        Ok(Self { session, updates, turn: Mutex::new(alive.child_token()), alive })
+        let id = SessionId::new(session.id());
+        if let Some(program) = &program {
+            program.begin(id);
+        } else {
+            let past = opening.replay.then(|| log::transcript(&*agent.store, session.id()));
+            updates.lock().begin(id, session.mode(), &past.transpose().map_err(failed)?.unwrap_or_default());
+        }
+        Ok(Self { session, updates, program, turn: Mutex::new(alive.child_token()), alive })
     }
 
     pub(super) fn id(&self) -> SessionId {
         SessionId::new(self.session.id())
     }
 
-    /// The answer to `session/new`, and but for its id to `session/load` and `session/resume`.
-    pub(super) fn opened(&self) -> NewSessionResponse {
-        NewSessionResponse::new(self.id())
-            .modes(settings::modes(self.session.mode()))
-            .config_options(settings::options(&self.session))
+    pub(super) fn program(&self) -> Result<&Program> {
+        self.program.as_ref().ok_or_else(|| refused("this session was opened without `_meta.remit`"))
+    }
+
+    /// The answer to `session/new`, or else to `session/load` and `session/resume`, which have one shape.
+    pub(super) fn opened(&self, is_new: bool) -> Value {
+        let modes = settings::modes(self.session.mode());
+        let options = self.program.is_none().then(|| settings::options(&self.session));
+        if is_new {
+            json!(NewSessionResponse::new(self.id()).modes(modes).config_options(options))
+        } else {
+            json!(LoadSessionResponse::new().modes(modes).config_options(options))
+        }
     }
 
     pub(super) fn offer_commands(&self) {
@@ -108,6 +129,9 @@ impl Thread {
 
     pub(super) async fn prompt(&self, blocks: Vec<ContentBlock>, turn: CancellationToken) -> Result<PromptResponse> {
         let content = prompt::content(&self.session, blocks).await?;
+        if let Some(program) = &self.program {
+            return program.prompt(&self.session, content, turn).await;
+        }
         if matches!(&content[..], [Content::Text { text }] if text.trim() == "/compact") {
             return self.compact(&turn).await.map(PromptResponse::new);
         }
@@ -116,22 +140,13 @@ impl Thread {
         if self.session.mode() != mode {
             self.show_options();
         }
-        let updates = self.updates.lock();
-        Ok(PromptResponse::new(match result.status {
-            RunStatus::Failed => return Err(failed(result.error.unwrap_or_default())),
-            RunStatus::Interrupted => StopReason::Cancelled,
-            RunStatus::OverBudget => {
-                updates.notice(&result.error.unwrap_or_default());
-                StopReason::MaxTokens
-            }
-            RunStatus::OutOfTurns => StopReason::MaxTurnRequests,
-            RunStatus::Truncated => StopReason::MaxTokens,
-            RunStatus::Refused => {
-                updates.notice(&result.error.unwrap_or_default());
-                StopReason::Refusal
-            }
-            _ => StopReason::EndTurn,
-        }))
+        let error = result.error.unwrap_or_default();
+        match result.status {
+            RunStatus::Failed => return Err(failed(error)),
+            RunStatus::OverBudget | RunStatus::Refused => self.updates.lock().notice(&error),
+            _ => {}
+        }
+        Ok(PromptResponse::new(stop_reason(result.status)))
     }
 
     async fn compact(&self, turn: &CancellationToken) -> Result<StopReason> {
@@ -142,6 +157,25 @@ impl Thread {
             self.updates.lock().notice("There is nothing to compact yet.");
         }
         Ok(StopReason::EndTurn)
+    }
+}
+
+fn for_editor(agent: &Agent, workspace: &Path, updates: &Arc<Mutex<Updates>>) -> Result<SessionBuilder> {
+    let observed = updates.clone();
+    Ok((agent.describe)(workspace)
+        .map_err(refused)?
+        .store(agent.store.clone())
+        .approver(Arc::new(EditorApprover(updates.clone())))
+        .on_event(move |event| observed.lock().show(event)))
+}
+
+pub(super) fn stop_reason(status: RunStatus) -> StopReason {
+    match status {
+        RunStatus::Interrupted => StopReason::Cancelled,
+        RunStatus::OverBudget | RunStatus::Truncated => StopReason::MaxTokens,
+        RunStatus::OutOfTurns => StopReason::MaxTurnRequests,
+        RunStatus::Refused => StopReason::Refusal,
+        _ => StopReason::EndTurn,
     }
 }
 

@@ -3,6 +3,8 @@
 mod config;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(feature = "acp")]
+mod own_provider;
 mod paths;
 mod spelling;
 

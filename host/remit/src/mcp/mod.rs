@@ -1,7 +1,7 @@
 //! The [Model Context Protocol](https://modelcontextprotocol.io), both ways: [`serve`] offers a session's tools to any
 //! MCP client, and [`Client`] gives a session the tools of MCP servers.
 
-mod client;
+pub(crate) mod client;
 mod progress;
 mod server;
 

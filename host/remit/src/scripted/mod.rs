@@ -2,6 +2,7 @@
 //! protocol, so the adapter, the driver, the tools and the sandbox all run as they do against a real model.
 
 mod server;
+mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +12,9 @@ use serde_json::Value;
 
 pub use server::{MODEL, Server};
 
-/// What the scripted model says in one turn.
-#[derive(Clone, Debug, Default)]
+/// What the scripted model says in one turn. As JSON, it has any of `text`, `calls`, `delay` and `status`.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(try_from = "wire::Written")]
 pub struct Reply {
     text: String,
     calls: Vec<(String, String)>,

@@ -3,7 +3,7 @@
 mod config;
 mod connection;
 mod link;
-mod reply;
+pub(crate) mod reply;
 mod tool;
 
 use std::sync::Arc;

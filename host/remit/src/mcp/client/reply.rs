@@ -9,7 +9,7 @@ const MAX_TEXT_CHARS: usize = 30_000;
 const MAX_IMAGES: usize = 4;
 
 /// Blocks, if the text is so long that it goes to scratch.
-pub(super) fn outcome(call: &Call, result: CallToolResult) -> ToolOutcome {
+pub(crate) fn outcome(call: &Call, result: CallToolResult) -> ToolOutcome {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
     for piece in result.content.into_iter().map(content) {
         match piece {

@@ -1,0 +1,138 @@
+//! The client's functions, as a session's tools and approver. A call that is dropped is withdrawn from the client.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use agent_client_protocol::v1::schema::*;
+use agent_client_protocol::{Result, UntypedMessage};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use remit_protocol::{Answer, Code, Event, EventKind, FileDiff, ToolError, ToolOutcome, ToolSpec};
+use remit_tools::{Approver, Call, Caller, Question, Tool};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::feed::Feed;
+use super::{meta, own_part};
+use crate::acp::approval::{ONCE, SESSION, answers};
+use crate::acp::refused;
+use crate::mcp::client::reply;
+
+/// The longest name that every provider takes.
+const MAX_NAME_CHARS: usize = 64;
+
+pub(super) struct Callbacks {
+    pub feed: Feed,
+    asking: Mutex<Asking>,
+}
+
+/// A permission request names its call but not the call's arguments, so those are noted from the events.
+#[derive(Default)]
+struct Asking {
+    /// The arguments of the calls that have not ended, by delegate and call.
+    calls: HashMap<(Option<String>, String), String>,
+    /// The arguments behind each request in the queue.
+    requests: HashMap<u64, String>,
+}
+
+impl Callbacks {
+    pub(super) fn new(feed: Feed) -> Self {
+        Self { feed, asking: Mutex::default() }
+    }
+
+    pub(super) fn observe(&self, event: &Event) {
+        let key = |call: &str| (event.delegate.as_ref().map(|delegate| delegate.agent_id.clone()), call.to_owned());
+        let mut asking = self.asking.lock();
+        match &event.kind {
+            EventKind::ToolStart { call_id, arguments, .. } => {
+                drop(asking.calls.insert(key(call_id), arguments.clone()))
+            }
+            EventKind::ToolEnd { call_id, .. } => drop(asking.calls.remove(&key(call_id))),
+            EventKind::PermissionRequested { request } => {
+                let arguments = asking.calls.get(&key(&request.call_id)).cloned().unwrap_or_default();
+                asking.requests.insert(request.id, arguments);
+            }
+            EventKind::PermissionResolved { request_id, .. } => drop(asking.requests.remove(request_id)),
+            _ => {}
+        }
+        self.feed.send(event);
+    }
+
+    /// Sends a request of our own about this session.
+    pub(super) async fn request(&self, method: &str, mut params: Value) -> Result<Value> {
+        params["sessionId"] = json!(self.feed.session.get());
+        self.feed.client.send_request(UntypedMessage { method: method.into(), params }).block_task().await
+    }
+}
+
+#[async_trait]
+impl Approver for Callbacks {
+    async fn approve(&self, Question { request, diffs, .. }: Question) -> Answer {
+        let Some(session) = self.feed.session.get().cloned() else { return Answer::Deny(String::new()) };
+        let arguments = self.asking.lock().requests.get(&request.id).and_then(|text| serde_json::from_str(text).ok());
+        let mut approval = json!(request);
+        approval["arguments"] = Value::Object(arguments.unwrap_or_default());
+        approval["diff"] = json!((!diffs.is_empty()).then(|| FileDiff::unified(&diffs)));
+
+        let call =
+            ToolCallUpdate::new(request.call_id.clone(), ToolCallUpdateFields::new().title(request.tool.clone()));
+        let question = RequestPermissionRequest::new(session, call, answers(&request)).meta(meta(approval));
+        let response = match self.feed.client.send_request(question).block_task().await {
+            Ok(response) => response,
+            Err(error) => return Answer::Deny(format!("the approval failed: {}", error.message)),
+        };
+        match response.outcome {
+            RequestPermissionOutcome::Selected(chosen) if chosen.option_id.to_string() == ONCE => Answer::Once,
+            RequestPermissionOutcome::Selected(chosen) if chosen.option_id.to_string() == SESSION => Answer::Session,
+            _ => {
+                Answer::Deny(own_part(response.meta).unwrap_or_default()["reason"].as_str().unwrap_or_default().into())
+            }
+        }
+    }
+}
+
+/// A tool that the client runs.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Function {
+    name: String,
+    description: String,
+    schema: Map<String, Value>,
+}
+
+impl Function {
+    pub(super) fn into_tool(self, callbacks: Arc<Callbacks>) -> Result<Arc<dyn Tool>> {
+        let Self { name, description, schema } = self;
+        let is_plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
+        if !is_plain || !(1..=MAX_NAME_CHARS).contains(&name.len()) {
+            let rule = format!("use up to {MAX_NAME_CHARS} letters, digits, `_` and `-`");
+            return Err(refused(format!("a tool cannot be named `{name}`; {rule}")));
+        }
+        Ok(Arc::new(FunctionTool { spec: ToolSpec::new(name, description, Value::Object(schema)), callbacks }))
+    }
+}
+
+struct FunctionTool {
+    spec: ToolSpec,
+    callbacks: Arc<Callbacks>,
+}
+
+#[async_trait]
+impl Tool for FunctionTool {
+    fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    fn spec(&self, _: &Caller) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    /// The client answers as an MCP server would, and its result is bounded in the same way.
+    async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
+        self.callbacks.feed.caught_up().await;
+        let params = json!({"name": self.spec.name, "arguments": call.args::<Map<String, Value>>()?});
+        let answer = self.callbacks.request("_remit/function", params).await.and_then(super::parse);
+        let result = answer.map_err(|error| ToolError::new(Code::Failed, error.message))?;
+        call.blocking(|call| Ok(reply::outcome(call, result))).await
+    }
+}
