@@ -95,7 +95,7 @@ impl Approver for Callbacks {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Function {
-    name: String,
+    pub name: String,
     description: String,
     schema: Map<String, Value>,
 }

@@ -21,6 +21,7 @@ use crate::{Limits, ProviderConfig, SessionBuilder, scripted};
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Options {
+    id: Option<String>,
     model: Option<String>,
     /// The settings and the key of the provider that `model` names.
     provider: Option<ProviderConfig>,
@@ -28,6 +29,10 @@ pub(super) struct Options {
     script: Option<usize>,
     thinking: Option<ThinkingLevel>,
     mode: Option<Mode>,
+    system_prompt: Option<String>,
+    append_system_prompt: Option<String>,
+    /// The tools to offer besides the functions.
+    tools: Option<Vec<String>>,
     functions: Vec<Function>,
     allow: Vec<Permission>,
     /// Whether the client answers permission requests.
@@ -67,6 +72,9 @@ impl Options {
 
         let model = self.script.map(|_| scripted::MODEL.to_owned()).or(self.model);
         builder = model.into_iter().fold(builder, SessionBuilder::model);
+        builder = self.id.into_iter().fold(builder, SessionBuilder::session_id);
+        builder = self.system_prompt.into_iter().fold(builder, SessionBuilder::system_prompt);
+        builder = self.append_system_prompt.into_iter().fold(builder, SessionBuilder::instructions);
         builder = self.thinking.into_iter().fold(builder, SessionBuilder::thinking);
         builder = self.mode.into_iter().fold(builder, SessionBuilder::mode);
         builder = self.max_turns.into_iter().map(NonZeroU32::get).fold(builder, SessionBuilder::max_turns);
@@ -78,6 +86,9 @@ impl Options {
         }
         for (name, markdown) in self.delegates {
             builder = builder.definition(name, markdown);
+        }
+        if let Some(tools) = self.tools {
+            builder = builder.only_tools(tools.iter().chain(self.functions.iter().map(|function| &function.name)));
         }
         for function in self.functions {
             builder = builder.tool(function.into_tool(callbacks.clone())?);
