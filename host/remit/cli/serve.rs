@@ -44,6 +44,7 @@ fn sdk(host: Host, options: Options) -> io::Result<Sdk> {
     // The usual soft limit of 1,024 descriptors is enough for only some dozens of sessions.
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    remit_sandbox::shell::share_one_helper();
     let describe = move |host: &Host, folder: &Path| {
         let options = Options { directory: Some(folder.into()), ..options.clone() };
         options.session_with_model(host).map_err(|error| error.to_string())

@@ -5,9 +5,9 @@
 //!                               └─ [broker] ── keeper ── background command
 //! ```
 //!
-//! The warden is a fresh image of the host's program, and the others are its forks, so none holds a key or a
-//! conversation. The warden stays outside the sandbox, and kills all below it when the host hangs up or dies. The
-//! supervisor holds the agent's namespaces. A keeper confines itself by a list of [`Step`]s, then runs commands one
+//! The warden is a fresh image of the host's program, or a fork of one, and the others are its forks, so none holds a
+//! key or a conversation. The warden stays outside the sandbox, and kills all below it when the host hangs up or dies.
+//! The supervisor holds the agent's namespaces. A keeper confines itself by a list of [`Step`]s, then runs commands one
 //! after another and kills what each leaves behind. Without namespaces, a broker makes the calls that Landlock cannot
 //! judge.
 //!
@@ -25,8 +25,12 @@ use std::os::fd::OwnedFd;
 pub use charter::{Bar, Refusal};
 pub(super) use charter::{Brokered, Charter, Identity, LinkedCache, SharedFolder, Spare};
 #[cfg(target_os = "linux")]
+pub use linux::share_one_helper;
+#[cfg(target_os = "linux")]
 pub(super) use linux::{Keeper, Supervisor, can_list_listeners, can_scope_signals, is_served, landlock_version};
 use serde::{Deserialize, Serialize};
+#[cfg(not(target_os = "linux"))]
+pub use unsupported::share_one_helper;
 #[cfg(not(target_os = "linux"))]
 pub(super) use unsupported::{Keeper, Supervisor, can_list_listeners, can_scope_signals, is_served, landlock_version};
 

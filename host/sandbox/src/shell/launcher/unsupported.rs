@@ -9,6 +9,9 @@ pub(crate) enum Supervisor {}
 
 pub(crate) enum Keeper {}
 
+/// Does nothing here.
+pub fn share_one_helper() {}
+
 pub(crate) fn landlock_version() -> u32 {
     0
 }

@@ -7,13 +7,33 @@ use std::ffi::{OsString, c_void};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
-use super::forks;
+use rustix::process::{Pid, WaitOptions};
 
-/// Set only for the warden, whose channel is its standard input.
+use super::{forks, template};
+
+/// Set only for a helper, whose channel is its standard input.
 const VARIABLE: &str = "REMIT_SANDBOX_WARDEN";
 const WITH_NAMESPACES: &str = "namespaces";
+const TEMPLATE: &str = "template";
+
+/// What a helper is started as.
+pub(super) enum Role {
+    Warden { namespaces: bool },
+    Template,
+}
+
+/// A child of the host's that has not been waited for.
+pub(super) struct Helper(pub Pid);
+
+impl Helper {
+    /// The status is unknown if the host's program has reaped it.
+    pub fn wait(self) -> Option<ExitStatus> {
+        let ended = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(self.0), WaitOptions::empty()));
+        ended.ok()?.map(|(_, status)| ExitStatus::from_raw(status.as_raw()))
+    }
+}
 
 /// The number puts it after the standard library's constructor, and before those of the program.
 #[used]
@@ -21,31 +41,39 @@ const WITH_NAMESPACES: &str = "namespaces";
 static CONSTRUCTOR: extern "C" fn() = take_over;
 
 extern "C" fn take_over() {
-    if let Some(kind) = std::env::var_os(VARIABLE).filter(|_| !is_privileged()) {
-        forks::become_warden(kind == WITH_NAMESPACES);
+    match std::env::var_os(VARIABLE).filter(|_| !is_privileged()) {
+        Some(role) if role == TEMPLATE => template::serve(),
+        Some(role) => forks::become_warden(role == WITH_NAMESPACES),
+        None => {}
     }
 }
 
-/// The warden gets no variable of the host's but `libraries`, as its `LD_LIBRARY_PATH`.
+/// It gets no variable of the host's but `libraries`, as its `LD_LIBRARY_PATH`.
 #[expect(clippy::disallowed_methods, reason = "runs this very program")]
-pub(super) fn start(channel: OwnedFd, namespaces: bool, libraries: Option<OsString>) -> io::Result<Child> {
+pub(super) fn start(channel: OwnedFd, role: Role, libraries: Option<OsString>) -> io::Result<Helper> {
     if is_privileged() || !is_in_the_program() {
         let cause = "Remit is part of a shared library or of a set-user-id program, and so cannot start its helper";
         return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
     }
+    let role = match role {
+        Role::Warden { namespaces: true } => WITH_NAMESPACES,
+        Role::Warden { namespaces: false } => "plain",
+        Role::Template => TEMPLATE,
+    };
     Command::new("/proc/self/exe")
         .arg0("remit-sandbox")
         .env_clear()
-        .env(VARIABLE, if namespaces { WITH_NAMESPACES } else { "plain" })
+        .env(VARIABLE, role)
         .envs(libraries.map(|folders| ("LD_LIBRARY_PATH", folders)))
         .current_dir("/")
         .stdin(channel)
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()
+        .map(|child| Helper(Pid::from_child(&child)))
 }
 
-/// The warden ended before it said anything. Its status is unknown if the host's program has reaped it.
+/// A helper ended before it said anything.
 #[derive(Debug, thiserror::Error)]
 #[error("its helper ended before it was ready ({})", .0.map_or("cause unknown".into(), |status| status.to_string()))]
 pub(super) struct Died(pub Option<ExitStatus>);

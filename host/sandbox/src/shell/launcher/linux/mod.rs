@@ -10,6 +10,7 @@ mod mounts;
 mod reaper;
 mod seccomp;
 mod steps;
+mod template;
 mod wire;
 
 use std::fs::File;
@@ -18,16 +19,16 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::process::Child;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 pub(crate) use broker::{can_list_listeners, is_served};
+use helper::Helper;
 pub(crate) use landlock::{can_scope_signals, version as landlock_version};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
-use rustix::process::Pid;
+pub use template::share_one_helper;
 use wire::{Handles, Report, Stage};
 
 use super::{Exit, Launch, Refusal, SetupError, Step, Streams};
@@ -40,7 +41,7 @@ pub(crate) struct Supervisor {
     channel: UnixStream,
     /// Held from a request to its answer.
     turn: Mutex<()>,
-    warden: Mutex<Option<Child>>,
+    warden: Mutex<Option<Helper>>,
     /// Each keeper's list of its children in `/proc`, if the ids in it are the host's too.
     keepers: Option<Mutex<Vec<Weak<File>>>>,
 }
@@ -50,13 +51,13 @@ impl Supervisor {
     pub fn start(namespaces: bool) -> io::Result<Self> {
         let start = |libraries| {
             let (channel, theirs) = channel_pair()?;
-            let warden = Mutex::new(Some(helper::start(theirs.into(), namespaces, libraries)?));
+            let warden = Mutex::new(Some(template::start_warden(theirs.into(), namespaces, libraries)?));
             let supervisor =
                 Self { channel, turn: Mutex::new(()), warden, keepers: (!namespaces).then(Mutex::default) };
             match await_ready(&supervisor.channel, &[]) {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                    let mut warden = supervisor.warden.lock().take().ok_or(error)?;
-                    Err(helper::Died(warden.wait().ok()).into())
+                    let warden = supervisor.warden.lock().take().ok_or(error)?;
+                    Err(helper::Died(warden.wait()).into())
                 }
                 ready => ready.map(|_| supervisor),
             }
@@ -86,7 +87,7 @@ impl Supervisor {
     /// The TCP ports at which something listens in its network.
     #[expect(clippy::disallowed_methods, reason = "the kernel's list in /proc")]
     pub fn listening_ports(&self) -> Vec<u16> {
-        let Some(warden) = self.warden.lock().as_ref().map(Child::id) else { return vec![] };
+        let Some(warden) = self.warden.lock().as_ref().map(|warden| warden.0) else { return vec![] };
         let tables = ["tcp", "tcp6"]
             .map(|name| std::fs::read_to_string(format!("/proc/{warden}/net/{name}")).unwrap_or_default());
         // A line has its number, its own address, its peer's and its state.
@@ -120,7 +121,7 @@ impl Supervisor {
         let mut pending: Vec<String> = match &self.keepers {
             // Under `hidepid` the sandbox's own processes cannot be looked up, but what they opened can be read.
             Some(keepers) => keepers.lock().iter().filter_map(Weak::upgrade).flat_map(|list| ids_in(&list)).collect(),
-            None => self.warden.lock().iter().map(|warden| warden.id().to_string()).collect(),
+            None => self.warden.lock().iter().map(|warden| warden.0.to_string()).collect(),
         };
         let (mut processes, mut count) = (Vec::new(), 0);
         while let Some(pid) = pending.pop().filter(|_| count <= most) {
@@ -146,11 +147,11 @@ impl Supervisor {
     /// Ends every process, and returns when they are gone.
     pub fn end(&self) {
         let mut slot = self.warden.lock();
-        let Some(mut warden) = slot.take() else { return };
+        let Some(warden) = slot.take() else { return };
         let _ = self.channel.shutdown(Shutdown::Both);
         // A command can suspend the warden where signals are not scoped.
-        let _ = rustix::process::kill_process(Pid::from_child(&warden), rustix::process::Signal::CONT);
-        let _ = warden.wait();
+        let _ = rustix::process::kill_process(warden.0, rustix::process::Signal::CONT);
+        warden.wait();
     }
 }
 
