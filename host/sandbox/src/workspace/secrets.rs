@@ -6,10 +6,11 @@ mod links;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock, Weak};
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use parking_lot::Mutex;
 use sha2::Digest;
 
 use super::walk::is_absent;
@@ -115,7 +116,7 @@ type Blobs = HashMap<PathBuf, String>;
 pub(super) struct Secrets {
     patterns: Vec<String>,
     /// Compiling takes a millisecond, which a session that touches no file should not spend.
-    list: OnceLock<Option<Gitignore>>,
+    list: OnceLock<Option<Arc<Gitignore>>>,
     /// The repository, and the commit that was its HEAD when the workspace was opened.
     start: Option<(Repository, String)>,
     /// The listed files of that commit.
@@ -131,7 +132,7 @@ impl Secrets {
 
     /// `None` if it is too large to compile, in which case everything counts as listed.
     fn list(&self) -> Option<&Gitignore> {
-        self.list.get_or_init(|| builder(self.patterns.iter()).and_then(|list| list.build()).ok()).as_ref()
+        self.list.get_or_init(|| compiled(&self.patterns)).as_deref()
     }
 
     /// Whether the file at the relative `path` is on the list.
@@ -159,6 +160,19 @@ impl Secrets {
 fn is_copy_of_listed(list: &Gitignore, path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     copies::originals(&name).iter().any(|original| list.matched(path.with_file_name(original), false).is_ignore())
+}
+
+/// A compiled list takes some hundreds of kilobytes, so workspaces with the same patterns share one.
+fn compiled(patterns: &[String]) -> Option<Arc<Gitignore>> {
+    static IN_USE: Mutex<Vec<(Vec<String>, Weak<Gitignore>)>> = Mutex::new(Vec::new());
+    let mut in_use = IN_USE.lock();
+    in_use.retain(|(_, list)| list.strong_count() > 0);
+    if let Some(list) = in_use.iter().find(|(known, _)| known == patterns).and_then(|(_, list)| list.upgrade()) {
+        return Some(list);
+    }
+    let list = Arc::new(builder(patterns.iter()).and_then(|list| list.build()).ok()?);
+    in_use.push((patterns.into(), Arc::downgrade(&list)));
+    Some(list)
 }
 
 fn builder<'a>(patterns: impl Iterator<Item = &'a String>) -> Result<GitignoreBuilder, ignore::Error> {
