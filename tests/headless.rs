@@ -106,3 +106,31 @@ fn the_short_flags_of_other_agents_work() {
     assert_has(&world.remit(&["--json", "one"]).exits(2).stderr, "-p");
     assert_has(&world.remit(&["run", "four", "-r"]).exits(2).stderr, "remit sessions");
 }
+
+#[test]
+fn the_exit_code_is_3_if_allow_would_have_let_a_command_work() {
+    // Outside /tmp, of which each agent has its own.
+    let world = World::inside(tempfile::tempdir_in("/var/tmp").unwrap());
+    let outside = world.root.path().join("outside").display().to_string();
+    world.write(format!("{outside}/note"), "a note").write(".env", "KEY=hush");
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let model = Server::start(|request| match request.texts("tool").is_empty() {
+        true => Reply::call("Bash", json!({"command": request.texts("user")[0]})),
+        false => Reply::text("done"),
+    });
+    world.use_model(model.as_ref().unwrap(), "");
+    for (command, permission) in [
+        (format!("cat {outside}/note"), format!("read={outside}")),
+        (format!("echo new > {outside}/new"), format!("write={outside}")),
+        (format!("touch {outside}/other"), format!("write={outside}")),
+        (format!("echo > /dev/tcp/127.0.0.1/{port}"), format!("net=localhost:{port}")),
+    ] {
+        world.remit(&["run", "--allow", "bash", &command]).exits(3);
+        world.remit(&["run", "--allow", "bash", "--allow", &permission, &command]).exits(0);
+    }
+    let own_config = format!("cat {}/config.yaml", world.remit_home.display());
+    for hopeless in ["false", "cat .env", &format!("cat {outside}/missing"), &own_config] {
+        world.remit(&["run", "--allow", "bash", hopeless]).exits(0);
+    }
+}

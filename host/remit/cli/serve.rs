@@ -22,8 +22,10 @@ pub struct AcpArgs {
 }
 
 pub async fn acp(options: &Options, args: AcpArgs) -> Outcome {
-    if options.directory.is_some() || options.resume.is_some() || options.continue_latest {
-        return Err(usage("the editor chooses the folder and the session; leave out -C, --continue and --resume"));
+    if options.directory.is_some() || options.names_a_session() {
+        return Err(usage(
+            "the editor chooses the folder and the session; leave out -C, --continue, --resume and --session-id",
+        ));
     }
     let (host, options) = (Host::from_env()?, options.clone());
     let sdk = args.sdk.then(|| sdk(host.clone(), options.clone())).transpose()?;

@@ -25,7 +25,8 @@ impl Hinter<'_> {
     pub(super) fn guess(&self, line: &str) -> Option<Hint> {
         self.guess_holder(line)
             .or_else(|| self.guess_path(line))
-            .or_else(|| self.guess_network(line).or_else(|| self.guess_other(line)).map(Hint::new))
+            .or_else(|| self.guess_network(line))
+            .or_else(|| self.guess_other(line).map(Hint::new))
     }
 
     /// A folder above a guard is a mount point.
@@ -42,16 +43,16 @@ impl Hinter<'_> {
         // A line begins with the name of the program that complains.
         let mut paths =
             words(line).enumerate().filter(|(at, word)| !word.is_empty() && (*at > 0 || !word.contains("bin/")));
-        paths.find_map(|(_, word)| self.about_word(word, was_refused))
+        paths.find_map(|(_, word)| self.about_word(word, was_refused, is_about_a_change(line)))
     }
 
-    fn guess_network(&self, line: &str) -> Option<String> {
+    fn guess_network(&self, line: &str) -> Option<Hint> {
         let sandbox = &self.conditions.sandbox;
         let has_sockets = sandbox.has_network() || self.conditions.held.contains(&Permission::Net(None));
         if !has_sockets && (says(line, &OFFLINE) || says(line, &["operation not permitted", "eperm", "connect to"])) {
-            Some(format!("if this needed a socket, that was the sandbox. {}", no_sockets(self.call)))
+            Some(Hint::new(format!("if this needed a socket, that was the sandbox. {}", no_sockets(self.call))))
         } else if sandbox.has_network() && says(line, &OFFLINE) {
-            Some(self.no_dns())
+            Some(Hint::new(self.no_dns()))
         } else if sandbox.tier() == Tier::Full && says(line, &NOT_LISTENING) {
             Some(self.not_listening(port_in(line).unwrap_or("PORT")))
         } else {
@@ -97,7 +98,7 @@ impl Hinter<'_> {
     }
 
     /// `was_refused` is false if the path was only said to be missing.
-    fn about_word(&self, word: &str, was_refused: bool) -> Option<Hint> {
+    fn about_word(&self, word: &str, was_refused: bool, is_change: bool) -> Option<Hint> {
         let (root, conditions) = (self.call.workspace().root(), self.conditions);
         let named = resolved(root, word);
         let path = named.strip_prefix(&conditions.shown.folder).map_or(named.clone(), |inside| root.join(inside));
@@ -117,10 +118,14 @@ impl Hinter<'_> {
             let is_real = is_linked || (Path::new(word).is_absolute() && named == path);
             return self.about_copy(&path, word).filter(|_| may_be_a_change && is_real);
         }
-        self.about_outside(&path, was_refused).map(Hint::new)
+        let hint = Hint::new(self.about_outside(&path, was_refused, is_change)?);
+        let is_change = is_change || (may_be_a_change && conditions.reach.access_to(&path).is_some());
+        let need = if is_change { Permission::Write(path.parent()?.into()) } else { Permission::Read(path) };
+        // A broker has named what it refused.
+        Some(if conditions.sandbox.has_broker() { hint } else { self.if_there(hint, need) })
     }
 
-    fn about_outside(&self, path: &Path, was_refused: bool) -> Option<String> {
+    fn about_outside(&self, path: &Path, was_refused: bool, is_change: bool) -> Option<String> {
         let sandbox = &self.conditions.sandbox;
         let is_toolchain = sandbox.config().toolchains().readable.iter().any(|top| path.starts_with(top));
         let (write, read) = (Permission::Write(path.parent()?.into()), Permission::Read(path.into()));
@@ -139,6 +144,9 @@ impl Hinter<'_> {
             None if sandbox.tier() == Tier::Reduced && is_in_tmp => {
                 Some("a private /tmp needs user namespaces, which this machine refuses. Use $TMPDIR.".into())
             }
+            None if is_change && !sandbox.has_broker() && !can_ask_for(self.call, &write) => {
+                Some(format!("{shown} is outside the workspace. To write there: {}", self.remedy(&write)))
+            }
             None if sandbox.has_broker() || !can_ask_for(self.call, &write) => {
                 Some(format!("{shown} is outside the workspace. To read it: {}", self.remedy(&read)))
             }
@@ -148,6 +156,12 @@ impl Hinter<'_> {
             )),
         }
     }
+}
+
+/// Whether `line` is how a common program, or a redirection of bash's, says that it could not make a file.
+fn is_about_a_change(line: &str) -> bool {
+    let is_redirection = line.starts_with("bash: line ") && line.matches(": ").count() == 3;
+    is_redirection || says(line, &["cannot create", "cannot touch", "cannot move", "for writing", "tee: "])
 }
 
 fn words(line: &str) -> impl Iterator<Item = &str> {

@@ -3,6 +3,7 @@
 //! A proxy and a broker say exactly what they refused. The rest is guessed from the command's output.
 
 mod guessed;
+mod outside;
 mod refused;
 
 use std::path::Path;
@@ -23,7 +24,7 @@ struct Hint {
     text: String,
     /// What refused it, for the log.
     rule: Option<Rule>,
-    /// What would have let a change be made.
+    /// What would have let the command do it.
     need: Option<Permission>,
 }
 
@@ -110,18 +111,20 @@ impl Hinter<'_> {
         format!("there is no DNS and no direct network. Programs that obey $HTTPS_PROXY reach allowed hosts. {remedy}")
     }
 
-    fn not_listening(&self, port: &str) -> String {
+    fn not_listening(&self, port: &str) -> Hint {
         let is_granted =
             |held: &Permission| matches!(held, Permission::Net(Some(name)) if name.ends_with(&format!(":{port}")));
         if self.conditions.held.iter().any(is_granted) {
-            return format!("port {port} is allowed, but nothing answers there.");
+            return Hint::new(format!("port {port} is allowed, but nothing answers there."));
         }
-        format!(
+        let need = Permission::Net(Some(format!("localhost:{port}")));
+        let text = format!(
             "nothing that this agent started listens there, and loopback is private to this agent. Start the server \
              with background: true. If you mean a server that the user runs: {}",
             // `net=any` does not cover loopback, so this is not held.
-            remedy(self.call, &Permission::Net(Some(format!("localhost:{port}"))))
-        )
+            remedy(self.call, &need)
+        );
+        self.if_there(Hint::new(text), need)
     }
 
     /// For a change that was refused, as `problem` says, for want of `need`.

@@ -24,7 +24,7 @@ impl Hinter<'_> {
         match refusal {
             Refusal::File { path, is_change, bar } => self.about_file(path.as_ref(), *is_change, *bar),
             Refusal::Connect(address) if address.ip().to_canonical().is_loopback() || address.ip().is_unspecified() => {
-                Hint::new(self.not_listening(&address.port().to_string())).by(Rule::Network)
+                self.not_listening(&address.port().to_string()).by(Rule::Network)
             }
             Refusal::Connect(address) => {
                 Hint::new(format!("{address} was not reached: {}", self.no_dns())).by(Rule::Network)
@@ -66,9 +66,9 @@ impl Hinter<'_> {
                 let need = Permission::Write(path.parent().unwrap_or(path).into());
                 self.needing(format!("{shown} is outside what this command may change."), need)
             }
-            // A run is not failed for a look outside, as it is for a change that was not made.
             _ => {
-                Hint::new(format!("{shown} is outside the workspace. {}", self.remedy(&Permission::Read(path.into()))))
+                let need = Permission::Read(path.into());
+                self.if_there(Hint::new(format!("{shown} is outside the workspace. {}", self.remedy(&need))), need)
             }
         }
     }
