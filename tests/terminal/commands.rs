@@ -8,7 +8,7 @@ use super::{assert_lacks, between, fan_out};
 use crate::support::{World, assert_has};
 
 /// A model that says how many replies came before, and to which model the request went.
-fn counting(world: &World) -> Server {
+pub fn counting(world: &World) -> Server {
     let reply = |request: &remit::scripted::Request| {
         Reply::text(format!("Reply {} of {}.", request.texts("assistant").len() + 1, request.body["model"]))
     };

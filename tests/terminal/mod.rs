@@ -5,6 +5,7 @@ mod chromium;
 mod commands;
 mod delegation;
 mod editor;
+mod habits;
 mod page;
 mod progress;
 pub mod pty;
@@ -67,7 +68,8 @@ fn hostile(world: &World) -> Script {
 
 #[track_caller]
 fn assert_harmless(output: &str) {
-    for sequence in ["\x1b]", "\x07", "\x1b[2J", "\u{9b}", "\u{202e}"] {
+    // A bell on its own is the terminal's, for a question.
+    for sequence in ["\x1b]", "owned\x07", "==\x07", "\x1b[2J", "\u{9b}", "\u{202e}"] {
         assert!(!output.contains(sequence), "{sequence:?} is in {output:?}");
     }
     assert!(output.contains("\\u{1b}]0;owned"), "the text is not shown at all:\n{output}");

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use crossterm::event::{self, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use ratatui::text::Line;
 use remit::protocol::{Answer, Event, RunStatus};
@@ -15,14 +16,19 @@ use crate::exit::Exit;
 use crate::view::text::style::Paint;
 use crate::view::text::{Page, Region, Size};
 
+const BELL: &str = "\x07";
 const HIDE_CURSOR: &str = "\x1b[?25l";
 const SHOW_CURSOR: &str = "\x1b[?25h";
 
 pub enum Input {
     /// With when it was read.
     Key(KeyEvent, Instant),
+    /// Ctrl-G. No key is read until this is dropped, so that another program can have them.
+    ExternalEditor(Sender<()>),
     Paste(String),
     Resize,
+    /// Whether the terminal's window now has the focus.
+    Focus(bool),
     Event(Box<Event>),
     Question(Box<Question>, oneshot::Sender<Answer>),
     /// The work that was running has ended, perhaps with something to say.
@@ -113,21 +119,50 @@ impl Console {
         self.modes.suspend()
     }
 
+    /// Runs a `program` that needs the terminal for itself.
+    pub fn lend<T>(&mut self, program: impl FnOnce() -> T) -> io::Result<T> {
+        self.clear()?;
+        self.modes.lend(program)
+    }
+
+    /// Terminals and multiplexers turn the bell into whatever notice their user has chosen.
+    pub fn ring(&self) -> io::Result<()> {
+        send_sequence(BELL)
+    }
+
+    /// Asks the terminal to put `text` on the clipboard, which works through SSH too.
+    pub fn copy(&self, text: &str) -> io::Result<()> {
+        send_sequence(&format!("\x1b]52;c;{}\x1b\\", BASE64_STANDARD.encode(text)))
+    }
+
     fn write(&self, frame: &str, cursor: Cursor) -> io::Result<()> {
         // After a panic the screen belongs to its message.
         if frame.is_empty() || !self.modes.are_set() {
             return Ok(());
         }
-        let mut out = io::stdout().lock();
-        out.write_all([HIDE_CURSOR, frame, cursor.map_or("", |_| SHOW_CURSOR)].concat().as_bytes())?;
-        out.flush()
+        send_sequence(&[HIDE_CURSOR, frame, cursor.map_or("", |_| SHOW_CURSOR)].concat())
     }
+}
+
+fn send_sequence(sequence: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(sequence.as_bytes())?;
+    out.flush()
 }
 
 fn read_keys(inputs: &Sender<Input>) {
     while let Ok(event) = event::read() {
         let _ = inputs.send(match event {
-            event::Event::Key(key) if key.kind != KeyEventKind::Release => Input::Key(key, Instant::now()),
+            event::Event::Key(key) if key.kind == KeyEventKind::Release => continue,
+            event::Event::Key(key) if control(&key) == Some('g') => {
+                let (pause, dropped) = mpsc::channel();
+                drop(inputs.send(Input::ExternalEditor(pause)));
+                let _ = dropped.recv();
+                continue;
+            }
+            event::Event::Key(key) => Input::Key(key, Instant::now()),
+            event::Event::FocusGained => Input::Focus(true),
+            event::Event::FocusLost => Input::Focus(false),
             event::Event::Paste(text) => Input::Paste(text.replace("\r\n", "\n").replace('\r', "\n")),
             event::Event::Resize(..) => Input::Resize,
             _ => continue,

@@ -7,11 +7,14 @@ use async_trait::async_trait;
 use remit::protocol::{Answer, Content, Event, EventKind, RunStatus};
 use remit::tools::{Approver, Question};
 use remit::{Host, Prompt, Session, log};
+use remit_tools::bash::LatestOutput;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::console::Input;
+use super::own_command::OwnCommand;
 use crate::options::Options;
 use crate::view::text::style::FAINT;
 use crate::view::text::{Feed, Fold, Folds, Level, Page};
@@ -37,7 +40,10 @@ pub struct Conversation {
 pub struct Work {
     pub label: &'static str,
     pub began: u64,
+    /// The user's own command, if that is what runs, and the end of its output.
+    pub command: Option<(String, LatestOutput)>,
     cancel: CancellationToken,
+    task: JoinHandle<()>,
 }
 
 struct AskTheUser(Sender<Input>);
@@ -92,8 +98,8 @@ impl Conversation {
     }
 
     /// Starts a prompt, or steers the one that runs.
-    pub fn send(&mut self, text: String) {
-        let content = Handle::current().block_on(self.session.with_mentions(&text));
+    pub fn send(&mut self, text: String, images: Vec<Content>) {
+        let content = [Handle::current().block_on(self.session.with_mentions(&text)), images].concat();
         if self.work.is_some() {
             self.queued.push(text);
             return self.session.steer(content);
@@ -103,10 +109,28 @@ impl Conversation {
         self.start("Working", cancel, async move { (session.prompt(prompt).await.status, None) });
     }
 
-    pub fn compact(&mut self) {
+    /// Runs the user's own command, and adds it to the conversation.
+    pub fn run_command(&mut self, command: OwnCommand) {
+        let (session, cancel) = (self.session.clone(), CancellationToken::new());
+        let shown = (command.text.clone(), command.latest.clone());
+        let work = self.start("Running", cancel.clone(), async move {
+            let run = async {
+                let (output, code) = command.run(&cancel).await?;
+                session.add_user_command(&command.text, &output, code).await?;
+                anyhow::Ok(if code.is_some() { RunStatus::Completed } else { RunStatus::Interrupted })
+            };
+            match run.await {
+                Ok(status) => (status, None),
+                Err(error) => (RunStatus::Failed, Some(format!("The command failed: {error}"))),
+            }
+        });
+        work.command = Some(shown);
+    }
+
+    pub fn compact(&mut self, instructions: String) {
         let session = self.session.clone();
         self.start("Compacting", CancellationToken::new(), async move {
-            match session.compact().await {
+            match session.compact_with(&instructions).await {
                 Ok(did) => (RunStatus::Completed, (!did).then(|| "There is nothing to compact.".into())),
                 Err(error) => (RunStatus::Failed, Some(format!("Not compacted: {error}"))),
             }
@@ -118,13 +142,13 @@ impl Conversation {
         label: &'static str,
         cancel: CancellationToken,
         work: impl Future<Output = (RunStatus, Option<String>)> + Send + 'static,
-    ) {
-        self.work = Some(Work { label, began: words::now(), cancel });
-        let inputs = self.inputs.clone();
-        tokio::spawn(async move {
+    ) -> &mut Work {
+        let (inputs, began) = (self.inputs.clone(), words::now());
+        let task = tokio::spawn(async move {
             let (status, remark) = work.await;
             let _ = inputs.send(Input::Finished(status, remark));
         });
+        self.work.insert(Work { label, began, command: None, cancel, task })
     }
 
     pub fn interrupt(&mut self) {
@@ -145,6 +169,10 @@ impl Conversation {
     /// Returns once everything that ran has ended.
     pub fn close(&mut self) {
         self.interrupt();
+        // The user's own command is nothing that the session would wait for.
+        if let Some(work) = self.work.take_if(|work| work.command.is_some()) {
+            let _ = Handle::current().block_on(work.task);
+        }
         Handle::current().block_on(self.session.close());
     }
 }

@@ -1,5 +1,7 @@
 //! The multi-line editor.
 
+use std::collections::HashSet;
+
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -65,9 +67,31 @@ impl Editor {
         if self.area.cursor() == before
             && let Some(text) = recall(&mut self.history, expanded(&self.area, &self.pastes))
         {
-            self.area.clear();
-            self.paste(&text);
+            self.set_text(&text);
         }
+    }
+
+    /// All that is being written, with the pastes in place of their labels.
+    pub fn text(&self) -> String {
+        expanded(&self.area, &self.pastes)
+    }
+
+    pub fn set_text(&mut self, text: &str) {
+        self.area.clear();
+        self.paste(text);
+    }
+
+    /// Whether it holds a `!command`. That is judged by what is on the screen, so a paste behind a label is never one.
+    pub fn is_command(&self) -> bool {
+        let first = &self.area.lines()[0];
+        // `![` begins a picture in Markdown.
+        first.starts_with('!') && !first.starts_with("![")
+    }
+
+    /// What was typed before, the newest first and each only once.
+    pub fn earlier(&mut self) -> Vec<String> {
+        let mut seen = HashSet::new();
+        self.history.entries().iter().rev().filter(|entry| seen.insert(*entry)).cloned().collect()
     }
 
     pub fn paste(&mut self, text: &str) {

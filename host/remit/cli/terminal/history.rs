@@ -55,7 +55,7 @@ impl History {
         shown.is_some_and(|entry| entry.lines().eq(lines))
     }
 
-    fn entries(&mut self) -> &mut Vec<String> {
+    pub fn entries(&mut self) -> &mut Vec<String> {
         self.entries.get_or_insert_with(|| {
             let bytes = fs::read(self.folder.join(FILE)).unwrap_or_default();
             bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()

@@ -7,8 +7,11 @@ mod completion;
 mod console;
 mod conversation;
 mod editor;
+mod external_editor;
 mod history;
 mod modes;
+mod own_command;
+mod pasted_images;
 mod picker;
 mod setup;
 mod templates;
@@ -16,9 +19,11 @@ mod templates;
 use std::io::{self, IsTerminal};
 
 use remit::Host;
+use remit::protocol::Content;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::exit::{Exit, Outcome, interruption, usage};
+use crate::attachments;
+use crate::exit::{Exit, Outcome, usage};
 use crate::options::Options;
 use crate::view::text::style::Paint;
 use app::App;
@@ -31,20 +36,44 @@ pub async fn run(options: &Options, prompt: Option<String>) -> Outcome {
         return Err(usage("this is not an interactive terminal; use `remit run PROMPT`"));
     }
     let (host, options) = (Host::from_env()?, options.clone());
-    let (interrupted, mut quit) = (interruption()?, signal(SignalKind::quit())?);
+    let images = attachments::images(&options.images)?;
+    let signalled = signal_to_leave()?;
     let console = Console::open(paint)?;
     let inputs = console.sender();
     tokio::spawn(async move {
-        tokio::select! {
-            () = interrupted => {}
-            _ = quit.recv() => {}
-        }
+        signalled.await;
         inputs.send(Input::Quit(Exit::Interrupted))
     });
-    tokio::task::spawn_blocking(move || converse(console, host, options, prompt)).await?
+    tokio::task::spawn_blocking(move || converse(console, host, options, prompt, images)).await?
 }
 
-fn converse(mut console: Console, mut host: Host, options: Options, prompt: Option<String>) -> Outcome {
+/// Takes over the signals that end a program. The future is ready once one has come that is meant for this one.
+fn signal_to_leave() -> io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut quit) = (signal(SignalKind::interrupt())?, signal(SignalKind::quit())?);
+    let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    Ok(async move {
+        loop {
+            let is_from_a_key = tokio::select! {
+                _ = interrupt.recv() => true,
+                _ = quit.recv() => true,
+                _ = terminate.recv() => false,
+                _ = hangup.recv() => false,
+            };
+            if !(is_from_a_key && modes::is_lent()) {
+                return;
+            }
+        }
+    })
+}
+
+fn converse(
+    mut console: Console,
+    mut host: Host,
+    mut options: Options,
+    prompt: Option<String>,
+    images: Vec<Content>,
+) -> Outcome {
+    let wants_list = options.resume.take_if(|id| id.is_empty()).is_some();
     if let Err(exit) = setup::offer_repository(&mut console, &host, &options)? {
         return Ok(exit);
     }
@@ -57,5 +86,8 @@ fn converse(mut console: Console, mut host: Host, options: Options, prompt: Opti
         host = Host::from_env()?;
         conversation = Conversation::open(&host, &options, console.sender())?;
     }
-    App::new(console, host, options, conversation).run(prompt)
+    options.session_name.iter().try_for_each(|name| conversation.session.set_name(name))?;
+    let mut app = App::new(console, host, options, conversation);
+    app.images.attach_to_next(images);
+    app.run(prompt, wants_list)
 }

@@ -2,16 +2,23 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use crossterm::event::{
-    DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags, PopKeyboardEnhancementFlags,
-    PushKeyboardEnhancementFlags,
+    DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange, KeyboardEnhancementFlags,
+    PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
 };
 use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute};
 
 static IS_RAW: AtomicBool = AtomicBool::new(false);
 static IS_FULL_SCREEN: AtomicBool = AtomicBool::new(false);
+static IS_LENT: AtomicBool = AtomicBool::new(false);
+
+/// Whether another program has the terminal, so that Ctrl-C there is meant for that.
+pub fn is_lent() -> bool {
+    IS_LENT.load(Ordering::SeqCst)
+}
 
 /// While this lives, keys arrive one by one and pastes arrive whole.
 pub struct Modes(());
@@ -38,6 +45,19 @@ impl Modes {
         set_full_screen(wanted)
     }
 
+    /// Puts the terminal back as it was while `program` runs.
+    pub fn lend<T>(&self, program: impl FnOnce() -> T) -> io::Result<T> {
+        IS_LENT.store(true, Ordering::SeqCst);
+        restore();
+        let result = program();
+        // The runtime's thread takes in signals before it fires timers, so it has then seen any that was the program's.
+        let caught_up = tokio::spawn(tokio::time::sleep(Duration::from_millis(20)));
+        tokio::runtime::Handle::current().block_on(caught_up)?;
+        set()?;
+        IS_LENT.store(false, Ordering::SeqCst);
+        Ok(result)
+    }
+
     /// Stops as Ctrl-Z would, and returns when the shell brings the program back.
     pub fn suspend(&self) -> io::Result<()> {
         restore();
@@ -60,7 +80,7 @@ fn set() -> io::Result<()> {
     IS_RAW.store(true, Ordering::SeqCst);
     // Where the terminal knows this flag, Shift-Enter differs from Enter.
     let keys = PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
-    execute!(io::stdout(), EnableBracketedPaste, keys)
+    execute!(io::stdout(), EnableBracketedPaste, EnableFocusChange, keys)
 }
 
 fn set_full_screen(wanted: bool) -> io::Result<()> {
@@ -75,7 +95,13 @@ fn set_full_screen(wanted: bool) -> io::Result<()> {
 fn restore() {
     if IS_RAW.swap(false, Ordering::SeqCst) {
         let _ = set_full_screen(false);
-        let _ = execute!(io::stdout(), PopKeyboardEnhancementFlags, DisableBracketedPaste, cursor::Show);
+        let _ = execute!(
+            io::stdout(),
+            PopKeyboardEnhancementFlags,
+            DisableFocusChange,
+            DisableBracketedPaste,
+            cursor::Show
+        );
         let _ = terminal::disable_raw_mode();
     }
 }

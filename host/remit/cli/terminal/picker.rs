@@ -65,14 +65,27 @@ pub enum Picked<T> {
 pub struct Picker<T> {
     title: String,
     items: Vec<Item<T>>,
-    pub filter: Field,
+    filter: Field,
     /// Among the items that match.
     selected: usize,
+    /// Whether it is a question with a few answers, which have numbers and are not filtered.
+    is_question: bool,
 }
 
 impl<T> Picker<T> {
     pub fn new(title: &str, items: Vec<Item<T>>) -> Self {
-        Self { title: format!("{title} "), items, filter: Field::default(), selected: 0 }
+        Self { title: format!("{title} "), items, filter: Field::default(), selected: 0, is_question: false }
+    }
+
+    /// `y` chooses the first answer, and `n` none.
+    pub fn question(title: &str, mut answers: Vec<Item<T>>) -> Self {
+        (1..).zip(&mut answers).for_each(|(number, answer)| answer.label.insert_str(0, &format!("{number}. ")));
+        Self { is_question: true, ..Self::new(title, answers) }
+    }
+
+    /// Where typed and pasted text goes.
+    pub fn field(&mut self) -> Option<&mut Field> {
+        (!self.is_question).then_some(&mut self.filter)
     }
 
     pub fn press(&mut self, key: KeyEvent) -> Picked<T> {
@@ -85,6 +98,18 @@ impl<T> Picker<T> {
             }
             KeyCode::Up => self.selected = (self.selected + count - 1) % count,
             KeyCode::Down | KeyCode::Tab => self.selected = (self.selected + 1) % count,
+            _ if control(&key) == Some('r') => self.selected = (self.selected + 1) % count,
+            KeyCode::Char('n' | 'N') if self.is_question => return Picked::Cancelled,
+            _ if self.is_question => {
+                let number = match key.code.as_char().filter(|_| control(&key).is_none()) {
+                    Some('y' | 'Y') => Some(1),
+                    other => other.and_then(|digit| digit.to_digit(10)),
+                };
+                if let Some(number) = number.map(|number| number as usize).filter(|number| (1..=count).contains(number))
+                {
+                    return Picked::Item(self.items.remove(number - 1).value);
+                }
+            }
             _ => {
                 self.filter.press(key);
                 self.selected = 0;
@@ -109,7 +134,11 @@ impl<T> Picker<T> {
             entry(page, place == selected, label.clone(), detail);
         }
         let place = format!("{}/{}", (selected + 1).min(matching.len()), matching.len());
-        page.clip([span(format!("{place} · type to filter · enter chooses · esc cancels"), FAINT)]);
+        let hint = match self.is_question {
+            true => "a number or enter chooses · esc cancels".into(),
+            false => format!("{place} · type to filter · enter chooses · esc cancels"),
+        };
+        page.clip([span(hint, FAINT)]);
         cursor
     }
 }

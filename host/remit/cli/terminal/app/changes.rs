@@ -47,7 +47,7 @@ impl App {
             let some = Choice::Undo(self.plan(argument)?, Unconfirmed::Leave);
             items.push(Item::new("Only what is surely the agent's", "keeps what may be your own saves", some));
         }
-        self.picker = Some(Picker::new("Roll back?", items));
+        self.picker = Some(Picker::question("Roll back?", items));
         Ok(())
     }
 
@@ -59,7 +59,7 @@ impl App {
         Ok(())
     }
 
-    fn print_plan(&mut self, title: &str, plan: &Plan) {
+    pub fn print_plan(&mut self, title: &str, plan: &Plan) {
         self.print(|page| {
             page.say(title, STRONG);
             page.say(plan.to_string().trim_end(), PLAIN);

@@ -1,22 +1,19 @@
 //! Slash commands.
 
 use anyhow::{Result, anyhow, bail};
+use remit::Host;
 use remit::catalog::{self, Diagnostic};
 use remit::protocol::Mode;
 use remit::protocol::text::one_line;
-use remit::{Host, log};
 
 use super::{App, Choice};
 use crate::exit::Exit;
-use crate::options::Options;
 use crate::terminal::conversation::Conversation;
 use crate::terminal::picker::{Item, Picker};
 use crate::terminal::templates;
 use crate::view::text::Page;
 use crate::view::text::style::{ACCENT, FAINT, PLAIN, STRONG, span};
 use crate::view::{ROOT, Tone, words};
-
-const MAX_SESSIONS_LISTED: usize = 200;
 
 pub struct Command {
     pub name: &'static str,
@@ -26,7 +23,8 @@ pub struct Command {
     run: fn(&mut App, &str) -> Result<()>,
 }
 
-pub const ALL: [Command; 12] = [
+/// No template can have one of these names.
+const FIXED: [Command; 12] = [
     Command { name: "help", about: "commands and keys", any_time: true, run: App::help },
     Command { name: "model", about: "choose the model of the next prompt", any_time: true, run: App::model },
     Command { name: "mode", about: "agent, plan or goal", any_time: true, run: App::mode },
@@ -35,17 +33,34 @@ pub const ALL: [Command; 12] = [
     Command { name: "diff", about: "what the last prompt, or a delegate, changed", any_time: false, run: App::diff },
     Command { name: "undo", about: "roll that back; /undo redo takes it back", any_time: false, run: App::undo },
     Command { name: "cost", about: "tokens and cost, by agent", any_time: true, run: App::cost },
-    Command { name: "compact", about: "shorten the conversation", any_time: false, run: App::compact },
+    Command {
+        name: "compact",
+        about: "shorten the conversation; say what to keep",
+        any_time: false,
+        run: App::compact,
+    },
     Command { name: "resume", about: "go on with an earlier session", any_time: false, run: App::resume },
     Command { name: "clear", about: "begin a new session", any_time: false, run: App::clear },
     Command { name: "exit", about: "leave", any_time: true, run: App::leave },
 ];
 
-const KEYS: [(&str, &str); 9] = [
+/// A template of the same name takes the place of one of these.
+const REPLACEABLE: [Command; 5] = [
+    Command { name: "copy", about: "copy the last answer", any_time: true, run: App::copy },
+    Command { name: "review", about: "review the uncommitted changes", any_time: false, run: App::review },
+    Command { name: "init", about: "write an AGENTS.md for this project", any_time: false, run: App::init },
+    Command { name: "name", about: "name this session", any_time: true, run: App::name },
+    Command { name: "delete", about: "delete an earlier session", any_time: true, run: App::ask_to_delete },
+];
+
+const KEYS: [(&str, &str); 12] = [
     ("enter", "send; during a run, steer"),
     ("ctrl+j", "new line; also alt+enter, or \\ then enter"),
     ("↑ ↓", "earlier prompts"),
-    ("@", "attach a file"),
+    ("ctrl+r", "search earlier prompts"),
+    ("ctrl+g", "write in your own editor"),
+    ("@", "attach a file; a pasted path attaches an image"),
+    ("!", "run a command yourself, and show the model its output"),
     ("esc", "interrupt"),
     ("ctrl+o", "browse the transcript and open delegates"),
     ("ctrl+t", "fold or unfold the running delegates"),
@@ -55,12 +70,20 @@ const KEYS: [(&str, &str); 9] = [
 
 /// The user's own commands.
 pub fn templates(host: &Host) -> Vec<Result<catalog::Page, Diagnostic>> {
-    templates::load(host, |name| named(name).is_some())
+    templates::load(host, |name| FIXED.iter().any(|command| command.is_called(name)))
 }
 
-fn named(name: &str) -> Option<&'static Command> {
-    let name = if name == "quit" { "exit" } else { name };
-    ALL.iter().find(|command| command.name.eq_ignore_ascii_case(name))
+/// Remit's own commands, less those that one of `templates` replaces.
+pub fn own(templates: &[catalog::Page]) -> impl Iterator<Item = &'static Command> {
+    let is_replaced = |command: &Command| templates.iter().any(|it| it.name.eq_ignore_ascii_case(command.name));
+    FIXED.iter().chain(REPLACEABLE.iter().filter(move |command| !is_replaced(command)))
+}
+
+impl Command {
+    fn is_called(&self, name: &str) -> bool {
+        const ALIASES: [(&str, &str); 2] = [("quit", "exit"), ("rename", "name")];
+        self.name.eq_ignore_ascii_case(name) || ALIASES.contains(&(name, self.name))
+    }
 }
 
 impl App {
@@ -69,7 +92,7 @@ impl App {
         let (first, arguments) = text.split_once(char::is_whitespace).unwrap_or((&text, ""));
         // `/usr/bin/env fails` is a message.
         let Some(name) = first.strip_prefix('/').filter(|name| !name.contains('/')) else {
-            return self.conversation.send(text);
+            return self.send(text);
         };
         let ran = self.run_command(name, arguments.trim());
         self.report(ran);
@@ -79,47 +102,53 @@ impl App {
         let ran = match choice {
             Choice::Run(name, argument) => self.run_command(name, &argument),
             Choice::Undo(plan, unconfirmed) => self.roll_back(plan, unconfirmed),
+            Choice::Delete(id) => self.delete(&id),
+            Choice::Recall(text) => return self.editor.put_before(&text),
         };
         self.report(ran);
     }
 
-    fn report(&mut self, ran: Result<()>) {
+    pub fn report(&mut self, ran: Result<()>) {
         if let Err(error) = ran {
             self.note(Tone::Bad, &format!("{error:#}"));
         }
     }
 
     fn run_command(&mut self, name: &str, arguments: &str) -> Result<()> {
-        if let Some(command) = named(name) {
+        let template = templates(&self.host).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name));
+        let Some(template) = template else {
+            let command = own(&[]).find(|command| command.is_called(name)).ok_or_else(|| {
+                anyhow!("there is no command /{name}; /help lists them, and a space before it makes it a message")
+            })?;
             if self.conversation.work.is_some() && !command.any_time {
                 bail!("/{name} must wait until the agent is done; esc interrupts it");
             }
             return (command.run)(self, arguments);
-        }
-        let template = templates(&self.host).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name));
-        let template = template.ok_or_else(|| {
-            anyhow!("there is no command /{name}; /help lists them, and a space before it makes it a message")
-        })?;
+        };
         let text = templates::expand(&template.body, arguments);
         if text.trim().is_empty() {
             bail!("the template /{name} is empty");
         }
-        self.conversation.send(text);
+        self.send(text);
         Ok(())
     }
 
     /// Offers arguments for `command`: each a label, a detail and the argument.
-    fn offer(&mut self, title: &str, command: &'static str, entries: Vec<(String, String, String)>) -> Result<()> {
+    pub fn offer(&mut self, title: &str, command: &'static str, entries: Vec<(String, String, String)>) -> Result<()> {
         let item = |(label, detail, argument)| Item { label, detail, value: Choice::Run(command, argument) };
         self.picker = Some(Picker::new(title, entries.into_iter().map(item).collect()));
         Ok(())
     }
 
     fn help(&mut self, _: &str) -> Result<()> {
-        let templates = templates(&self.host).into_iter().flatten();
+        let templates = Vec::from_iter(templates(&self.host).into_iter().flatten());
         self.print(|page| {
-            glossary(page, "Commands", ALL.iter().map(|command| (format!("/{}", command.name), command.about.into())));
-            glossary(page, "Your templates", templates.map(|it| (format!("/{}", it.name), it.description)));
+            glossary(
+                page,
+                "Commands",
+                own(&templates).map(|command| (format!("/{}", command.name), command.about.into())),
+            );
+            glossary(page, "Your templates", templates.into_iter().map(|it| (format!("/{}", it.name), it.description)));
             glossary(page, "Keys", KEYS.map(|(key, about)| (key.into(), about.into())));
         });
         Ok(())
@@ -191,40 +220,18 @@ impl App {
         Ok(())
     }
 
-    fn compact(&mut self, _: &str) -> Result<()> {
-        self.conversation.compact();
+    fn compact(&mut self, instructions: &str) -> Result<()> {
+        self.conversation.compact(instructions.into());
         Ok(())
     }
 
-    fn resume(&mut self, id: &str) -> Result<()> {
-        if id == self.conversation.session.id() {
-            bail!("that is this session");
-        } else if !id.is_empty() {
-            return self.switch(Options { resume: Some(id.into()), model: None, mode: None, ..self.options.clone() });
-        }
-        let session = &self.conversation.session;
-        let root = session.tools().workspace().root().to_string_lossy();
-        let others = log::summaries(&**session.store())?.filter(|it| it.workspace == root && it.id != session.id());
-        let entries = others.filter_map(|it| Some((one_line(&it.prompt?, 60), words::date(it.started), it.id)));
-        match Vec::from_iter(entries.take(MAX_SESSIONS_LISTED)) {
-            entries if entries.is_empty() => bail!("this workspace has no other session"),
-            entries => self.offer("Resume:", "resume", entries),
-        }
+    fn init(&mut self, wishes: &str) -> Result<()> {
+        self.send(templates::expand(include_str!("prompts/init.md"), wishes));
+        Ok(())
     }
 
-    fn clear(&mut self, _: &str) -> Result<()> {
-        let session = &self.conversation.session;
-        let (model, mode) = (session.model().map(|model| model.id()), Some(session.mode()));
-        self.switch(Options { resume: None, model, mode, ..self.options.clone() })
-    }
-
-    fn switch(&mut self, mut options: Options) -> Result<()> {
-        (options.continue_latest, options.chosen_id) = (false, None);
-        let next = Conversation::open(&self.host, &options, self.console.sender())?;
-        self.print_resume_hint();
-        std::mem::replace(&mut self.conversation, next).close();
-        self.print(|_| {});
-        self.greet();
+    fn review(&mut self, subject: &str) -> Result<()> {
+        self.send(templates::expand(include_str!("prompts/review.md"), subject));
         Ok(())
     }
 

@@ -3,7 +3,8 @@
 use std::io;
 use std::time::Instant;
 
-use remit::protocol::Mode;
+use remit::protocol::text::one_line;
+use remit::protocol::{Content, Mode};
 use remit::sandbox::shell::Tier;
 
 use super::{App, Progress};
@@ -56,6 +57,13 @@ impl App {
         });
         page.append(&progress.lines);
         feed.draft(view, &mut page);
+        if let Some((command, latest)) = &work.command {
+            page.blank();
+            page.clip([span("! ", STRONG), span(one_line(command, page.room()), PLAIN)]);
+            page.barred(span("  │ ", FAINT), |page| {
+                latest.lines().lines().for_each(|line| page.clip([span(line.to_owned(), FAINT)]));
+            });
+        }
         page.lines.drain(..page.lines.len().saturating_sub(room.rows));
         if self.approval.is_none() {
             let elapsed = words::duration(progress.now.saturating_sub(work.began));
@@ -85,11 +93,25 @@ impl App {
             None => "Ask anything · @ for files · / for commands",
         };
         let cursor = self.editor.draw(page, (height / 3).max(1), placeholder);
-        page.blank();
+        match self.what_enter_does() {
+            Some(remark) => page.clip([span(format!("  {remark}"), WARNING)]),
+            None => page.blank(),
+        }
         if !self.completion.draw(page) {
             self.status(page);
         }
         card_cursor.or(cursor.filter(|_| self.approval.is_none() || !self.editor.is_empty()))
+    }
+
+    /// What the user could not tell from the editor's text.
+    fn what_enter_does(&self) -> Option<String> {
+        if self.editor.is_command() {
+            return Some("runs as you, outside the sandbox".into());
+        }
+        let is_image = |piece: &&Content| matches!(piece, Content::Image { .. });
+        let images =
+            if self.images.is_empty() { 0 } else { self.images.of(&self.editor.text()).filter(is_image).count() };
+        (images > 0).then(|| format!("with {}", words::counted(images, "image")))
     }
 
     fn status(&self, page: &mut Page) {

@@ -1,6 +1,7 @@
 //! Who gets each key: the browser, a list, the permission card, the completions or the editor, in that order.
 
 use std::io;
+use std::mem::take;
 use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -15,7 +16,7 @@ use crate::terminal::picker::Picked;
 
 impl App {
     pub fn press(&mut self, key: KeyEvent, at: Instant) -> io::Result<()> {
-        let was_leaving = std::mem::take(&mut self.is_leaving);
+        let was_leaving = take(&mut self.is_leaving);
         if control(&key) == Some('z') {
             return self.console.suspend();
         }
@@ -38,13 +39,11 @@ impl App {
 
     pub fn paste(&mut self, text: &str) {
         let reason = self.approval.as_mut().and_then(|approval| approval.reason.as_mut());
-        match self.picker.as_mut().map(|picker| &mut picker.filter).or(reason) {
+        match (&mut self.picker, reason) {
             _ if self.browser.is_some() => {}
-            Some(field) => field.paste(text),
-            None => {
-                self.editor.paste(text);
-                self.complete();
-            }
+            (Some(picker), _) => picker.field().into_iter().for_each(|field| field.paste(text)),
+            (None, Some(reason)) => reason.paste(text),
+            (None, None) => self.paste_in_editor(text),
         }
     }
 
@@ -82,6 +81,7 @@ impl App {
             (_, Some('c')) if !is_empty => drop(self.editor.take()),
             (_, Some('c')) if !was_leaving => self.is_leaving = true,
             (_, Some('c' | 'd')) if is_empty => self.exit = Some(Exit::Done),
+            (_, Some('r')) => self.search_history(),
             (_, Some('o')) => self.browser = Some(Browser::default()),
             (_, Some('t')) => {
                 self.conversation.feed.flip_cards(&self.conversation.view);
@@ -99,7 +99,10 @@ impl App {
                 self.editor.put_before(&text);
             }
             (KeyCode::Enter, _) if key.modifiers == KeyModifiers::NONE && !self.editor.continues_line() => {
-                if let Some(text) = self.editor.take() {
+                if self.editor.is_command() {
+                    let ran = self.run_own_command();
+                    self.report(ran);
+                } else if let Some(text) = self.editor.take() {
                     self.submit(text);
                 }
             }

@@ -6,7 +6,9 @@ mod changes;
 mod commands;
 mod draw;
 mod keys;
+mod sessions;
 mod suggest;
+mod writing;
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -26,13 +28,16 @@ use crate::terminal::console::{Console, Input};
 use crate::terminal::conversation::Conversation;
 use crate::terminal::editor::Editor;
 use crate::terminal::history::History;
+use crate::terminal::pasted_images::PastedImages;
 use crate::terminal::picker::Picker;
-use crate::view::Tone;
 use crate::view::text::style::{FAINT, STRONG, span};
 use crate::view::text::{PROGRESS_INTERVAL, Page, Size};
+use crate::view::{Tone, words};
 
 /// Streaming text is drawn this often. A key is drawn at once.
 const FRAME_INTERVAL: Duration = Duration::from_millis(33);
+/// After work that took this long, the user may well have turned to something else.
+const LONG_WORK: Duration = Duration::from_secs(10);
 
 pub struct App {
     pub console: Console,
@@ -40,6 +45,7 @@ pub struct App {
     pub options: Options,
     pub conversation: Conversation,
     pub editor: Editor,
+    pub images: PastedImages,
     pub completion: Completion,
     pub approval: Option<Approval>,
     /// The last key and its time, if it went to a card.
@@ -49,6 +55,8 @@ pub struct App {
     pub progress: Option<Progress>,
     /// Whether the last key was a Ctrl-C with nothing to stop or clear.
     pub is_leaving: bool,
+    /// False too where the terminal does not say.
+    has_focus: bool,
     pub exit: Option<Exit>,
 }
 
@@ -57,6 +65,10 @@ pub enum Choice {
     /// A command, with this argument.
     Run(&'static str, String),
     Undo(Plan, Unconfirmed),
+    /// The session with this id.
+    Delete(String),
+    /// An earlier prompt, for the editor.
+    Recall(String),
 }
 
 /// The progress lines as they were last worked out.
@@ -72,6 +84,7 @@ impl App {
     pub fn new(console: Console, host: Host, options: Options, conversation: Conversation) -> Self {
         Self {
             editor: Editor::new(History::new(&host.paths.state)),
+            images: PastedImages::default(),
             completion: Completion::default(),
             approval: None,
             last_card_key: None,
@@ -79,6 +92,7 @@ impl App {
             browser: None,
             progress: None,
             is_leaving: false,
+            has_focus: false,
             exit: None,
             console,
             host,
@@ -87,9 +101,15 @@ impl App {
         }
     }
 
-    pub fn run(mut self, prompt: Option<String>) -> Outcome {
+    /// With `wants_list`, it begins with the list of sessions, and `prompt` waits in the editor.
+    pub fn run(mut self, prompt: Option<String>, wants_list: bool) -> Outcome {
         self.greet();
-        prompt.into_iter().filter(|prompt| !prompt.trim().is_empty()).for_each(|prompt| self.submit(prompt));
+        if wants_list {
+            self.editor.set_text(&prompt.unwrap_or_default());
+            self.submit("/resume".into());
+        } else if let Some(prompt) = prompt.filter(|prompt| !prompt.trim().is_empty()) {
+            self.submit(prompt);
+        }
         let ended = self.react_until_exit();
         self.conversation.close();
         while let Some(input) = self.console.next(Duration::ZERO) {
@@ -129,12 +149,15 @@ impl App {
         match input {
             Input::Key(key, at) => self.press(key, at)?,
             Input::Paste(text) => self.paste(&text),
+            Input::ExternalEditor(_keys_are_unread) => self.edit_externally()?,
             Input::Resize => {}
+            Input::Focus(has_focus) => self.has_focus = has_focus,
             Input::Event(event) => self.conversation.apply(*event),
             Input::Question(question, reply) => {
                 self.approval = Some(Approval::new(*question, reply, &self.conversation.view));
+                self.notify()?;
             }
-            Input::Finished(status, remark) => self.finish(status, remark),
+            Input::Finished(status, remark) => self.finish(status, remark)?,
             Input::Files(files) => {
                 self.completion.set_files(files);
                 self.complete();
@@ -145,15 +168,22 @@ impl App {
         Ok(())
     }
 
-    fn finish(&mut self, status: RunStatus, remark: Option<String>) {
-        self.conversation.work = None;
+    fn finish(&mut self, status: RunStatus, remark: Option<String>) -> io::Result<()> {
+        let took = self.conversation.work.take().map_or(0, |work| words::now().saturating_sub(work.began));
         self.completion.forget();
         remark.inspect(|remark| self.note(Tone::Warning, remark));
         match self.conversation.take_queued() {
-            Some(text) if status == RunStatus::Completed => self.conversation.send(text),
+            Some(text) if status == RunStatus::Completed => self.send(text),
             Some(text) => self.editor.put_before(&text),
+            None if status != RunStatus::Interrupted && Duration::from_micros(took) >= LONG_WORK => self.notify()?,
             None => {}
         }
+        Ok(())
+    }
+
+    /// Calls the user back, unless they are known to be looking.
+    fn notify(&self) -> io::Result<()> {
+        if self.has_focus { Ok(()) } else { self.console.ring() }
     }
 
     /// Moves what has become final to the scrollback.

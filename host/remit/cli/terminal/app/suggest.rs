@@ -15,11 +15,11 @@ impl App {
             return;
         }
         let suggestions = match word.split_at_checked(1) {
-            _ if self.editor.is_recalling() => vec![],
+            _ if self.editor.is_recalling() || self.editor.is_command() => vec![],
             Some(("/", typed)) if self.editor.is_one_word() => {
-                let own = commands::ALL.iter().map(|command| (command.name.to_owned(), command.about.to_owned()));
-                let templates =
-                    commands::templates(&self.host).into_iter().flatten().map(|it| (it.name, it.description));
+                let templates = Vec::from_iter(commands::templates(&self.host).into_iter().flatten());
+                let own = commands::own(&templates).map(|command| (command.name.to_owned(), command.about.to_owned()));
+                let templates = templates.iter().map(|it| (it.name.clone(), it.description.clone()));
                 let typed = typed.to_lowercase();
                 let mut found: Vec<_> =
                     own.chain(templates).filter(|(name, _)| name.to_lowercase().starts_with(&typed)).collect();
