@@ -45,8 +45,10 @@ def certify(folder: Path) -> ssl.SSLContext:
 
 
 @contextmanager
-def model(world: World, answer: Callable[[bytes], Reply], tls: bool = False) -> Iterator[None]:
-    """Makes `answer`, which is given each request's body, the model of `world`."""
+def model(
+    world: World, answer: Callable[[bytes], Reply], tls: bool = False, more: Json | None = None
+) -> Iterator[None]:
+    """Makes `answer`, which is given each request's body, the model of `world`. `more` joins its config."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -72,7 +74,7 @@ def model(world: World, answer: Callable[[bytes], Reply], tls: bool = False) -> 
         if tls:
             server.socket = certify(world.state).wrap_socket(server.socket, server_side=True)
             provider["ca-file"] = "ca.pem"
-        world.configure({"model": "bench/model", "providers": {"bench": provider}})
+        world.configure({"model": "bench/model", "providers": {"bench": provider}, **(more or {})})
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
         try:
             yield

@@ -4,6 +4,7 @@
 mod config;
 mod containment;
 mod crash;
+mod drafts;
 mod embedding;
 mod exec;
 mod headless;

@@ -29,6 +29,7 @@ fn the_demo_fixes_a_real_bug_with_delegates_and_shows_a_denial() {
     assert_eq!(denied.len(), 1);
     assert_eq!((&denied[0]["agentName"], &denied[0]["tool"]), (&json!("worker"), &json!("Edit")));
     assert_eq!(events.last().unwrap()["files_changed"], json!(["total.sh"]));
+    assert_eq!(events.iter().filter(|event| event["delegate"]["draft"]["filesChanged"] == 1).count(), 2);
     let temporary = std::fs::read_dir(world.root.path().join("tmp")).unwrap();
     let mut left = temporary.flat_map(|folder| std::fs::read_dir(folder.unwrap().path()).unwrap());
     assert!(left.next().is_none(), "it cleans up after itself");
@@ -186,10 +187,10 @@ fn the_first_request_offers_every_tool_in_few_bytes() {
     tools.sort_unstable();
     assert_eq!(
         tools,
-        ["Bash", "BrowserPreview", "Edit", "Glob", "Grep", "Read", "Task", "TaskStop", "TaskWait", "Write"]
+        ["Apply", "Bash", "BrowserPreview", "Edit", "Glob", "Grep", "Read", "Task", "TaskStop", "TaskWait", "Write"]
     );
     let bytes = request.body.to_string().replace(world.workspace.to_str().unwrap(), "").len();
-    assert!(bytes <= 6_000, "the first request has grown to {bytes} bytes, and every request pays for it");
+    assert!(bytes <= 6_500, "the first request has grown to {bytes} bytes, and every request pays for it");
 }
 
 fn run_with_schema(answers: &[&str]) -> (Ran, Server) {

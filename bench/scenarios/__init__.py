@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from report import Sample
 from world import Bench
 
-from . import confinement, exec, files, interfaces, search, sessions, shell, start, terminal
+from . import confinement, drafts, exec, files, interfaces, search, sessions, shell, start, terminal
 
 GROUPS: dict[str, Callable[[Bench], Iterator[Sample]]] = {
     "start": start.starts,
     "search": search.searches,
     "shell": shell.commands,
     "confinement": confinement.beside_bash,
+    "drafts": drafts.beside_worktrees,
     "exec": exec.beside_peers,
     "files": files.large_files,
     "sessions": sessions.long_sessions,

@@ -125,3 +125,28 @@ fn a_signal_ends_either_server_after_its_delegates() {
         assert_has(&world.read(session.join("main.jsonl")), r#""status":"aborted""#);
     }
 }
+
+#[test]
+fn an_editor_is_shown_a_background_draft_and_is_given_a_real_diff_only_when_that_is_applied() {
+    let world = World::new();
+    let task = json!({"agent": "worker", "task": "job", "draft": true, "background": true});
+    let calls = [("Task", task), ("TaskWait", json!({})), ("Apply", json!({"id": "worker-1"}))];
+    let script = Script::new()
+        .on("go", calls.map(|(tool, arguments)| Reply::call(tool, arguments)).into_iter().chain([Reply::text("Done.")]))
+        .on("job", [Reply::call("Write", json!({"path": "a", "content": "new"})), Reply::text("Drafted.")]);
+    let _model = world.model(script);
+    let mut editor = Peer::start(&world, &["acp", "--allow", "edit"]);
+    let id = editor.ask("session/new", json!({"cwd": world.workspace, "mcpServers": []}))["sessionId"].take();
+    editor.ask("session/prompt", json!({"sessionId": id, "prompt": [{"type": "text", "text": "go"}]}));
+
+    let updates = Vec::from_iter(editor.notifications.iter().map(|message| &message["params"]["update"]));
+    let end_of = |title: &str| {
+        let card = updates.iter().find(|update| update["title"] == title).unwrap_or_else(|| panic!("no card {title}"));
+        updates.iter().rfind(|update| update["toolCallId"] == card["toolCallId"]).unwrap().to_string()
+    };
+    assert_has(&end_of("Task worker `job`"), "Drafted.");
+    let (drafted, applied) = (end_of("worker: Write `a` (in a draft)"), end_of("Apply `worker-1`"));
+    assert!(drafted.contains("+new") && !drafted.contains(r#""type":"diff""#), "{drafted}");
+    assert_has(&applied, r#""type":"diff""#);
+    editor.end().exits(0);
+}

@@ -161,3 +161,23 @@ fn a_session_that_was_killed_in_a_fan_out_resumes_and_reloads_alike() {
     assert_eq!(between(&screen, "› go on", IDLE), between(&shown, "› go on", IDLE));
     assert_lacks(&world.remit(&["show", "--html"]).stdout, "Steering");
 }
+
+#[test]
+fn a_background_delegate_stays_in_sight_while_the_user_steers_and_its_parent_goes_on() {
+    let world = World::new();
+    let mut start = task("explorer", "the long job", "Wait for ever.");
+    start["background"] = true.into();
+    let stop = Reply::call("TaskStop", serde_json::json!({"ids": ["explorer-1"]}));
+    let script = Script::new()
+        .on("begin", [Reply::call("Task", start), Reply::text("It is running.")])
+        .on("enough", [stop, Reply::text("Stopped it.")]);
+    let _server = world.model(hanging(script, 0));
+    let terminal = Terminal::sized(&world, &[], 100, 40);
+
+    let parts = ["explorer-1 is in the background", "It is running.", "explorer-1 the long job · background"];
+    let screen = terminal.send("begin").until("all three", |screen| parts.iter().all(|part| screen.contains(part)));
+    assert!(parts.map(|part| screen.find(part)).is_sorted(), "{screen}");
+    let screen = terminal.send("enough").settles_on("Stopped it.");
+    assert_once(&screen, "the long job · background · stopped");
+    assert_once(&screen, "TaskStop explorer-1 · 1 report");
+}

@@ -62,7 +62,7 @@ fn the_demo_shows_each_delegates_steps() {
     let world = World::new();
     let terminal = Terminal::start(&world.command(&["demo"]), 80, 24);
     terminal.exits(0);
-    for text in ["2 agents · 2/2 settled", "✗ Edit test.sh · denied", "+if [ \"$2\" -ge 10 ]", "Fixed:"] {
+    for text in ["include the boundary · draft", "✗ Edit test.sh · denied", "✓ Apply worker-4", "Fixed:"] {
         assert_once(&terminal.history(), text);
     }
 }

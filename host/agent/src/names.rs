@@ -3,8 +3,9 @@
 pub(crate) const TASK: &str = "Task";
 pub(crate) const TASK_WAIT: &str = "TaskWait";
 pub(crate) const TASK_STOP: &str = "TaskStop";
-/// Whoever is granted `Task` is granted these, and nobody else is.
-pub(crate) const WITH_TASK: [&str; 2] = [TASK_WAIT, TASK_STOP];
+pub(crate) const APPLY: &str = "Apply";
+/// These come with `Task`, and never without it.
+pub(crate) const WITH_TASK: [&str; 3] = [TASK_WAIT, TASK_STOP, APPLY];
 pub(crate) const SKILL: &str = "Skill";
 pub(crate) const ASK: &str = "Ask";
 pub(crate) const LOAD_TOOLS: &str = "LoadTools";

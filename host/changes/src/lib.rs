@@ -2,13 +2,15 @@
 //!
 //! A [`Snapshot`] records what a tree holds, and [`diff`] compares two without touching the disk. A list of
 //! [`Change`]s says what some paths are to hold, and a [`Transaction`] makes all of them or none, even if the process is
-//! killed. A [`Mirror`] is a private copy that follows a tree, for commands that must not touch the real one.
+//! killed. A [`Mirror`] is a private copy that follows a tree, for commands that must not touch the real one. A
+//! [`draft::Draft`] takes changes in the workspace's stead.
 //!
 //! Nothing here applies policy. The tools decide what may change before they come here.
 
 mod change;
 mod clock;
 mod disk;
+pub mod draft;
 mod generated;
 pub mod git_index;
 mod mirror;

@@ -1,5 +1,7 @@
 //! `remit run`: one prompt, with nobody to ask.
 
+mod patch;
+
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -13,6 +15,7 @@ use crate::exit::{Outcome, interruption_token, usage};
 use crate::monorepo::Monorepo;
 use crate::options::{Options, no_model_advice};
 use crate::progress::{self, Progress};
+use patch::PatchFile;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,6 +36,9 @@ pub struct Flags {
     /// Make the answer JSON that satisfies this JSON Schema
     #[arg(long, value_name = "FILE")]
     output_schema: Option<PathBuf>,
+    /// Leave the workspace as it is, and write the changes to FILE for `git apply`. Edits then need no --allow
+    #[arg(long, value_name = "FILE")]
+    patch: Option<PathBuf>,
     /// Wait for stdin even if it is silent at first
     #[arg(long)]
     stdin: bool,
@@ -41,6 +47,7 @@ pub struct Flags {
 pub async fn run(options: &Options, Args { prompt, flags: args }: Args) -> Outcome {
     let host = Host::from_env()?;
     let schema = args.output_schema.as_deref().map(load_schema).transpose()?;
+    let patch = args.patch.map(PatchFile::at).transpose()?;
     let images = attachments::images(&options.images)?;
     let (text, piped) = match prompt.filter(|prompt| prompt != "-") {
         Some(text) => (text, attachments::piped(args.stdin)?),
@@ -54,6 +61,7 @@ pub async fn run(options: &Options, Args { prompt, flags: args }: Args) -> Outco
     }
     let notice = Monorepo::around(&host, options).and_then(Monorepo::notice);
     let builder = notice.into_iter().fold(options.session_with_model(&host)?, SessionBuilder::notice);
+    let builder = patch.iter().fold(builder, |builder, patch| patch.prepare(builder));
     let headless = Headless::open(builder, (!args.json).then(Progress::new))?;
     if headless.session.model().is_none() {
         return Err(usage(no_model_advice(&host)));
@@ -61,8 +69,10 @@ pub async fn run(options: &Options, Args { prompt, flags: args }: Args) -> Outco
     options.session_name.iter().try_for_each(|name| headless.session.set_name(name))?;
     // Only the user's own words are searched for mentions: a diff or a log is full of `@`.
     let prompt = Prompt::new([headless.session.with_mentions(&text).await, piped, images].concat());
-    let result = headless.run(schema.into_iter().fold(prompt, |prompt, schema| schema.constrain(prompt))).await?;
-    Ok(result.status.into())
+    let session = headless.session.clone();
+    let result = headless.run(schema.into_iter().fold(prompt, |prompt, schema| schema.constrain(prompt))).await;
+    patch.iter().try_for_each(|patch| patch.write(&session))?;
+    Ok(result?.status.into())
 }
 
 /// A session that reports to stdout and stderr.

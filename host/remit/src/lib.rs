@@ -37,6 +37,7 @@
 //! | answer permission requests | [`approver`], [`SessionBuilder::askable`] |
 //! | add tools | [`tool`], [`Tool`], [`ToolSource`] |
 //! | call tools with no model | [`Session::tool_handle`] |
+//! | try changes without making them | [`SessionBuilder::in_draft`], [`Session::drafts`], [`Session::apply_draft`] |
 //! | keep sessions | [`log::DiskStore`], [`log::Store`] |
 //! | start from the user's config and environment, as the binary does | [`Host`] |
 //!
@@ -68,6 +69,7 @@ pub use remit_agent::{
 };
 pub use remit_plugins::{self as plugins, ProviderConfig, Runtime};
 pub use remit_protocol::{self as protocol, Answer, Event, EventKind, Mode, Permission, RunResult, RunStatus};
+pub use remit_tools::draft::{Draft, Patch};
 pub use remit_tools::{Approver, Question, Tool};
 pub use schema::{OutputSchema, SchemaError, event_schema};
 pub use tokio_util::sync::CancellationToken;

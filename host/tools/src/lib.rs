@@ -2,6 +2,7 @@
 
 pub mod bash;
 mod door;
+pub mod draft;
 pub mod files;
 mod git;
 pub mod journal;

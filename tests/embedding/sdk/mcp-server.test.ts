@@ -35,7 +35,7 @@ test("the confined tools are served, and Task only with a model", async (t) => {
   const readers = (await client.listTools()).tools.filter((tool) => tool.annotations?.readOnlyHint);
   assert.deepEqual(readers.map((tool) => tool.name).sort(), ["Glob", "Grep", "Read"]);
   await world.model({});
-  assert.deepEqual(await (await connect(world)).names(), [...tools, "Task"].sort());
+  assert.deepEqual(await (await connect(world)).names(), [...tools, "Task", "Apply"].sort());
   assert.deepEqual(await (await connect(world, "--mode", "plan")).names(), [
     "Bash",
     "BrowserPreview",

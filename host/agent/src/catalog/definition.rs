@@ -47,6 +47,8 @@ pub struct Definition {
     pub delegates: Vec<String>,
     /// Whether it is given `AGENTS.md` and its like.
     pub project_instructions: bool,
+    /// Whether it always works in a draft.
+    pub is_isolated: bool,
     /// Whether its own file disables it.
     pub switched_off: bool,
 }
@@ -81,12 +83,11 @@ impl Definition {
                 .ok_or_else(|| front.fault(field.line, "`fallbackModels` must be a list of models"))?,
             None => vec![],
         };
-        for key in ["hooks", "isolation"] {
-            let message = format!("`{key}` is not supported, so nothing that it would enforce is enforced");
-            warnings.extend(
-                front.get(key).filter(|_| front.text(key).is_some()).map(|field| front.fault(field.line, message)),
-            );
+        if let Some(field) = front.get("hooks").filter(|_| front.text("hooks").is_some()) {
+            let message = "`hooks` is not supported, so nothing that it would enforce is enforced";
+            warnings.push(front.fault(field.line, message));
         }
+        let is_isolated = or_ignored(front.parsed(&["isolation"], "worktree, draft or none", isolation), warnings);
         const SECONDS: &str = "a number of seconds, or a time such as 90s, 10m or 2h";
         const LEVELS: &str = "off, minimal, low, medium, high, xhigh or max";
         const TURNS: &str = "a whole number, or none";
@@ -105,6 +106,7 @@ impl Definition {
             fallback_models,
             thinking: front.parsed(&["thinkinglevel"], LEVELS, thinking)?.or(foreign_thinking).flatten(),
             max_turns: front.parsed(&["maxturns", "maxsteps"], TURNS, turns)?.or(foreign_turns).flatten(),
+            is_isolated: is_isolated.unwrap_or_default(),
             switched_off: says("disable", true) || says("disabled", true) || says("enabled", false),
             idle_timeout: Duration::from_secs_f64(
                 idle.unwrap_or(DEFAULT_IDLE_SECONDS).clamp(MIN_IDLE_SECONDS, MAX_SECONDS),
@@ -178,6 +180,11 @@ fn thinking(text: &str) -> Option<Option<ThinkingLevel>> {
         _ if is_any(text, &["none", "false"]) => Some(Some(ThinkingLevel::Off)),
         _ => text.parse().ok().map(Some),
     }
+}
+
+fn isolation(text: &str) -> Option<bool> {
+    let is_isolated = is_any(text, &["worktree", "draft", "true"]);
+    (is_isolated || is_any(text, &["none", "off", "false"])).then_some(is_isolated)
 }
 
 fn is_any(text: &str, words: &[&str]) -> bool {

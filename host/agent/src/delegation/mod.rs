@@ -1,6 +1,7 @@
 //! Bounded delegates behind the one `Task` tool.
 
 mod background;
+mod drafts;
 mod lanes;
 mod report;
 mod roster;
@@ -14,12 +15,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use remit_protocol::text::one_line;
 use remit_protocol::{Code, Model, Rule, ToolError, ToolOutcome, ToolSpec};
-use remit_sandbox::Limit;
+use remit_tools::draft::Drafts;
 use remit_tools::files::args::loose;
 use remit_tools::{Call, Caller, Tool};
 use serde::{Deserialize, Deserializer};
 
 pub(crate) use background::{Background, Report};
+use drafts::Apply;
+pub(crate) use drafts::{isolated, left_over};
 pub(crate) use lanes::Lanes;
 pub(crate) use roster::{Roster, delegate_caller, owned_paths};
 pub(crate) use shared::Shared;
@@ -28,12 +31,12 @@ use waiting::{TaskStop, TaskWait};
 use crate::agent::Inbox;
 use crate::budget::Budget;
 use crate::catalog::Definition;
-use crate::names::{TASK, TASK_STOP, TASK_WAIT};
+use crate::names::TASK;
 
 /// Descriptions written for other hosts can run to pages of examples, and are paid for in every request.
 const MAX_DESCRIPTION_CHARS: usize = 400;
 
-const SCHEMA: &str = r#"{"type":"object","properties":{"agent":{"type":"string"},"task":{"type":"string"},"description":{"type":"string","description":"Short label"},"ownership":{"type":"array","items":{"type":"string"},"description":"Only it can change these paths, and no others"},"resume":{"type":"string","description":"Earlier delegate's id. New ownership replaces its old"},"background":{"type":"boolean","description":"Return its id at once. Its report comes when it ends"}},"required":["agent","task"]}"#;
+const SCHEMA: &str = r#"{"type":"object","properties":{"agent":{"type":"string"},"task":{"type":"string"},"description":{"type":"string","description":"Short label"},"ownership":{"type":"array","items":{"type":"string"},"description":"Only it can change these paths, and no others"},"resume":{"type":"string","description":"Earlier delegate's id. New ownership replaces its old"},"background":{"type":"boolean","description":"Return its id at once. Its report comes when it ends"},"draft":{"type":"boolean","description":"Work in a private copy, which changes nothing until you Apply it. Several can try one change"}},"required":["agent","task"]}"#;
 
 /// What an agent that may delegate hands down.
 #[derive(Clone)]
@@ -48,17 +51,16 @@ pub(crate) struct Parent {
 }
 
 /// The tools of delegation, as they are registered.
-pub(crate) fn tools() -> Vec<Arc<dyn Tool>> {
-    vec![Arc::new(Task::default()), Arc::new(TaskWait::default()), Arc::new(TaskStop::default())]
+pub(crate) fn tools(drafts: &Arc<Drafts>, lanes: &Arc<Lanes>) -> Vec<Arc<dyn Tool>> {
+    let apply = Apply { drafts: drafts.clone(), lanes: lanes.clone() };
+    vec![Arc::new(Task::default()), Arc::new(TaskWait::default()), Arc::new(TaskStop::default()), Arc::new(apply)]
 }
 
 impl Parent {
     /// `caller`, able to delegate as this parent.
     pub(crate) fn empower(self, caller: Caller) -> Caller {
-        let caller = match self.inbox.clone() {
-            Some(inbox) => caller.with_own(Arc::new(TaskWait(inbox.clone()))).with_own(Arc::new(TaskStop(inbox))),
-            None => caller.narrowed(Limit::new(Rule::Session).without_tools([TASK_WAIT, TASK_STOP])),
-        };
+        let inbox = self.inbox.clone().unwrap_or_default();
+        let caller = caller.with_own(Arc::new(TaskWait(inbox.clone()))).with_own(Arc::new(TaskStop(inbox)));
         caller.with_own(Arc::new(Task { parent: Some(self) }))
     }
 
@@ -108,6 +110,16 @@ struct Arguments {
     resume: Option<String>,
     #[serde(default, deserialize_with = "loose", alias = "run_in_background")]
     background: Option<bool>,
+    #[serde(default, deserialize_with = "loose")]
+    draft: Option<bool>,
+    /// How models that know other hosts ask for a draft.
+    isolation: Option<String>,
+}
+
+impl Arguments {
+    fn asks_for_draft(&self) -> bool {
+        self.draft == Some(true) || matches!(self.isolation.as_deref(), Some("worktree" | "draft"))
+    }
 }
 
 /// A list of strings, one string, or a list that the model wrote inside a string.

@@ -1,11 +1,18 @@
 //! What comes back from a delegate: a bounded report, and the host's own record beside it.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use pulldown_cmark::{Event, Parser, Tag};
 use remit_protocol::text::{head_and_tail, one_line};
-use remit_protocol::{Code, DelegateResult, DelegateStatus, ReportSections, Spend, ToolError, ToolOutcome};
+use remit_protocol::{
+    Code, DelegateResult, DelegateStatus, DraftResult, ReportSections, Spend, ToolError, ToolOutcome,
+};
+use remit_tools::draft::Draft;
 use remit_tools::{Activity, Call};
+
+use super::drafts;
 
 const MAX_REPORT_CHARS: usize = 12_000;
 /// Bounds on the lists beside the report. The delegate's own file has everything.
@@ -34,17 +41,20 @@ pub(super) struct FinishedRun {
     pub(super) tool_calls: u32,
     pub(super) usage: Spend,
     pub(super) activity: Activity,
+    pub(super) draft: Option<Arc<Draft>>,
 }
 
 pub(super) async fn result(call: &Call, record: FinishedRun) -> DelegateResult {
-    let FinishedRun { id, agent, ending: Ending { status, cause }, text, turns, tool_calls, usage, activity } = record;
+    let FinishedRun { id, agent, ending: Ending { status, cause }, text, turns, tool_calls, usage, activity, draft } =
+        record;
     let report = bounded(call, &id, text.trim()).await;
+    let (touched, draft) = changes(call, draft, activity.touched).await;
     DelegateResult {
         code: cause.as_ref().map(|(code, _)| (*code).into()),
         error: cause.map(|(_, why)| why),
         sections: sections(&report),
         files_inspected: listed(activity.inspected),
-        files_touched: listed(activity.touched),
+        files_touched: listed(touched),
         commands_run: listed(activity.commands),
         id,
         agent,
@@ -53,8 +63,23 @@ pub(super) async fn result(call: &Call, record: FinishedRun) -> DelegateResult {
         tool_calls,
         usage,
         report,
-        draft: None,
+        draft,
     }
+}
+
+/// The files that a delegate changed, and what its draft holds if it has one.
+async fn changes(
+    call: &Call,
+    draft: Option<Arc<Draft>>,
+    touched: BTreeSet<String>,
+) -> (Vec<String>, Option<DraftResult>) {
+    let files = Vec::from_iter(touched.iter().cloned());
+    let Some(draft) = draft else { return (files, None) };
+    let described = call.blocking(move |_| Ok(drafts::describe(&draft, &touched).ok())).await.ok().flatten();
+    // If it cannot be read, `Apply` says why.
+    let unread = DraftResult { files_changed: files.len(), ..DraftResult::default() };
+    let (files, result) = described.unwrap_or((files, unread));
+    (files, Some(result))
 }
 
 /// What a `Task` call that waited for its delegate returns.
@@ -104,9 +129,21 @@ pub(super) fn for_parent(result: &DelegateResult) -> String {
     if let Some((code, why)) = result.code.as_ref().zip(result.error.as_ref()) {
         let _ = writeln!(text, "[{code}: {}. What follows is partial work.]", one_line(why, 2 * MAX_ITEM_CHARS));
     }
-    if !result.files_touched.is_empty() {
-        let _ = writeln!(text, "[changed {}]", named(&result.files_touched));
-    }
+    let files = named(&result.files_touched);
+    let _ = match &result.draft {
+        None if files.is_empty() => Ok(()),
+        None => writeln!(text, "[changed {files}]"),
+        Some(DraftResult { files_changed: 0, .. }) => writeln!(text, "[its draft changes no file]"),
+        Some(DraftResult { files_changed, diff_path, .. }) => {
+            let files = match (result.files_touched.len(), files_changed.saturating_sub(result.files_touched.len())) {
+                (MAX_LISTED, _) | (_, 0) => files,
+                (0, ignored) => format!("only files that git ignores ({ignored})"),
+                (_, ignored) => format!("{files}, and files that git ignores ({ignored})"),
+            };
+            let diff = diff_path.as_ref().map(|path| format!(" Read its diff at {path} ")).unwrap_or_default();
+            writeln!(text, "[its draft changes {files}]\n[The workspace gets that only if you Apply {id}.{diff}]")
+        }
+    };
     text + &result.report
 }
 

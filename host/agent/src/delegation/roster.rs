@@ -12,7 +12,7 @@ use remit_tools::{Caller, Tools};
 use super::Shared;
 use crate::catalog::{Catalog, Definition};
 use crate::models::{ModelError, Models};
-use crate::names::{ASK, MODE_TOOLS, SKILL, TASK, WITH_TASK};
+use crate::names::{ASK, MODE_TOOLS, SKILL, TASK, TASK_STOP, TASK_WAIT, WITH_TASK};
 use crate::prompts::Surroundings;
 
 const MAX_PINNED_PROVIDERS: usize = 8;
@@ -107,10 +107,9 @@ pub(crate) fn delegate_caller(
     delegates: bool,
 ) -> Caller {
     let mut inheritable = tools.names(parent.grant());
-    let for_delegating = [&[TASK][..], &WITH_TASK].concat();
-    let not_inherited = [&for_delegating[..], &[SKILL, ASK], &MODE_TOOLS].concat();
+    let not_inherited = [&[TASK, SKILL, ASK][..], &WITH_TASK, &MODE_TOOLS].concat();
     inheritable.retain(|tool| !not_inherited.contains(&tool.as_str()));
-    let also = if delegates { &for_delegating[..] } else { &[] };
+    let also = if delegates { &[TASK, TASK_WAIT, TASK_STOP][..] } else { &[] };
     let limit = definition.tools.limit(Rule::Definition(definition.name.clone()), &inheritable, also);
     let caller = parent.delegate(id, &definition.name).narrowed(limit);
     if owned.is_empty() { caller } else { caller.narrowed(Limit::new(Rule::Ownership).editing(owned.to_vec())) }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use remit_protocol::{
     Attribution, Code, Content, DelegateResult, DelegateStatus, Event, EventKind, Stop, ToolError, ToolOutcome,
 };
+use remit_tools::draft::Draft;
 use remit_tools::{Call, Claim};
 use tokio_util::sync::CancellationToken;
 
 use super::background::Controls;
 use super::lanes::Enrolment;
 use super::report::{self, Ending, FinishedRun};
-use super::{Arguments, Parent, Report, Shared, delegate_caller, owned_paths};
+use super::{Arguments, Parent, Report, Shared, delegate_caller, isolated, owned_paths};
 use crate::agent::{Agent, Finish, Halt, Inbox, Setup, cancelled_by};
 use crate::budget::Limits;
 use crate::catalog::Definition;
@@ -28,6 +29,8 @@ struct Delegate {
     brief: String,
     is_nested: bool,
     is_background: bool,
+    /// Its own. One that it shares with its parent is not this.
+    draft: Option<Arc<Draft>>,
     setup: Setup,
     history: History,
     log: Arc<AgentLog>,
@@ -83,24 +86,32 @@ async fn admit(
         parent_tool_call_id: call.id().into(),
         parent_agent_id: nested.then(|| call.caller().id().to_string()),
     };
-    let StartingPoint { log, history, ownership } = match resume {
+    let StartingPoint { log, history, ownership, had_draft } = match resume {
         Some(_) => reopen(call, parent, attribution).await?,
         None => StartingPoint {
             log: shared.recorder.create(Some(attribution)),
             history: History::default(),
             ownership: vec![],
+            had_draft: false,
         },
     };
+
+    // What a reader's commands write is discarded anyway.
+    let needs_draft = definition.tools.writes() && (had_draft || definition.is_isolated || arguments.asks_for_draft());
+    let draft = if needs_draft { Some(open_draft(call, shared, &id).await?) } else { None };
 
     // A resumed worker keeps its bounds unless it is given new ones. A reader has nothing to own.
     let wanted = if arguments.ownership.is_empty() { &ownership } else { &arguments.ownership };
     let owned = if definition.tools.writes() { owned_paths(call.workspace(), wanted)? } else { vec![] };
-    let claim = call.tools().claim(&id, &owned)?;
+    let claim = call.tools().claim(&id, if needs_draft { &[] } else { &owned })?;
     let ownership = shown(&owned);
 
     let delegates = !nested && definition.delegates.iter().any(|name| roster.catalog.get(name).is_some());
     let mut caller =
         delegate_caller(call.tools(), call.caller(), &id, definition, &owned, delegates).logging_to(log.clone());
+    if let Some(draft) = &draft {
+        caller = isolated(&caller, draft.clone());
+    }
     let inbox = Arc::<Inbox>::default();
     if delegates {
         let parent = Parent {
@@ -136,7 +147,7 @@ async fn admit(
         model: model.info().id(),
         ownership,
         background: is_background,
-        draft: false,
+        draft: needs_draft,
     };
     caller.emit(queued).map_err(|error| ToolError::new(Code::Failed, format!("{id} was not started: {error}")))?;
     Ok(Delegate {
@@ -146,6 +157,7 @@ async fn admit(
         brief: arguments.task,
         is_nested: nested,
         is_background,
+        draft,
         setup,
         history,
         log,
@@ -198,7 +210,10 @@ async fn run(delegate: Delegate) -> DelegateResult {
         finish => ending(finish, &agent.answer),
     };
     let activity = std::mem::take(&mut *caller.activity());
-    call.caller().activity().touched.extend(activity.touched.iter().cloned());
+    let draft = delegate.draft;
+    if draft.is_none() {
+        call.caller().activity().touched.extend(activity.touched.iter().cloned());
+    }
     let text = match ending.status {
         DelegateStatus::Completed | DelegateStatus::Truncated if !agent.answer.trim().is_empty() => agent.answer,
         _ => agent.earlier_text + &agent.answer,
@@ -206,7 +221,7 @@ async fn run(delegate: Delegate) -> DelegateResult {
     let (turns, tool_calls, usage) = (agent.turns, agent.tool_calls, budget.spent());
     let (id, agent) = (caller.id().into(), definition.name.clone());
     let result =
-        report::result(&call, FinishedRun { id, agent, ending, text, turns, tool_calls, usage, activity }).await;
+        report::result(&call, FinishedRun { id, agent, ending, text, turns, tool_calls, usage, activity, draft }).await;
     if delegate.is_background {
         // If the log fails, the sink ends the run.
         let _ = caller.emit(EventKind::DelegateEnded { result: Box::new(result.clone()) });
@@ -251,6 +266,13 @@ struct StartingPoint {
     log: Arc<AgentLog>,
     history: History,
     ownership: Vec<String>,
+    had_draft: bool,
+}
+
+async fn open_draft(call: &Call, shared: &Shared, id: &str) -> Result<Arc<Draft>, ToolError> {
+    let (drafts, id) = (shared.drafts.clone(), id.to_owned());
+    let open = move |_: &Call| drafts.open(&id).map_err(|error| ToolError::io(format!("The draft of {id}"), &error));
+    call.blocking(open).await
 }
 
 async fn reopen(call: &Call, parent: &Parent, attribution: Attribution) -> Result<StartingPoint, ToolError> {
@@ -263,18 +285,18 @@ async fn reopen(call: &Call, parent: &Parent, attribution: Attribution) -> Resul
                 format!("You started no {name} with the id {id}. Omit `resume` to start one."),
             )
         };
-        let (mut history, mut ownership, mut is_ours) = (History::default(), vec![], false);
+        let (mut history, mut ownership, mut is_ours, mut had_draft) = (History::default(), vec![], false, false);
         let replay = |Event { kind, delegate, .. }| match kind {
             EventKind::Session { .. } => {
                 is_ours = delegate.is_some_and(|was| was.agent_name == name && was.parent_agent_id == parent_agent_id);
             }
-            EventKind::DelegateQueued { ownership: owned, .. } => ownership = owned,
+            EventKind::DelegateQueued { ownership: owned, draft, .. } => (ownership, had_draft) = (owned, draft),
             kind => history.apply(kind),
         };
         match recorder.reopen(Some(attribution), replay) {
             Ok(log) if is_ours => {
                 history.recall_reports(|id| Report::recall(&*recorder.store, &recorder.session, id).into());
-                Ok(StartingPoint { log, history, ownership })
+                Ok(StartingPoint { log, history, ownership, had_draft })
             }
             Ok(_) | Err(StoreError::NotFound(_) | StoreError::Busy(_)) => Err(unknown()),
             Err(error) => Err(ToolError::new(Code::Failed, format!("{id} cannot be resumed: {error}"))),

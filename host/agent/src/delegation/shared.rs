@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use remit_protocol::ThinkingLevel;
 use remit_sandbox::Grant;
 use remit_tools::Tools;
+use remit_tools::draft::Drafts;
 
 use super::Lanes;
 use crate::catalog::Sources;
@@ -18,7 +19,8 @@ pub(crate) struct Shared {
     pub(crate) ceiling: Grant,
     pub(crate) models: Models,
     pub(crate) sources: Sources,
-    pub(crate) lanes: Lanes,
+    pub(crate) lanes: Arc<Lanes>,
+    pub(crate) drafts: Arc<Drafts>,
     pub(crate) thinking: Option<ThinkingLevel>,
     /// How many turns the main agent gets for a prompt. A delegate's are in its definition.
     pub(crate) max_turns: Option<u32>,

@@ -92,6 +92,10 @@ impl Store for DiskStore {
         Some(self.folder(session).ok()?.join("undo"))
     }
 
+    fn drafts_folder(&self, session: &str) -> Option<PathBuf> {
+        Some(self.folder(session).ok()?.join("drafts"))
+    }
+
     fn private_paths(&self) -> Vec<PathBuf> {
         vec![self.root.clone()]
     }

@@ -48,6 +48,11 @@ pub trait Store: Send + Sync {
         None
     }
 
+    /// A private folder for the session's drafts. Without one, they last only as long as the session is open.
+    fn drafts_folder(&self, _session: &str) -> Option<PathBuf> {
+        None
+    }
+
     /// Where its files are. A session closes these to every tool.
     fn private_paths(&self) -> Vec<PathBuf> {
         vec![]

@@ -10,6 +10,7 @@ use remit_sandbox::shell::ShellConfig;
 use remit_sandbox::workspace::Policy;
 use remit_sandbox::{Grant, Limit, Workspace};
 use remit_tools::bash::Bash;
+use remit_tools::draft::Drafts;
 use remit_tools::journal::Journal;
 use remit_tools::{Approver, Caller, Consent, Tool, Tools};
 use tokio::sync::mpsc;
@@ -23,7 +24,7 @@ use crate::ask::AskTool;
 use crate::budget::{Budget, Limits};
 use crate::catalog::Sources;
 use crate::delegation::{self, Lanes, Shared};
-use crate::log::{MemoryStore, Observer, Place, Recorder, Store};
+use crate::log::{MemoryStore, Observer, Place, Recorder, Store, StoreError};
 use crate::models::Models;
 use crate::modes::{self, Negotiation};
 use crate::names::{MODE_TOOLS, WITH_TASK};
@@ -58,6 +59,7 @@ pub struct SessionBuilder {
     sources: Sources,
     lanes: Option<usize>,
     explore_while_planning: bool,
+    in_draft: bool,
     limits: Limits,
     max_turns: Option<u32>,
     store: Option<Arc<dyn Store>>,
@@ -107,6 +109,9 @@ impl SessionBuilder {
         lanes: usize => Some(lanes);
         /// Whether Plan and Goal mode offer read-only delegates.
         explore_while_planning: bool => explore_while_planning;
+        /// Whether the whole session works in [a draft](Session::draft), so that the workspace does not change. Changing
+        /// its files must be allowed or askable, but nobody is asked until it is [applied](Session::apply_draft).
+        in_draft: bool => in_draft;
         /// The most that the whole tree may spend while the session is open.
         limits: Limits => limits;
         /// How many turns the main agent gets for each prompt. It then gets one more, without tools, to report.
@@ -260,9 +265,11 @@ impl SessionBuilder {
             journal = journal.sharing_baselines(folder);
         }
         let can_ask = self.approver.as_ref().is_some_and(|approver| approver.takes_choices());
+        let drafts = Arc::new(Drafts::new(workspace.clone(), store.drafts_folder(&id), self.in_draft));
+        let lanes = Arc::new(Lanes::new(self.lanes.unwrap_or(DEFAULT_LANES), &past.delegates));
         let tools = Tools::new(workspace, Consent::new(allowed, self.approver, self.approval_expiry), journal);
         let mut agents_own: Vec<Arc<dyn Tool>> = vec![Arc::new(Bash::new(self.shell))];
-        agents_own.extend(delegation::tools());
+        agents_own.extend(delegation::tools(&drafts, &lanes));
         agents_own.push(Arc::new(SkillTool::default()));
         let inbox = Arc::new(Inbox::default());
         let negotiation = Arc::new(Negotiation::default());
@@ -293,8 +300,10 @@ impl SessionBuilder {
         let ceiling = Grant::new(ceiling.without_tools(known.into_iter().filter(|name| !is_granted(name))));
 
         past.follow_move(&recorder, &log)?;
-        let main = Caller::new(ceiling.clone()).logging_to(log.clone());
-        let lanes = Lanes::new(self.lanes.unwrap_or(DEFAULT_LANES), &past.delegates);
+        let mut main = Caller::new(ceiling.clone()).logging_to(log.clone());
+        if self.in_draft {
+            main = main.in_draft(drafts.open_for_session().map_err(StoreError::from)?);
+        }
         let (models, sources, thinking, date) =
             (self.models, self.sources, self.thinking, now.strftime("%F").to_string());
         let mode = self.mode.or(past.mode).unwrap_or_default();
@@ -308,6 +317,7 @@ impl SessionBuilder {
                 models,
                 sources,
                 lanes,
+                drafts,
                 thinking,
                 max_turns: self.max_turns,
                 date,
@@ -320,6 +330,7 @@ impl SessionBuilder {
             budget: Budget::default().within(self.limits),
             own_words: OwnWords { instead: self.system_prompt, appended: self.instructions },
             explore_while_planning: self.explore_while_planning,
+            may_have_old_drafts: (!past.delegates.is_empty()).into(),
             deferred: self.deferred,
             conversation: Arc::new(past.history.into()),
             controls: Mutex::new(Controls {

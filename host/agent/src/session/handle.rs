@@ -9,8 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Session, SessionError, outlasting};
 use crate::agent::cancelled_by;
-use crate::delegation::{Parent, delegate_caller, owned_paths};
+use crate::delegation::{Parent, delegate_caller, isolated, owned_paths};
+use crate::log::StoreError;
 use crate::modes;
+use crate::names::{TASK, TASK_STOP, TASK_WAIT};
 
 /// Direct calls through `tools.execute` as one agent. They are checked, asked about, logged and journalled like a
 /// model's. Calls may run concurrently. Those made during a prompt are part of that prompt's step for undo.
@@ -30,7 +32,7 @@ impl Session {
         self.prepare().await;
         let (mode, model) = (self.mode(), self.0.controls.lock().model.clone());
         let roster = self.roster(mode).await?;
-        let mut caller = self.main_in(mode, &roster, model.is_some());
+        let mut caller = self.main_in(mode, &roster, if model.is_some() { &[TASK_WAIT, TASK_STOP] } else { &[TASK] });
         if let Some(model) = model {
             caller =
                 Parent { roster, model, budget: self.0.budget.clone(), delegates: None, inbox: None }.empower(caller);
@@ -50,7 +52,7 @@ impl Session {
         })?;
         roster.admit(definition)?;
         let owned = owned_paths(self.tools().workspace(), ownership)?;
-        let main = self.main_in(mode, &roster, false);
+        let main = self.main_in(mode, &roster, &[TASK]);
         let (id, tag) = (self.0.shared.lanes.new_id(&definition.slug()), new_tag());
         let log = self.0.shared.recorder.create(Some(Attribution {
             agent_id: id.clone(),
@@ -58,17 +60,20 @@ impl Session {
             parent_tool_call_id: tag.clone(),
             parent_agent_id: None,
         }));
-        let caller = delegate_caller(self.tools(), &main, &id, definition, &owned, false).logging_to(log);
+        let mut caller = delegate_caller(self.tools(), &main, &id, definition, &owned, false).logging_to(log);
+        if definition.is_isolated && definition.tools.writes() {
+            caller = isolated(&caller, self.0.shared.drafts.open(&id).map_err(StoreError::from)?);
+        }
         Ok(ToolHandle::new(self, caller, tag))
     }
 }
 
-fn new_tag() -> String {
+pub(super) fn new_tag() -> String {
     format!("direct_{:08x}", fastrand::u32(..))
 }
 
 impl ToolHandle {
-    fn new(session: &Session, caller: Caller, tag: String) -> Self {
+    pub(super) fn new(session: &Session, caller: Caller, tag: String) -> Self {
         if let Ok(_no_prompt_runs) = session.0.conversation.try_lock() {
             session.tools().journal().begin_prompt("direct tool calls");
         }
@@ -133,7 +138,12 @@ impl ToolHandle {
         if idle.is_ok() || self.caller.id() != MAIN_AGENT {
             self.session.tools().release(&self.caller).await;
         }
-        if idle.is_ok() {
+        drop(idle);
+        self.end_step().await;
+    }
+
+    pub(super) async fn end_step(&self) {
+        if let Ok(_no_prompt_runs) = self.session.0.conversation.try_lock() {
             self.session.end_changes().await;
         }
     }

@@ -1,6 +1,7 @@
 //! A session: one workspace, one main agent, and the delegates under it.
 
 mod builder;
+mod drafts;
 mod handle;
 mod mentions;
 mod past;
@@ -10,10 +11,10 @@ mod sources;
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use remit_protocol::{Content, EventKind, Mode, Model, ModelInfo, Spend, ToolError};
-use remit_sandbox::Limit;
 use remit_sandbox::workspace::WorkspaceError;
 use remit_tools::journal::CommandChanges;
 use remit_tools::{Caller, DuplicateTool, LogError, Tools};
@@ -34,7 +35,7 @@ use crate::history::History;
 use crate::log::{AgentLog, Store, StoreError};
 use crate::models::ModelError;
 use crate::modes::{self, Negotiation};
-use crate::names::{SKILL, TASK, WITH_TASK};
+use crate::names::{APPLY, SKILL, TASK, WITH_TASK};
 use crate::prompts::{OwnWords, Surroundings};
 use crate::skill::SkillTool;
 
@@ -95,6 +96,8 @@ struct Inner {
     budget: Budget,
     own_words: OwnWords,
     explore_while_planning: bool,
+    /// Until the first prompt, if an earlier process ran delegates.
+    may_have_old_drafts: AtomicBool,
     deferred: sources::Deferred,
     /// Held for the whole of a prompt, so prompts run one at a time.
     conversation: Arc<tokio::sync::Mutex<History>>,
@@ -223,17 +226,18 @@ impl Session {
         loaded.map(Arc::new).map_err(|error| SessionError::Halted(error.to_string()))
     }
 
-    /// The main agent as it is in `mode`: its grant is derived from the session's anew.
-    fn main_in(&self, mode: Mode, roster: &Roster, can_delegate: bool) -> Caller {
+    /// The main agent as it is in `mode`, less the `withheld` tools: its grant is derived from the session's anew.
+    fn main_in(&self, mode: Mode, roster: &Roster, withheld: &[&str]) -> Caller {
         let Catalog { definitions, skills, .. } = &roster.catalog;
         let limit = modes::limit(mode, self.0.explore_while_planning, &self.0.negotiation)
-            .without_tools((definitions.is_empty() || !can_delegate).then_some(TASK))
+            .without_tools(withheld.iter().copied())
+            .without_tools(definitions.is_empty().then_some(TASK))
             .without_tools(skills.is_empty().then_some(SKILL));
-        let mut main = self.0.main.narrowed(limit);
-        if let Some(rule) = main.grant().check_tool(TASK).err().and_then(|refusal| refusal.rule) {
-            main = main.narrowed(Limit::new(rule).without_tools(WITH_TASK));
-        }
-        main.with_own(Arc::new(SkillTool { skills: skills.clone() }))
+        let so_far = self.0.main.grant().narrow(limit.clone());
+        let limit = limit
+            .without_tools(WITH_TASK.into_iter().filter(|_| !so_far.has_tool(TASK)))
+            .without_tools((!so_far.has_tool("Edit") && !so_far.has_tool("Write")).then_some(APPLY));
+        self.0.main.narrowed(limit).with_own(Arc::new(SkillTool { skills: skills.clone() }))
     }
 
     /// Closes the journal's record of a prompt. Logs what commands changed unseen, and returns those files.

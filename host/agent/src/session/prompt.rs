@@ -145,7 +145,7 @@ impl Session {
         let undone = tokio::task::spawn_blocking(move || tools.journal().take_news()).await.unwrap_or_default();
         let here = &self.0.shared.recorder.place.workspace;
         let moved = agent.history.former_workspace().filter(|from| from != here).map(|from| prompts::moved(from, here));
-        for text in moved.into_iter().chain(undone) {
+        for text in moved.into_iter().chain(undone).chain(self.news_of_drafts().await) {
             agent.repair().and_then(|()| agent.record(EventKind::Reminder { text })).map_err(Halt::from)?;
         }
         agent.begin(prompt.content.clone()).map_err(Halt::from)?;
@@ -252,7 +252,7 @@ impl Session {
         };
         cancel.run_until_cancelled(self.prepare()).await;
         let roster = self.roster(mode).await?;
-        let caller = self.main_in(mode, &roster, true).cancelled_by(cancel.clone());
+        let caller = self.main_in(mode, &roster, &[]).cancelled_by(cancel.clone());
         let (info, overview) = (model.info(), roster.surroundings.overview.clone());
         let settings = EventKind::Settings { model: info.id(), context_window: info.context_window, mode, overview };
         self.announce(&caller, settings, &roster.warnings);

@@ -45,12 +45,14 @@ impl Session {
         let load = || async {
             let mut notices = notices.clone();
             let tools = self.tools().clone();
-            let recovery = tokio::task::spawn_blocking(move || tools.journal().recover(tools.workspace()));
-            notices.extend(recovery.await.unwrap_or_default());
+            // That would change the workspace. It is left to the next session that may.
+            if self.draft().is_none() {
+                let recovery = tokio::task::spawn_blocking(move || tools.journal().recover(tools.workspace()));
+                notices.extend(recovery.await.unwrap_or_default());
+            }
             let mut names = self.tools().names(&Grant::new(Limit::new(Rule::Session)));
-            for Found { tools, warnings } in
-                join_all(sources.iter().map(|source| source.load(self.tools().workspace()))).await
-            {
+            let workspace = self.draft().map_or(self.tools().workspace(), |draft| draft.workspace());
+            for Found { tools, warnings } in join_all(sources.iter().map(|source| source.load(workspace))).await {
                 notices.extend(warnings);
                 names.extend(tools.iter().map(|tool| tool.name().to_owned()));
                 let selected = tools.into_iter().filter(|tool| selection.has(tool.name()));

@@ -117,6 +117,21 @@ async fn a_parent_cannot_write_what_a_running_worker_owns_with_any_tool() {
     assert!(bench.exists("mine") && bench.exists("theirs/b"));
 }
 
+#[tokio::test]
+async fn what_a_background_command_writes_lands_although_the_worker_beside_it_has_ended() {
+    let bench = Bench::new();
+    let worker = json!({"agent": "worker", "task": "work", "ownership": ["theirs"], "background": true});
+    let job = "until [ -e $TMPDIR/go ]; do sleep 0.01; done; echo x > late; touch $TMPDIR/done; sleep 999";
+    let turns = [
+        call("Task", worker),
+        call("Bash", json!({"command": job, "background": true})),
+        call("TaskStop", json!({"ids": ["worker-1"]})),
+        call("Bash", json!({"command": "touch $TMPDIR/go; until [ -e $TMPDIR/done ]; do sleep 0.01; done"})),
+    ];
+    bench.on("go", turns).on("work", [say("").after(FOR_EVER)]).run().await;
+    assert!(bench.exists("late"));
+}
+
 #[tokio::test(start_paused = true)]
 async fn after_a_crash_a_finished_report_still_arrives_and_an_unfinished_delegate_can_be_resumed() {
     use remit_agent::log::{MemoryStore, Store};

@@ -8,6 +8,7 @@ mod catalog;
 mod compaction;
 mod definitions;
 mod delegation;
+mod drafts;
 mod dropping;
 mod endings;
 mod fallback;

@@ -1,6 +1,6 @@
 //! Random trees of spawns, aborts, timeouts and approvals.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,8 +8,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fastrand::Rng;
 use parking_lot::Mutex;
+use remit_agent::Session;
 use remit_protocol::*;
 use remit_sandbox::Grant;
+use remit_tools::draft::Draft;
 use remit_tools::{Call, Caller, Tool};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -51,12 +53,16 @@ fn random_batch(bench: &Bench, rng: &mut Rng, depth: u32) -> Turn {
         bench.on(&brief, turns);
         let agent = rng.choice(["lead", "lead", "blind", "scout", "scout", "brief", "worker"]).unwrap();
         let ownership = Vec::from_iter(rng.choice(PATHS).filter(|_| rng.bool()));
-        batch.and("Task", json!({"agent": agent, "task": brief, "ownership": ownership, "background": rng.bool()}))
+        let (background, draft) = (rng.bool(), rng.u8(..3) == 0);
+        let task =
+            json!({"agent": agent, "task": brief, "ownership": ownership, "background": background, "draft": draft});
+        batch.and("Task", task)
     })
 }
 
 fn random_turn(bench: &Bench, rng: &mut Rng, depth: u32) -> Turn {
-    let turn = match rng.u8(..11) {
+    let turn = match rng.u8(..14) {
+        11.. => write(&format!("{}/{}", rng.choice(PATHS).unwrap(), rng.u64(..))),
         9 => call("TaskWait", json!({"timeout": rng.u64(..60)})),
         10 => call("TaskStop", json!({"ids": [format!("scout-{}", rng.u8(1..20))]})),
         0..3 if depth < 3 => random_batch(bench, rng, depth),
@@ -70,7 +76,8 @@ fn random_turn(bench: &Bench, rng: &mut Rng, depth: u32) -> Turn {
     turn.after(wait)
 }
 
-async fn play(seed: u64) -> Vec<DelegateStatus> {
+/// Returns how its delegates ended, and how many drafts were applied.
+async fn play(seed: u64) -> (Vec<DelegateStatus>, usize) {
     let (bench, witness, mut rng) = (Bench::new(), Arc::new(Witness::default()), Rng::with_seed(seed));
     let lanes = rng.usize(1..5);
     let user = user(|request| {
@@ -107,6 +114,7 @@ async fn play(seed: u64) -> Vec<DelegateStatus> {
     }
     assert!(bench.script.most_in_flight.load(Ordering::SeqCst) <= lanes + 2, "seed {seed}");
     assert_each_background_report_arrived_once(&bench, seed);
+    assert_drafts_hold_their_writes_until_they_are_applied(&bench, &session, seed).await;
     assert_eq!(
         bench.count(|kind| matches!(kind, EventKind::DelegateQueued { .. })),
         bench.delegates().len(),
@@ -123,7 +131,7 @@ async fn play(seed: u64) -> Vec<DelegateStatus> {
     bench.on("go", [batch]).on("last", vec![say("done").after(5); lanes]);
     timeout(Duration::from_secs(6), session.prompt("go")).await.unwrap_or_else(|_| panic!("seed {seed} leaked a lane"));
     assert_eq!(bench.statuses()[statuses.len()..], vec![DelegateStatus::Completed; lanes], "seed {seed}");
-    statuses
+    (statuses, bench.codes("Apply").iter().filter(|code| **code == Code::Ok).count())
 }
 
 /// And before its prompt's result, after which nothing may happen until the next prompt.
@@ -145,6 +153,32 @@ fn assert_each_background_report_arrived_once(bench: &Bench, seed: u64) {
             let position = owed.iter().position(|owing| owing == id);
             owed.remove(position.unwrap_or_else(|| panic!("seed {seed}: {id} reported twice")));
         }
+    }
+}
+
+/// Each write is to a new file, so no two drafts are in conflict.
+async fn assert_drafts_hold_their_writes_until_they_are_applied(bench: &Bench, session: &Session, seed: u64) {
+    let (mut drafted, mut drafters) = (BTreeMap::<String, BTreeSet<String>>::new(), HashSet::new());
+    for event in bench.events.lock().iter() {
+        let id = event.delegate.as_ref().map_or("main", |delegate| &delegate.agent_id);
+        match &event.kind {
+            EventKind::DelegateQueued { draft: true, .. } => _ = drafters.insert(id.to_owned()),
+            EventKind::ToolEnd { outcome, .. } => {
+                for path in &outcome.details.touched {
+                    assert_eq!(bench.exists(path), !drafters.contains(id), "seed {seed}: {id} wrote {path}");
+                    if drafters.contains(id) {
+                        drafted.entry(id.into()).or_default().insert(path.clone());
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    let files = |draft: &Arc<Draft>| (draft.id().to_owned(), BTreeSet::from_iter(draft.files().unwrap()));
+    assert_eq!(BTreeMap::from_iter(session.drafts().unwrap().iter().map(files)), drafted, "seed {seed}");
+    for (id, paths) in drafted {
+        let is_applied = session.apply_draft(&id).await.is_ok();
+        assert!(paths.iter().all(|path| bench.exists(path) == is_applied), "seed {seed}: {id} landed in part");
     }
 }
 
@@ -177,10 +211,13 @@ fn assert_no_grant_is_wider_than_its_parents(bench: &Bench, grants: &HashMap<Str
 
 #[tokio::test(start_paused = true)]
 async fn hundreds_of_delegates_end_in_every_way_with_no_deadlock_no_leak_and_no_widened_grant() {
-    let mut statuses = vec![];
+    let (mut statuses, mut applied) = (vec![], 0);
     for seed in 0..60 {
-        statuses.extend(play(seed).await);
+        let (ended, drafts) = play(seed).await;
+        statuses.extend(ended);
+        applied += drafts;
     }
+    assert!(applied >= 10, "only {applied} drafts were applied");
     use DelegateStatus::*;
     for status in [Completed, Truncated, TimedOut, Failed, Aborted, Stopped] {
         assert!(statuses.iter().filter(|seen| **seen == status).count() >= 10, "too few ended as {status:?}");

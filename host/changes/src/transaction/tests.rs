@@ -336,3 +336,37 @@ fn holes_stay_holes() {
     site.apply(&[site.change("copy", New::File { content, mode: None, modified: None })]).unwrap();
     site.run("cmp sparse copy; [ $(du -k copy | cut -f1) -lt 1024 ]");
 }
+
+#[test]
+fn a_draft_takes_all_changes_or_none_wherever_it_fails_or_dies() {
+    use remit_sandbox::workspace::walk::Entry;
+
+    use crate::draft::Draft;
+
+    let picture = |draft: &Draft| {
+        let (workspace, text) = (draft.workspace(), |entry: &Entry| entry.target().read(99).ok());
+        let walk = workspace.walk(&workspace.top());
+        walk.collect(|entry| Some((entry.stamp().unwrap().mode, text(entry), entry.read_link().ok()))).unwrap()
+    };
+    // Returns whether it worked, how many operations it tried, and the draft before, after, and as it is read again.
+    let attempt = |fault: Option<Fault>| {
+        let mut site = Site::new();
+        let (real, on_disk) = (std::sync::Arc::new(site.workspace.clone()), site.tree());
+        let stored = site.folder.path().join("draft");
+        let draft = Draft::open_ambient(stored.clone(), &real).unwrap();
+        site.workspace = Workspace::clone(draft.workspace());
+        draft.commit(&[site.change("edited", file("earlier"))]).unwrap();
+        let (before, changes) = (picture(&draft), site.changes());
+        let (committed, operations) = with_fault(fault, || draft.commit(&changes));
+        assert_eq!(site.tree(), on_disk);
+        let (after, reopened) = (picture(&draft), picture(&Draft::open_ambient(stored, &real).unwrap()));
+        (committed.is_ok(), operations, [before, after, reopened])
+    };
+    let (_, operations, [before, whole, _]) = attempt(None);
+    assert_ne!(before, whole);
+    for fault in (0..operations).flat_map(|at| [Fault::Fails(at), Fault::Dies(at)]) {
+        let (has_worked, _, [_, after, reopened]) = attempt(Some(fault));
+        let expected = if has_worked { &whole } else { &before };
+        assert_eq!((&after, &reopened), (expected, expected), "{fault:?}");
+    }
+}

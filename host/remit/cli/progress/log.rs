@@ -41,6 +41,7 @@ fn outcome_of(tool: &str, outcome: &ToolOutcome) -> Option<String> {
     match (&outcome.details.delegate, outcome.details.exit_code) {
         (Some(result), _) => Some(ending_of(result)),
         (_, Some(code)) if code != 0 => Some(format!("{tool} exited with {code}")),
+        _ if tool == "Apply" && outcome.is_ok() => Some(outcome.text().replace('\n', " ")),
         _ => (!outcome.is_ok()).then(|| format!("{tool} {}: {}", words::code(outcome.code), outcome.text())),
     }
 }

@@ -76,7 +76,9 @@ impl Agent {
             EventKind::User { content } => {
                 self.step(*at, json!({"source": "user", "message": Content::joined(content)}))
             }
-            EventKind::Reminder { text } => self.step(*at, json!({"source": "system", "message": text})),
+            EventKind::Reminder { text } | EventKind::Report { text, .. } => {
+                self.step(*at, json!({"source": "system", "message": text}))
+            }
             EventKind::Compacted { summary, usage, .. } => {
                 self.spent += *usage;
                 let extra = json!({"context_management": {"type": "compaction", "boundary": "replace"}});

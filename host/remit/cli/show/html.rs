@@ -11,7 +11,7 @@ use remit::protocol::{FileDiff, ProposalKind};
 use super::markup::Markdown;
 use super::review::{self, Located, Ruling};
 use crate::view::diff::{self, Kind};
-use crate::view::{AgentIndex, ROOT, Row, Tone, View, words};
+use crate::view::{Agent, AgentIndex, ROOT, Row, Tone, View, words};
 
 const MAX_OUTPUT_CHARS: usize = 20_000;
 /// A table or a list of diffs with more entries than this starts closed, so that a long page opens quickly.
@@ -43,7 +43,7 @@ struct Diff<'a> {
 
 pub fn write(view: &View, out: &mut impl Write) -> io::Result<()> {
     let calls = review::calls(view);
-    let changes = calls.iter().filter(|at| at.call.diff().is_some()).collect();
+    let changes = calls.iter().filter(|at| at.call.diff().is_some() && !at.is_in_draft).collect();
     let (rulings, files) = (review::rulings(&calls), review::files(view, &calls));
     Review { view, changes, rulings, files, call_count: calls.len() }.write_into(out)
 }
@@ -62,6 +62,15 @@ impl Review<'_> {
             outcomes.flat_map(|outcome| &outcome.details.diffs).chain(self.view.command_changes.iter().flatten());
         let diffed: HashSet<_> = diffs.map(|diff| &diff.path).collect();
         self.files.iter().copied().filter(|file| !diffed.contains(file)).collect()
+    }
+
+    /// The last run of each delegate that has left something in a draft, with its place in the view.
+    fn drafts(&self) -> Vec<(AgentIndex, &Agent, &[FileDiff])> {
+        let mut seen = HashSet::new();
+        let last_runs = self.view.agents.iter().enumerate().rev().filter(|(_, agent)| seen.insert(&agent.id));
+        let mut drafts = Vec::from_iter(last_runs.filter_map(|(index, agent)| Some((index, agent, agent.drafted()?))));
+        drafts.reverse();
+        drafts
     }
 
     fn denials(&self) -> usize {

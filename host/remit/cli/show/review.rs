@@ -12,6 +12,8 @@ pub struct Located<'a> {
     pub anchor: String,
     pub agent: &'a str,
     pub call: &'a Call,
+    /// If so, what it changed is not the workspace.
+    pub is_in_draft: bool,
 }
 
 pub struct Ruling<'a> {
@@ -49,7 +51,7 @@ pub struct Heading {
 pub fn calls(view: &View) -> Vec<Located<'_>> {
     let mut calls = vec![];
     for (index, agent) in view.agents.iter().enumerate() {
-        let located = |anchor, call| Located { anchor, agent: &agent.id, call };
+        let located = |anchor, call| Located { anchor, agent: &agent.id, call, is_in_draft: agent.is_drafting };
         for (number, row) in agent.rows.iter().enumerate() {
             if let Row::Call(call) = row {
                 calls.push(located(format!("r{index}-{number}"), &**call));
@@ -130,7 +132,11 @@ pub fn outline(view: &View) -> Vec<Heading> {
 
 /// Every file that changed.
 pub fn files<'a>(view: &'a View, calls: &[Located<'a>]) -> Vec<&'a String> {
-    let of_calls = calls.iter().flat_map(|at| &at.call.outcome).flat_map(|outcome| &outcome.details.touched);
+    let of_calls = calls
+        .iter()
+        .filter(|at| !at.is_in_draft)
+        .flat_map(|at| &at.call.outcome)
+        .flat_map(|outcome| &outcome.details.touched);
     let ends = view.root().rows.iter().filter_map(|row| if let Row::End(end) = row { Some(end) } else { None });
     let files: std::collections::BTreeSet<_> = of_calls.chain(ends.flat_map(|end| &end.result.files_changed)).collect();
     files.into_iter().collect()

@@ -209,6 +209,13 @@ impl View {
                 self.settle(index, result);
             }
         }
+        if let (Place::Row(agent, row), true) = (place, outcome.is_ok())
+            && let Row::Call(call) = &self.agents[agent].rows[row]
+            && call.tool == "Apply"
+        {
+            let id = call.subject.clone();
+            self.agents.iter_mut().filter(|agent| agent.id == id).for_each(|agent| agent.is_applied = true);
+        }
         self.change(place, |call| (call.outcome, call.ended) = (Some(outcome), at));
     }
 
@@ -236,12 +243,11 @@ impl View {
             return;
         };
         match &mut rows[card] {
-            Row::Card(members) if members.len() > 1 => {
-                members.retain(|other| *other != member);
-                rows.push(note);
-            }
-            only => *only = note,
+            Row::Card(members) if members.len() > 1 => members.retain(|other| *other != member),
+            // Only the notes of its own batch come after it.
+            _ => drop(rows.remove(card)),
         }
+        rows.push(note);
         self.background.push((parent, member));
     }
 

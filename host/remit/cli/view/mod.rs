@@ -11,7 +11,7 @@ pub mod words;
 use std::collections::HashMap;
 
 use pulldown_cmark::Options;
-use remit::protocol::{DelegateResult, DelegateStatus, Event, ProposalKind, RunResult, Spend};
+use remit::protocol::{DelegateResult, DelegateStatus, Event, FileDiff, ProposalKind, RunResult, Spend};
 
 pub use call::{Call, USERS_OWN, subject};
 
@@ -37,7 +37,7 @@ pub struct View {
     /// What the whole tree spent.
     pub spent: Spend,
     /// What commands did to the real files, for each prompt in which they did something.
-    pub command_changes: Vec<Vec<remit::protocol::FileDiff>>,
+    pub command_changes: Vec<Vec<FileDiff>>,
     /// The background delegates whose reports have yet to arrive, each after its parent. They get a card then.
     background: Vec<(AgentIndex, AgentIndex)>,
     prompt_began: Option<u64>,
@@ -70,6 +70,8 @@ pub struct Agent {
     pub is_background: bool,
     /// Whether it works in a draft.
     pub is_drafting: bool,
+    /// Whether what it left there has been applied.
+    pub is_applied: bool,
     result: Option<Box<DelegateResult>>,
     pub depth: usize,
     pub children: Vec<AgentIndex>,
@@ -279,7 +281,19 @@ impl Agent {
 
     /// How it runs, where that is not the usual way.
     pub fn manner(&self) -> impl Iterator<Item = &'static str> {
-        [self.is_background.then_some("background"), self.is_drafting.then_some("draft")].into_iter().flatten()
+        let draft = self.is_drafting.then_some(if self.is_applied { "draft applied" } else { "draft" });
+        [self.is_background.then_some("background"), draft].into_iter().flatten()
+    }
+
+    /// The files that it changed, in words, once it has ended.
+    pub fn changes(&self) -> Option<String> {
+        let files = self.result().map(|result| &result.files_touched).filter(|files| !files.is_empty())?;
+        Some(if self.is_drafting { format!("drafted {}", words::some_of(files)) } else { words::changed(files) })
+    }
+
+    /// What its draft held when it ended.
+    pub fn drafted(&self) -> Option<&[FileDiff]> {
+        Some(&self.result()?.draft.as_ref()?.diffs[..]).filter(|diffs| !diffs.is_empty())
     }
 
     pub fn counters(&self) -> String {

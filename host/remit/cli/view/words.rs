@@ -71,11 +71,13 @@ pub fn breakdown(spend: &Spend) -> [String; 4] {
 }
 
 pub fn changed(files: &[String]) -> String {
-    let (named, others) = files.split_at(files.len().min(MAX_FILES_NAMED));
-    match (named, others.len()) {
-        ([], _) => "no files changed".into(),
-        (_, 0) => format!("changed {}", named.join(", ")),
-        (_, others) => format!("changed {} and {others} more", named.join(", ")),
+    if files.is_empty() { "no files changed".into() } else { format!("changed {}", some_of(files)) }
+}
+
+pub fn some_of(files: &[String]) -> String {
+    match files.split_at(files.len().min(MAX_FILES_NAMED)) {
+        (named, []) => named.join(", "),
+        (named, others) => format!("{} and {} more", named.join(", "), others.len()),
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use agent_client_protocol::v1::schema::*;
 use remit_protocol::text::{one_line, visible};
-use remit_protocol::{Attribution, Content, DelegateResult, DelegateStatus, ToolOutcome};
+use remit_protocol::{Attribution, Content, DelegateResult, DelegateStatus, FileDiff, ToolOutcome};
 use serde_json::Value;
 
 use super::diff;
@@ -15,7 +15,7 @@ pub(super) fn kind(tool: &str) -> ToolKind {
     match tool {
         "Read" => ToolKind::Read,
         "Glob" | "Grep" => ToolKind::Search,
-        "Edit" | "Write" => ToolKind::Edit,
+        "Edit" | "Write" | "Apply" => ToolKind::Edit,
         "Bash" => ToolKind::Execute,
         "Task" | "TaskWait" | "TaskStop" => ToolKind::Think,
         "SubmitPlan" | "SubmitGoal" => ToolKind::SwitchMode,
@@ -29,7 +29,7 @@ pub(super) fn started(id: String, delegate: Option<&str>, tool: &str, arguments:
     let text = |key: &str| input.get(key).and_then(Value::as_str);
     let is_plain = |name: &str| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
     let name = |name: &str| if is_plain(name) { name.into() } else { quoted(name) };
-    let subject = ["command", "pattern", "path", "description", "task", "url"].into_iter().find_map(text);
+    let subject = ["command", "pattern", "path", "description", "task", "url", "id"].into_iter().find_map(text);
     let words = [
         delegate.map(|delegate| name(delegate) + ":"),
         Some(name(tool)),
@@ -49,7 +49,7 @@ pub(super) fn started(id: String, delegate: Option<&str>, tool: &str, arguments:
 /// What changes on the card when its call ends.
 pub(super) fn ended(tool: &str, outcome: &ToolOutcome, workspace: &Path) -> ToolCallUpdateFields {
     let diffs = &outcome.details.diffs;
-    let said = outcome.content.iter().filter(|_| diffs.is_empty() || kind(tool) != ToolKind::Edit);
+    let said = outcome.content.iter().filter(|_| diffs.is_empty() || !matches!(tool, "Edit" | "Write"));
     let said = said.map(|piece| match piece {
         Content::Text { text } => ToolCallContent::from(fenced(text)),
         Content::Image { media_type, data } => ContentBlock::Image(ImageContent::new(data, media_type)).into(),
@@ -62,6 +62,15 @@ pub(super) fn ended(tool: &str, outcome: &ToolOutcome, workspace: &Path) -> Tool
         .content(Vec::from_iter(said.chain(changes)))
         .locations(Some(touched).filter(|touched| !touched.is_empty()))
         .raw_output(serde_json::json!({"code": outcome.code, "rule": outcome.decision.rule}))
+}
+
+/// [`ended`], for a call in a draft. Its diff is quoted, since an editor would take a real one for a change to its file.
+pub(super) fn ended_in_draft(tool: &str, outcome: &ToolOutcome, workspace: &Path) -> ToolCallUpdateFields {
+    let mut outcome = outcome.clone();
+    outcome.details.touched.clear();
+    let diffs = std::mem::take(&mut outcome.details.diffs);
+    outcome.content.extend((!diffs.is_empty()).then(|| Content::text(FileDiff::unified(&diffs))));
+    ended(tool, &outcome, workspace)
 }
 
 /// The id of the card of the `Task` call behind a delegate.

@@ -1,6 +1,6 @@
 //! From the one event stream to `session/update`. A loaded session passes through the same code as a live one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use agent_client_protocol::Client;
@@ -25,12 +25,26 @@ pub(super) struct Updates {
     open_calls: HashMap<String, String>,
     /// The card of each request in the permission queue.
     askers: HashMap<u64, String>,
+    /// The ids of the delegates that work in drafts.
+    drafting: HashSet<String>,
 }
 
 impl Updates {
     pub(super) fn new(editor: ConnectionTo<Client>, workspace: PathBuf, shows_notices: bool) -> Self {
-        let (session, is_replay, mode, context_window, spent, open_calls, askers) = Default::default();
-        Self { editor, session, workspace, shows_notices, is_replay, mode, context_window, spent, open_calls, askers }
+        let (session, is_replay, mode, context_window, spent, open_calls, askers, drafting) = Default::default();
+        Self {
+            editor,
+            session,
+            workspace,
+            shows_notices,
+            is_replay,
+            mode,
+            context_window,
+            spent,
+            open_calls,
+            askers,
+            drafting,
+        }
     }
 
     /// Starts sending, first of all what happened in the `past`.
@@ -50,10 +64,18 @@ impl Updates {
             Some(delegate) => format!("{}/{call}", delegate.agent_id),
             None => call.to_owned(),
         };
+        let is_in_draft = event.delegate.as_ref().is_some_and(|delegate| self.drafting.contains(&delegate.agent_id));
         match &event.kind {
+            EventKind::DelegateQueued { draft: true, .. } => {
+                self.drafting.extend(event.delegate.iter().map(|delegate| delegate.agent_id.clone()));
+            }
             EventKind::ToolStart { call_id, tool, arguments, .. } => {
                 let delegate = event.delegate.as_ref().map(|delegate| delegate.agent_name.as_str());
-                let card = cards::started(card_of(call_id), delegate, tool, arguments, &self.workspace);
+                let mut card = cards::started(card_of(call_id), delegate, tool, arguments, &self.workspace);
+                if is_in_draft {
+                    card.title += " (in a draft)";
+                    card.locations.clear();
+                }
                 self.open_calls.insert(card_of(call_id), card.title.clone());
                 self.send(SessionUpdate::ToolCall(card));
             }
@@ -66,7 +88,8 @@ impl Updates {
                 }
             }
             EventKind::ToolEnd { call_id, tool, outcome } if self.open_calls.remove(&card_of(call_id)).is_some() => {
-                self.update_card(card_of(call_id), cards::ended(tool, outcome, &self.workspace));
+                let ended = if is_in_draft { cards::ended_in_draft } else { cards::ended };
+                self.update_card(card_of(call_id), ended(tool, outcome, &self.workspace));
             }
             EventKind::PermissionRequested { request } => {
                 drop(self.askers.insert(request.id, card_of(&request.call_id)))

@@ -80,6 +80,8 @@ impl Service {
 }
 
 fn let_in_workspace(workspace: &Workspace, held: &[Permission], reach: &mut Reach) -> io::Result<()> {
+    // It sees the real files, which nothing in a session that works in a draft may change.
+    let (held, workspace) = (if workspace.is_layered() { &[] } else { held }, workspace.real());
     // No guard can keep a program from making a new dot-entry in the home folder.
     let may_edit_all = held.contains(&Permission::Edit(None)) && workspace.home_within().is_none();
     reach.open(workspace.root(), may_edit_all);

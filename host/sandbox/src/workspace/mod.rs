@@ -1,6 +1,7 @@
 //! The folder that agents work in, and the one way from a path to a file.
 
 mod credentials;
+mod layer;
 mod policy;
 mod private;
 mod repository;
@@ -21,9 +22,10 @@ use cap_std::fs::Dir;
 use parking_lot::Mutex;
 
 pub(crate) use credentials::mentions_credential;
+pub use layer::{Layer, LayerEntry};
 pub use policy::Policy;
-pub(crate) use private::{PrivateFolder, disk_usage};
-pub use private::{remove_tree, set_mode_in};
+pub(crate) use private::disk_usage;
+pub use private::{PrivateFolder, remove_tree, set_mode_in};
 pub use repository::GitSetting;
 pub use repository::Repository;
 pub use scratch::Scratch;
@@ -66,20 +68,23 @@ pub enum WorkspaceError {
 }
 
 /// Handles to a workspace and its scratch folder, and the hard denies that hold for every agent in it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Workspace {
     root: PathBuf,
     dir: Arc<Dir>,
     /// The file system's root: for following links, and for outside paths that a grant permits.
     machine: Arc<Dir>,
     policy: Policy,
-    secrets: Secrets,
+    secrets: Arc<Secrets>,
     /// The files in the repository's data that its config includes.
     included_in_git_data: Vec<PathBuf>,
-    scratch: OnceLock<Scratch>,
+    scratch: Arc<OnceLock<Scratch>>,
     /// The paths of copies that stand for the workspace.
-    aliases: Mutex<Vec<PathBuf>>,
-    surveys: Mutex<HashMap<PathBuf, survey::Folder>>,
+    aliases: Arc<Mutex<Vec<PathBuf>>>,
+    surveys: Arc<Mutex<HashMap<PathBuf, survey::Folder>>>,
+    /// Both are set if it shows a draft.
+    layer: Option<Arc<Layer>>,
+    real: Option<Arc<Self>>,
     /// Where the git that Remit runs for itself is found, and how it is confined.
     pub(crate) shell: ShellConfig,
 }
@@ -97,7 +102,8 @@ impl Workspace {
                 all.into_iter().partition(|path| path.starts_with(&found.common));
         }
         let start = repository.and_then(|found| Some((found.head(&workspace)?, found)));
-        workspace.secrets = Secrets::new(&policy.secrets, start.map(|(commit, repository)| (repository, commit)))?;
+        workspace.secrets =
+            Secrets::new(&policy.secrets, start.map(|(commit, repository)| (repository, commit)))?.into();
         workspace.policy = policy.map_paths(|path| workspace.canonical(&path).unwrap_or(path));
         workspace.policy.read_only.extend(included);
         workspace.policy.private.push(private::parent_in(&workspace.policy.temp));
@@ -115,12 +121,14 @@ impl Workspace {
             dir: open(&root)?,
             machine: open(Path::new("/"))?,
             root,
-            secrets: Secrets::default(),
+            secrets: Arc::default(),
             included_in_git_data: vec![],
             policy: Policy { secrets: vec![], ..Policy::default() },
-            scratch: OnceLock::new(),
-            aliases: Mutex::default(),
-            surveys: Mutex::default(),
+            scratch: Arc::default(),
+            aliases: Arc::default(),
+            surveys: Arc::default(),
+            layer: None,
+            real: None,
             shell: ShellConfig::default(),
         })
     }

@@ -57,13 +57,14 @@ fn unusable(temp: &Path, error: &io::Error) -> io::Error {
 
 /// A folder that is removed when this is dropped or, if the process is killed, by a later one.
 #[derive(Debug)]
-pub(crate) struct PrivateFolder {
+pub struct PrivateFolder {
     parent: Dir,
     path: PathBuf,
     _lock: File,
 }
 
 impl PrivateFolder {
+    /// Makes one in `temp`. Its name begins with `kind`.
     pub fn create(temp: &Path, kind: &str) -> io::Result<Self> {
         let parent = open_parent_ambient(temp)?;
         let create = || {
@@ -81,11 +82,12 @@ impl PrivateFolder {
         Ok(folder)
     }
 
+    /// Its canonical path.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    pub fn open(&self) -> io::Result<Dir> {
+    pub(crate) fn open(&self) -> io::Result<Dir> {
         self.parent.open_dir_nofollow(self.path.file_name().unwrap_or_default())
     }
 }

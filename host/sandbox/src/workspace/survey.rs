@@ -105,6 +105,10 @@ impl Workspace {
     /// The guards under `top`: hard denies, git data, and sockets, which lead to processes outside the sandbox.
     /// The folders in `passed_over` are not entered.
     pub fn guards(&self, top: &Target, passed_over: &[PathBuf]) -> io::Result<Vec<Guard>> {
+        // Whatever a draft shows in their place, it is the real files that must be kept from commands.
+        if self.is_layered() {
+            return self.real().guards(&self.real().unchecked(top.absolute()), passed_over);
+        }
         let (parent, name) = top.parent()?;
         let (notable, unlisted) = Default::default();
         let survey = Survey { workspace: self, passed_over, began: SystemTime::now(), notable, unlisted };

@@ -12,7 +12,7 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 use remit_protocol::{Code, ToolError};
 
-use super::Workspace;
+use super::{Layer, Workspace};
 
 /// The kernel's own limits on links in one lookup and on a path's length.
 const MAX_LINKS: usize = 40;
@@ -37,6 +37,8 @@ pub struct Target {
     absolute: PathBuf,
     relative: PathBuf,
     is_temporary: bool,
+    /// Set if it lies in a workspace that shows a draft.
+    layer: Option<Arc<Layer>>,
 }
 
 impl Workspace {
@@ -93,7 +95,8 @@ impl Workspace {
         let outside = (Zone::Outside, Path::new("/"), &self.machine);
         let (zone, top, base) = zones.find(|(_, top, _)| absolute.starts_with(top)).unwrap_or(outside);
         let relative = absolute.strip_prefix(top).unwrap_or(&absolute).to_owned();
-        Target { zone, base: base.clone(), absolute, relative, is_temporary: false }
+        let layer = self.layer.clone().filter(|_| zone == Zone::Workspace);
+        Target { zone, base: base.clone(), absolute, relative, is_temporary: false, layer }
     }
 
     /// Like `canonicalize`, but the path need not exist, and a failure says nothing about what lies outside.
@@ -115,7 +118,11 @@ impl Workspace {
             } else if name != "." {
                 resolved.push(name);
                 let here = self.target(resolved.clone());
-                let Ok(link) = here.base.read_link_contents(&here.relative) else { continue };
+                let link = match here.layer {
+                    Some(_) => here.read_link(),
+                    None => here.base.read_link_contents(&here.relative),
+                };
+                let Ok(link) = link else { continue };
                 on_link(&here);
                 links += 1;
                 if links > MAX_LINKS {
@@ -136,7 +143,7 @@ fn plain_names(path: &Path) -> impl Iterator<Item = Component<'_>> {
 
 impl Target {
     pub(super) fn top_of(base: Arc<Dir>, absolute: PathBuf) -> Self {
-        Self { zone: Zone::Outside, base, absolute, relative: PathBuf::new(), is_temporary: false }
+        Self { zone: Zone::Outside, base, absolute, relative: PathBuf::new(), is_temporary: false, layer: None }
     }
 
     /// The entry at the relative `path` in an agent's temporary folder, which `base` is the handle of.
@@ -172,13 +179,27 @@ impl Target {
         &self.relative
     }
 
-    /// The folder that holds it, and its name there.
+    pub(super) fn layer(&self) -> Option<&Arc<Layer>> {
+        self.layer.as_ref()
+    }
+
+    /// The folder that holds it, and its name there. A draft has none, so no change of one can reach the disk by mistake.
     pub fn parent(&self) -> io::Result<(Arc<Dir>, &OsStr)> {
+        self.refuse_layer()?;
+        self.real_parent()
+    }
+
+    pub(super) fn real_parent(&self) -> io::Result<(Arc<Dir>, &OsStr)> {
         self.descend(|_, _| Ok(()))
+    }
+
+    fn refuse_layer(&self) -> io::Result<()> {
+        if self.layer.is_some() { Err(io::ErrorKind::ReadOnlyFilesystem.into()) } else { Ok(()) }
     }
 
     /// Like [`Self::parent`], making the folders that are missing.
     pub fn create_parent(&self) -> io::Result<(Arc<Dir>, &OsStr)> {
+        self.refuse_layer()?;
         self.descend(|dir, name| match dir.create_dir(name) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
             _ => Ok(()),
@@ -198,14 +219,14 @@ impl Target {
 
     /// What is there, without opening it.
     pub fn metadata(&self) -> io::Result<Metadata> {
-        let (dir, name) = self.parent()?;
-        dir.symlink_metadata(name)
+        self.in_holder(|dir, name| dir.symlink_metadata(name))
     }
 
     /// Opens a regular file for reading. Anything else is refused at once, so a FIFO or a device cannot block.
     pub fn open_file(&self) -> io::Result<(File, Metadata)> {
-        let (dir, name) = self.parent()?;
-        let file = dir.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))?;
+        let file = self.in_holder(|dir, name| {
+            dir.open_with(name, OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true))
+        })?;
         match file.metadata()? {
             metadata if metadata.is_file() => Ok((file, metadata)),
             metadata if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
@@ -229,14 +250,12 @@ impl Target {
 
     /// What a symbolic link points to.
     pub fn read_link(&self) -> io::Result<PathBuf> {
-        let (dir, name) = self.parent()?;
-        dir.read_link_contents(name)
+        self.in_holder(|dir, name| dir.read_link_contents(name))
     }
 
-    /// Opens a folder.
+    /// Opens a folder. Its listing lacks what a draft has changed there, which a walk shows.
     pub fn open_dir(&self) -> io::Result<Dir> {
-        let (dir, name) = self.parent()?;
-        dir.open_dir_nofollow(name)
+        self.in_holder_of_folder(|dir, name| dir.open_dir_nofollow(name))
     }
 }
 

@@ -92,9 +92,9 @@ impl Call {
         &self.0.tools
     }
 
-    /// The session's workspace.
+    /// The session's workspace, as the caller's draft shows it if it has one.
     pub fn workspace(&self) -> &Arc<Workspace> {
-        self.0.tools.workspace()
+        self.caller().draft().map_or(self.0.tools.workspace(), |draft| draft.workspace())
     }
 
     /// The arguments, or an error that shows the model the schema.

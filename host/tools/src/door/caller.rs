@@ -10,6 +10,7 @@ use remit_sandbox::{Grant, Limit};
 use tokio_util::sync::CancellationToken;
 
 use super::Tool;
+use crate::draft::Draft;
 use crate::state::{Activity, AgentState};
 
 /// The id and the name of the agent that the user talks to.
@@ -55,6 +56,7 @@ pub struct Caller {
     /// See [`Self::with_own`].
     own_tools: Vec<Arc<dyn Tool>>,
     guide: Option<Arc<dyn Guide>>,
+    draft: Option<Arc<Draft>>,
     state: Arc<AgentState>,
 }
 
@@ -70,6 +72,7 @@ impl Caller {
             within: None,
             own_tools: vec![],
             guide: None,
+            draft: None,
             state: Arc::default(),
         }
     }
@@ -82,6 +85,7 @@ impl Caller {
             name: name.into(),
             cancel: self.cancel.child_token(),
             events: self.events.clone(),
+            draft: self.draft.clone(),
             state: Arc::new(self.state.for_delegate()),
             ..Self::new(self.grant.clone())
         }
@@ -124,6 +128,18 @@ impl Caller {
     #[must_use]
     pub fn guided_by(self, guide: Arc<dyn Guide>) -> Self {
         Self { guide: Some(guide), ..self }
+    }
+
+    /// The same agent, which sees the workspace as `draft` shows it and changes only that. So do its delegates. It must
+    /// not have made a call yet.
+    #[must_use]
+    pub fn in_draft(self, draft: Arc<Draft>) -> Self {
+        Self { draft: Some(draft), ..self }
+    }
+
+    /// The draft that it works in, if any.
+    pub fn draft(&self) -> Option<&Arc<Draft>> {
+        self.draft.as_ref()
     }
 
     pub(super) fn guide(&self) -> Option<&dyn Guide> {

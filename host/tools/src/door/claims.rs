@@ -50,6 +50,13 @@ impl Call {
 }
 
 impl Claims {
+    /// Like [`Self::check`], for `folder` and all that it holds.
+    pub(super) fn check_all_under(&self, writer: &str, folder: &Path) -> Result<(), ToolError> {
+        let inside =
+            Vec::from_iter(self.0.lock().iter().map(|(_, held)| held).filter(|it| it.starts_with(folder)).cloned());
+        inside.iter().map(PathBuf::as_path).chain([folder]).try_for_each(|path| self.check(writer, path))
+    }
+
     pub(super) fn check(&self, writer: &str, path: &Path) -> Result<(), ToolError> {
         let table = self.0.lock();
         let Some((owner, held)) = table.iter().find(|(owner, held)| &**owner != writer && path.starts_with(held))

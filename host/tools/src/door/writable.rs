@@ -5,7 +5,7 @@ use std::fmt;
 use remit_protocol::{Permission, ToolError};
 use remit_sandbox::workspace::{Target, Zone};
 
-use super::Call;
+use super::{Call, MAIN_AGENT};
 
 /// A path that has passed the hard denies, the grant and ownership. Only the door makes one, and a tool can put a
 /// change into a [`Changeset`](crate::files::Changeset) only with one.
@@ -22,10 +22,26 @@ impl Call {
         if let Some(need) = &need {
             self.caller().grant().check(need)?;
         }
-        if target.zone() == Zone::Workspace {
+        if target.zone() != Zone::Workspace {
+            return Ok(Writable { target, need });
+        }
+        let draft = self.caller().draft();
+        // What delegates own are the files that the main agent sees.
+        if draft.is_none_or(|draft| draft.id() == MAIN_AGENT) {
             self.tools().claims.check(self.caller().id(), target.relative())?;
         }
-        Ok(Writable { target, need })
+        // A change to a draft has no effect to approve until that is applied.
+        Ok(Writable { target, need: need.filter(|_| draft.is_none()) })
+    }
+
+    /// Checks that the caller may use a program which holds `permission` on the real files, such as an MCP server.
+    pub fn check_acting_through(&self, permission: &Permission) -> Result<(), ToolError> {
+        self.caller().grant().check(permission)?;
+        let Permission::Edit(part) = permission else { return Ok(()) };
+        if self.caller().draft().is_some() {
+            return Err(ToolError::denied("draft", "It changes the workspace itself, and you work in a draft."));
+        }
+        self.tools().claims.check_all_under(self.caller().id(), &part.clone().unwrap_or_default())
     }
 }
 

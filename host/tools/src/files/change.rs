@@ -24,9 +24,16 @@ pub(crate) struct Changeset {
     keep: HashMap<PathBuf, Keep>,
     /// The folder of git's data, of which undo keeps nothing.
     git_data: Option<PathBuf>,
+    /// The agent under whose id undo lists them, if that is not the caller.
+    author: Option<String>,
 }
 
 impl Changeset {
+    /// For changes that the agent `author` made, and the caller only publishes.
+    pub fn by(author: &str) -> Self {
+        Self { author: Some(author.into()), ..Self::default() }
+    }
+
     /// `path`, which must still hold `old`, is to hold `new`.
     pub fn add(&mut self, path: Writable, old: Option<Stamp>, new: New, keep: Keep) {
         self.keep.insert(path.target().absolute().into(), keep);
@@ -46,6 +53,11 @@ impl Changeset {
             return Ok(Applied::default());
         }
         add_missing_folders(call.workspace(), &mut self.changes);
+        if let Some(draft) = call.caller().draft()
+            && self.changes.iter().any(|change| change.target.zone() == Zone::Workspace)
+        {
+            return Ok(Applied { stamps: draft.stored.commit(&self.changes)?, not_kept: vec![] });
+        }
         let keep = |change: &Change| {
             let path = change.target.absolute();
             if change.target.zone() == Zone::Scratch
@@ -56,8 +68,9 @@ impl Changeset {
             self.keep.get(path).copied().unwrap_or(Keep::IfPossible)
         };
         let logged = self.changes.iter().map(|change| (change, keep(change))).collect();
-        let request = crate::journal::Request { agent: call.caller().id(), logged, rewritten };
-        call.tools().journal().apply(call.workspace(), &self.changes, folders, request)
+        let agent = self.author.as_deref().unwrap_or(call.caller().id());
+        let request = crate::journal::Request { agent, logged, rewritten };
+        call.tools().journal().apply(call.workspace().real(), &self.changes, folders, request)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Diffs whose cost follows the change and not the file.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use remit_protocol::{DiffLine, FileChange, FileDiff, Hunk, LineChange, Omission};
@@ -78,11 +79,22 @@ impl Diffs {
             Err(_) if matches!(file.stamp(), Ok(None)) => None,
             Err(_) => return,
         };
-        if self.has_room() && old != new.as_deref() {
-            let diff = between(&text::shown(file.relative()), old, new.as_deref(), Self::MAX_BYTES - self.bytes);
-            self.bytes += diff.size();
-            self.diffs.push(diff);
+        self.add_between(file.relative(), old, new.as_deref());
+    }
+
+    pub fn add_between(&mut self, path: &Path, old: Option<&[u8]>, new: Option<&[u8]>) {
+        if self.has_room() && old != new {
+            self.push(between(&text::shown(path), old, new, Self::MAX_BYTES - self.bytes));
         }
+    }
+
+    pub fn add_omitted(&mut self, path: &Path, why: Omission) {
+        self.push(FileDiff::omitted(text::shown(path), why));
+    }
+
+    fn push(&mut self, diff: FileDiff) {
+        self.bytes += diff.size();
+        self.diffs.push(diff);
     }
 }
 

@@ -6,7 +6,7 @@ use blake3::Hash;
 use remit_changes::{Cause, Content, Folders, New, Reason};
 use remit_protocol::{Code, FileDiff, ToolError, ToolOutcome};
 use remit_sandbox::workspace::Target;
-use remit_sandbox::workspace::walk::Stamp;
+use remit_sandbox::workspace::walk::{Kind, Stamp};
 
 use super::read_files::Knowledge;
 use super::{Changeset, diff, explain, look, text};
@@ -144,14 +144,20 @@ fn load(call: &Call, target: &Target) -> Result<Option<Old>, ToolError> {
     let failure = |error| look::failure(call.workspace(), target, &error);
     let Some(stamp) = target.stamp().map_err(failure)? else {
         // Missing folders are made, but a file in the place of one is a mistake.
-        return match target.parent() {
-            Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => Err(failure(error)),
+        let mut above =
+            target.absolute().ancestors().filter_map(|path| call.workspace().unchecked(path).stamp().ok()?);
+        return match above.next().map(|nearest| nearest.kind()) {
+            Some(Kind::File | Kind::Other) => Err(failure(rustix::io::Errno::NOTDIR.into())),
             _ => Ok(None),
         };
     };
     let bytes = target.read(MAX_FILE_BYTES).map_err(failure)?;
     // A rename would get past this mark, but whoever set it meant it.
-    if stamp.mode & 0o222 == 0 {
+    // Where the whole checkout is read-only it says nothing of one file, and a draft is the way to work on that.
+    let is_read_only = |stamp: Stamp| stamp.mode & 0o222 == 0;
+    let is_draft_of_read_only =
+        || call.workspace().is_layered() && Stamp::of(call.workspace().dir()).is_ok_and(is_read_only);
+    if is_read_only(stamp) && !is_draft_of_read_only() {
         let message = format!("{target} is marked read-only. If it should change, run `chmod u+w` on it first.");
         return Err(ToolError::new(Code::Failed, message));
     }

@@ -4,11 +4,12 @@ use libtest_mimic::Trial;
 use remit_protocol::Code;
 use remit_tools::journal::{Selection, Unconfirmed};
 
-use crate::support::{Agent, Bench};
+use crate::support::{Agent, Bench, expect};
 
 pub fn all() -> Vec<Trial> {
     crate::tests! {
-        BOTH: the_main_agent_does_what_bash_does, a_worker_does_what_bash_does_or_nothing, undo_and_redo_are_exact;
+        BOTH: the_main_agent_does_what_bash_does, a_worker_does_what_bash_does_or_nothing, undo_and_redo_are_exact,
+            a_draft_does_what_bash_does_and_so_do_its_patch_and_applying_it, a_draft_outlasts_its_process;
     }
 }
 
@@ -124,7 +125,7 @@ fn a_worker_does_what_bash_does_or_nothing(bench: Bench) {
 fn undo_and_redo_are_exact(like: Bench) {
     for seed in seeds() {
         let (bench, mut random) = (started(&like), fastrand::Rng::with_seed(seed));
-        let files = || Vec::from_iter(bench.tree("").into_iter().filter(|(path, _)| !path.starts_with(".git")));
+        let files = || files(&bench);
         let before = files();
         for _ in 0..STEPS {
             if random.bool() { bench.main() } else { bench.writer() }.ok(&command(&mut random));
@@ -136,5 +137,56 @@ fn undo_and_redo_are_exact(like: Bench) {
             let done = journal.undo(workspace, plan, Unconfirmed::Include).unwrap();
             assert_eq!((files(), done.is_complete()), (expected, true), "seed {seed}:\n{done}");
         }
+    }
+}
+
+/// Every path but git's data, with its type, mode and content.
+fn files(bench: &Bench) -> Vec<(std::path::PathBuf, String)> {
+    bench.tree("").into_iter().filter(|(path, _)| !path.starts_with(".git")).collect()
+}
+
+fn a_draft_does_what_bash_does_and_so_do_its_patch_and_applying_it(like: Bench) {
+    /// Only what a patch can carry: the files that git tracked at first or does not ignore, and whether they can be run.
+    const PROJECT: &str = "export GIT_INDEX_FILE=@/index; git read-tree $(cat @/start); git add -A; git ls-files -s";
+    for seed in seeds() {
+        let ([plain, patched, confined], mut random) = ([0; 3].map(|_| started(&like)), fastrand::Rng::with_seed(seed));
+        [&plain, &patched].iter().for_each(|bench| _ = bench.plain("git rev-parse HEAD > @/start"));
+        let (before, drafter) = (confined.tree(""), confined.drafter("draft"));
+        for _ in 0..STEPS {
+            let command = command(&mut random);
+            drafter.ok(&command);
+            plain.plain(&command);
+            let seen = drafter.ok(&format!("{STATE}; true"));
+            let seen = seen.split("[Sandbox: a draft holds only files").next().unwrap();
+            assert_eq!(seen, plain.unconfined(STATE).1, "seed {seed}: {command}");
+        }
+        drafter.end();
+        assert_eq!(confined.tree(""), before, "seed {seed}");
+
+        std::fs::write(patched.base.join("patch"), confined.draft("draft").patch().unwrap().bytes).unwrap();
+        patched.plain("git apply --allow-empty @/patch");
+        assert_eq!(patched.plain(PROJECT), plain.plain(PROJECT), "seed {seed}");
+        expect(Code::Ok, confined.main().apply("draft"));
+        assert_eq!(files(&confined), files(&plain), "seed {seed}");
+    }
+}
+
+/// Each command is a new agent's, which reads the draft from disk, while the user works on a file of their own.
+fn a_draft_outlasts_its_process(like: Bench) {
+    for seed in seeds() {
+        let (plain, confined, mut random) = (started(&like), started(&like), fastrand::Rng::with_seed(seed));
+        for command in std::iter::repeat_with(|| command(&mut random)).filter(|it| !it.contains("git ")).take(STEPS) {
+            let drafter = confined.drafter("draft");
+            expect(Code::Ok, drafter.interleave(&command, || _ = confined.plain("echo more >> users"), "true"));
+            drafter.end();
+            plain.plain(&format!("{command}; echo more >> users"));
+        }
+        let (before, journal, workspace) = (files(&confined), confined.tools().journal(), confined.tools().workspace());
+        expect(Code::Ok, confined.main().apply("draft"));
+        assert_eq!(files(&confined), files(&plain), "seed {seed}");
+
+        journal.end_prompt(workspace);
+        journal.undo(workspace, journal.preview(workspace, &Selection::Last).unwrap(), Unconfirmed::Include).unwrap();
+        assert_eq!(files(&confined), before, "seed {seed}");
     }
 }

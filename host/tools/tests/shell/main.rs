@@ -10,6 +10,7 @@ mod broker;
 mod commands;
 mod copy;
 mod differential;
+mod drafts;
 mod git;
 mod git_settings;
 mod guards;
@@ -110,6 +111,7 @@ fn main() -> std::process::ExitCode {
         commands::all,
         copy::all,
         differential::all,
+        drafts::all,
         git::all,
         git_settings::all,
         guards::all,

@@ -16,8 +16,9 @@ use remit_sandbox::shell::{ShellConfig, ShellSettings};
 use remit_sandbox::workspace::Policy;
 use remit_sandbox::{Grant, Limit, Workspace};
 use remit_tools::bash::Bash;
+use remit_tools::draft::{self, Draft, Drafts};
 use remit_tools::journal::Journal;
-use remit_tools::{Approver, Caller, Consent, Question, Tools, files};
+use remit_tools::{Approver, Caller, Consent, Question, Tools, execute_with, files};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -124,6 +125,18 @@ impl Bench {
     /// A new delegate that `parent` has started.
     pub fn delegate_of(&self, parent: &Agent, id: &str) -> Agent<'_> {
         let caller = parent.caller.delegate(id, id);
+        self.callers.borrow_mut().push(caller.clone());
+        Agent { bench: self, caller }
+    }
+
+    /// The draft `id`, read from disk as a new process would.
+    pub fn draft(&self, id: &str) -> Arc<Draft> {
+        Drafts::new(self.tools().workspace().clone(), Some(self.base.join("host/drafts")), false).open(id).unwrap()
+    }
+
+    /// A new delegate that works in [`Self::draft`].
+    pub fn drafter(&self, id: &str) -> Agent<'_> {
+        let caller = self.main().caller.delegate(id, id).in_draft(self.draft(id));
         self.callers.borrow_mut().push(caller.clone());
         Agent { bench: self, caller }
     }
@@ -280,6 +293,13 @@ impl Agent<'_> {
         let outcome = finish();
         [ready, go].iter().for_each(|file| fs::remove_file(file).unwrap());
         outcome
+    }
+
+    /// Applies [`Bench::draft`].
+    pub fn apply(&self, id: &str) -> ToolOutcome {
+        let (request, draft) = (ToolCall::new("call", "Edit", "{}"), self.bench.draft(id));
+        let work = |call| async move { draft::apply(&call, draft).await };
+        self.bench.runtime.block_on(execute_with(self.bench.tools(), &self.caller, &request, work))
     }
 
     pub fn end(&self) {

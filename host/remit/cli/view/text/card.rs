@@ -76,11 +76,11 @@ impl Writer<'_> {
             page.clip([Span::styled(&result.sections.summary, FAINT)]);
         }
         let denied = agent.calls().filter(|call| call.is_denied()).count();
-        let touched = agent.result().map(|result| &result.files_touched[..]).filter(|files| !files.is_empty());
+        let touched = agent.changes();
         if denied > 0 || touched.is_some() {
             let separator = if touched.is_some() { " · " } else { "" };
             let denied = (denied > 0).then(|| [span(separator, FAINT), span(format!("{denied} denied"), BAD)]);
-            page.clip_before(touched.map(|files| span(words::changed(files), PLAIN)), denied.into_iter().flatten());
+            page.clip_before(touched.map(|files| span(files, PLAIN)), denied.into_iter().flatten());
         }
         self.branches(page, &agent.children);
     }

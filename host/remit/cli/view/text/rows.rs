@@ -59,7 +59,8 @@ impl Writer<'_> {
         };
         page.hanging(span(format!("{mark} "), tone.into()), |page| {
             let gist = (!gist.is_empty()).then(|| span(format!(" · {gist}"), FAINT));
-            page.clip_before([Span::styled(&call.tool, STRONG), Span::raw(" "), Span::raw(&call.subject)], gist);
+            let gap = if call.subject.is_empty() { "" } else { " " };
+            page.clip_before([Span::styled(&call.tool, STRONG), Span::raw(gap), Span::raw(&call.subject)], gist);
             let output = call.output();
             page.barred(span("│ ", FAINT), |page| match (is_open, call.command()) {
                 (true, command) => {

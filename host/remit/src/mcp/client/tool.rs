@@ -84,7 +84,7 @@ impl Tool for Remote {
         let arguments: JsonObject = call.args()?;
         // Otherwise a server that can write would be a way out of Plan mode, or out of a delegate's bounds.
         for held in &self.link.held {
-            call.caller().grant().check(held).map_err(|mut error| {
+            call.check_acting_through(held).map_err(|mut error| {
                 error.message = format!("The MCP server {} holds more than you do. {error}", self.link.server.name);
                 error
             })?;

@@ -67,7 +67,7 @@ impl Workspace {
         // Instructions are read at every start, which must not wait for a search.
         let is_document = target.absolute().extension().is_some_and(|extension| extension == "md");
         if !is_document && !self.secrets.patterns.is_empty() {
-            self.secrets.linked.searched.call_once(|| self.search_for_links());
+            self.secrets.linked.searched.call_once(|| self.real().search_for_links());
         }
         self.secrets.linked.holding(target.absolute()).is_some()
     }

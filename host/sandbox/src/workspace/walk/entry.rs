@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -79,7 +79,7 @@ impl<'a> Entry<'a> {
 
     /// Its size, mode and times.
     pub fn stamp(&self) -> io::Result<Stamp> {
-        Stamp::at(self.folder.handle()?, self.name)
+        self.in_holder(|folder, name| Stamp::at(folder, name))
     }
 
     /// Opens it for reading, unless it is hidden.
@@ -87,13 +87,20 @@ impl<'a> Entry<'a> {
         if self.is_hidden() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        open_in(self.folder.handle()?, self.name)
+        self.in_holder(|folder, name| open_in(folder, name))
     }
 
     /// What it points to, if it is a link.
     pub fn read_link(&self) -> io::Result<PathBuf> {
-        let link = rustix::fs::readlinkat(self.folder.handle()?, self.name, Vec::new())?;
+        let link = self.in_holder(|folder, name| Ok(rustix::fs::readlinkat(folder, name, Vec::new())?))?;
         Ok(OsString::from_vec(link.into_bytes()).into())
+    }
+
+    fn in_holder<T>(&self, act: impl FnOnce(BorrowedFd, &OsStr) -> io::Result<T>) -> io::Result<T> {
+        match self.folder.is_layered {
+            true => self.target().in_holder(|folder, name| act(folder.as_fd(), name)),
+            false => act(self.folder.handle()?, self.name),
+        }
     }
 }
 

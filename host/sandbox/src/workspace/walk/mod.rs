@@ -119,8 +119,7 @@ impl<'a> Walk<'a> {
 
     /// Like [`Self::collect`], for a caller that must not take what was passed over for empty.
     pub fn list<T: Send>(self, visit: impl Fn(&Entry) -> Option<T> + Sync) -> io::Result<Listing<T>> {
-        let (parent, name) = self.start.parent()?;
-        let handle = open_folder(&*parent, name)?;
+        let handle = open_target(&self.start)?;
         let rules = match (self.workspace, &self.rules) {
             (Some(workspace), Some(rules)) => rules.clone().above(workspace, &self.start),
             _ => Rules::default(),
@@ -153,9 +152,16 @@ struct Folder {
     listing: Dir,
     target: Target,
     rules: Rules,
+    /// Whether a draft has entries in it, which its handle does not lead to.
+    is_layered: bool,
 }
 
 impl Folder {
+    /// `target` is its entry `name`.
+    fn open_inner(&self, name: &OsStr, target: &Target) -> io::Result<OwnedFd> {
+        if self.is_layered { open_target(target) } else { open_folder(self.handle()?, name) }
+    }
+
     fn handle(&self) -> io::Result<BorrowedFd<'_>> {
         Ok(self.listing.fd()?)
     }
@@ -166,6 +172,7 @@ impl<T: Send, V: Fn(&Entry) -> Option<T> + Sync> Run<'_, T, V> {
         let Ok((listing, mut names)) = read_folder(handle) else {
             return self.unlisted.lock().push(target.relative().into());
         };
+        let is_layered = add_layer(&target, &mut names);
         if self.walk.workspace.is_some() {
             names.retain(|(name, _)| !name.as_bytes().starts_with(STAGING_PREFIX.as_bytes()));
         }
@@ -177,12 +184,12 @@ impl<T: Send, V: Fn(&Entry) -> Option<T> + Sync> Run<'_, T, V> {
             (Some(workspace), Some(_)) => rules.within(workspace, &target, holds),
             _ => Rules::default(),
         };
-        let folder = Arc::new(Folder { listing, target, rules });
+        let folder = Arc::new(Folder { listing, target, rules, is_layered });
         let kept = names.par_iter().filter_map(|(name, kind)| {
             let entry = Entry::new(self.walk.workspace, &folder, name, *kind)?;
             if self.enters(&entry) {
                 let (parent, name, target) = (folder.clone(), name.clone(), entry.target());
-                scope.spawn(move |scope| match parent.handle().and_then(|parent| open_folder(parent, &name)) {
+                scope.spawn(move |scope| match parent.open_inner(&name, &target) {
                     Ok(handle) => self.list(scope, handle, target, &parent.rules),
                     Err(error) if is_absent(&error) || error.kind() == io::ErrorKind::PermissionDenied => {
                         self.unlisted.lock().push(target.relative().into());
@@ -210,6 +217,24 @@ impl<T: Send, V: Fn(&Entry) -> Option<T> + Sync> Run<'_, T, V> {
             && (self.walk.descends)(entry.path())
             && !entry.is_hidden()
     }
+}
+
+/// Corrects the `names` that the disk has in `folder` by what a draft has there. Returns whether it has anything.
+fn add_layer(folder: &Target, names: &mut Vec<(OsString, FileType)>) -> bool {
+    let path = folder.relative();
+    let Some(layer) = folder.layer().filter(|layer| path == "" || layer.has(path)) else { return false };
+    let mut all = layer.names_in(path);
+    all.extend(names.drain(..).map(|(name, _)| name));
+    let with_kind = |name: OsString| {
+        let stamp = folder.child(&name).stamp().ok()??;
+        Some((name, FileType::from_raw_mode(stamp.mode as _)))
+    };
+    names.extend(all.into_iter().filter_map(with_kind));
+    true
+}
+
+fn open_target(folder: &Target) -> io::Result<OwnedFd> {
+    folder.in_holder_of_folder(|parent, name| open_folder(parent, name))
 }
 
 fn open_folder(parent: impl std::os::fd::AsFd, name: &OsStr) -> io::Result<OwnedFd> {

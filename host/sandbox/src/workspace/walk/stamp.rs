@@ -131,7 +131,7 @@ pub fn is_absent(error: &io::Error) -> bool {
 impl Target {
     /// The stamp of what is there, if anything is.
     pub fn stamp(&self) -> io::Result<Option<Stamp>> {
-        match self.parent().and_then(|(folder, name)| Stamp::at(&*folder, name)) {
+        match self.in_holder(|folder, name| Stamp::at(folder, name)) {
             Err(error) if is_absent(&error) => Ok(None),
             stamp => stamp.map(Some),
         }

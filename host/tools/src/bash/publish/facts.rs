@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-use remit_changes::{Tracked, generated};
+use remit_changes::{Generated, Tracked, generated};
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::Tree;
 use remit_sandbox::workspace::walk::Ignores;
@@ -46,9 +46,16 @@ impl<'a> Facts<'a> {
 
     /// Whether nothing in `folder` could be published or refused, so that it need not be looked into.
     pub fn stays_private(&self, folder: &Path) -> bool {
-        !self.owns_something_in(folder)
-            && !self.editable.iter().any(|owned| folder.starts_with(owned))
-            && self.is_disposable(folder, true)
+        let is_unowned =
+            !self.owns_something_in(folder) && !self.editable.iter().any(|owned| folder.starts_with(owned));
+        let is_no_part_of_draft =
+            || self.is_in_draft() && generated(&self.workspace.unchecked(folder)) == Some(Generated::Output);
+        (is_unowned || is_no_part_of_draft()) && self.is_disposable(folder, true)
+    }
+
+    /// If so, build output and dependencies stay private: to store them with each draft would take long and much room.
+    pub fn is_in_draft(&self) -> bool {
+        self.workspace.is_layered()
     }
 
     /// Whether `folder` is, or lies in, one that a tool can make again. Only for a folder that the workspace lacks does

@@ -29,7 +29,11 @@ pub(super) fn restore(call: &Call, edits: &Edits, began: Moment, sorted: &mut So
     refuse_copied_links(call, edits, sorted);
     find_moves(edits, &mut sorted.writes);
     refuse_moves_into_private(edits, began, sorted);
-    join_hard_links(call, edits, sorted);
+    if call.workspace().is_layered() {
+        name_links_not_made(sorted);
+    } else {
+        join_hard_links(call, edits, sorted);
+    }
     name_broken_links(sorted);
 }
 
@@ -115,6 +119,12 @@ fn refuse_moves_into_private(edits: &Edits, began: Moment, sorted: &mut Sorted) 
             sorted.refused.push((write.edit, ToolError::denied(Rule::Ownership, why)));
         }
     }
+}
+
+/// A draft holds each path's file by itself.
+fn name_links_not_made(sorted: &mut Sorted) {
+    let linked = sorted.writes.iter().filter(|write| file(write.edit.now).is_some_and(|now| now.links > 1));
+    sorted.not_carried.entry(LINKS_NOT_MADE).or_default().extend(linked.map(|write| write.edit.path.clone()));
 }
 
 /// Files that are one in the view become one in the workspace.

@@ -244,7 +244,9 @@ impl Publication<'_> {
         if sorted.private.is_empty() {
             return;
         }
-        let why = if self.facts.is_writer() {
+        let why = if self.facts.is_writer() && self.facts.is_in_draft() {
+            "no part of a draft"
+        } else if self.facts.is_writer() {
             "not this agent's to change"
         } else {
             "this agent cannot change the workspace"

@@ -153,6 +153,12 @@ impl<'a> Sorter<'a, '_, '_> {
         };
         let folder = if is_folder(edit.now.or(found)) { path } else { path.parent().unwrap_or(path) };
         let is_generated = self.facts.is_generated(folder, &self.edits.tree);
+        let is_python_cache =
+            || edit.now.is_some() && folder.ends_with("__pycache__") && !self.facts.tracked.holds(path);
+        if self.facts.is_in_draft() && (is_generated || is_python_cache()) {
+            self.sorted.private.push(edit);
+            return Ok(());
+        }
         let old = match edit.base {
             Base::Linked => return Err(ToolError::new(Code::Unavailable, ONLY_LINKED)),
             Base::Unreadable | Base::LeftOut => return Err(ToolError::new(Code::Unavailable, UNREADABLE)),

@@ -61,11 +61,11 @@ impl Masks {
 }
 
 #[cfg(target_os = "linux")]
-fn make_node(folder: &cap_std::fs::Dir, name: &OsStr, kind: FileType) -> io::Result<()> {
+pub(super) fn make_node(folder: &cap_std::fs::Dir, name: &OsStr, kind: FileType) -> io::Result<()> {
     Ok(rustix::fs::mknodat(folder, name, kind, rustix::fs::Mode::empty(), 0)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn make_node(_: &cap_std::fs::Dir, _: &OsStr, _: FileType) -> io::Result<()> {
+pub(super) fn make_node(_: &cap_std::fs::Dir, _: &OsStr, _: FileType) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

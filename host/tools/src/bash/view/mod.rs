@@ -78,6 +78,7 @@ pub(super) struct Request<'a> {
     /// From before the workspace was looked at for this command.
     pub began: Moment,
     pub is_writer: bool,
+    pub is_background: bool,
     /// Whether background commands are using the view.
     pub is_busy: bool,
     /// Where a copy's `.git` is to lead, if not to the real one.

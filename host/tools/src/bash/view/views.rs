@@ -19,6 +19,9 @@ use super::{Conditions, PrivateFiles, Request, View, ViewKind, editable};
 use crate::git::{GitCopy, LastingCopy, Placement, TrackedSecrets};
 use crate::{Call, MAIN_AGENT};
 
+const OWN_GIT: &str = "Sandbox: a draft holds only files. Your commits, stashes and staging end with you, so leave your \
+    work in the files.";
+
 #[derive(Default)]
 pub(in crate::bash) struct Views {
     direct: Direct,
@@ -28,6 +31,12 @@ pub(in crate::bash) struct Views {
     /// The git data of commands in the direct view, and of those in a private one.
     direct_git: Option<LastingCopy>,
     private_git: Option<GitCopy>,
+    /// Set once a command in a draft could change `private_git`. From then on that is the agent's own: it is neither
+    /// published nor brought up to date.
+    has_own_git: bool,
+    /// Whether background commands may be running in a private view. Only later commands in that view bring it up to
+    /// date, and publish what they write.
+    has_private_jobs: bool,
     tracked_secrets: TrackedSecrets,
     /// The paths at which a writer's changes have stayed private.
     private: BTreeSet<PathBuf>,
@@ -74,10 +83,13 @@ impl Views {
         let failed = |error| ToolError::io("Not run: its view of the workspace cannot be made", &error);
         let (workspace, began) = (&**call.workspace(), Moment::now());
         let mut reach = sandbox.reach(workspace, held)?;
+        self.has_private_jobs &= is_busy;
         // Only publishing can keep a command from what a background worker owns.
         let may_edit_all = call.caller().id() == MAIN_AGENT
             && call.caller().grant().permits(&Permission::Edit(None))
-            && !call.has_rivals();
+            && !call.has_rivals()
+            && !self.has_private_jobs
+            && !workspace.is_layered();
         if may_edit_all {
             workspace.reserve_protected(workspace.root()).map_err(failed)?;
         }
@@ -87,13 +99,14 @@ impl Views {
                 true => (ViewKind::Direct, vec![]),
                 false => self.make_private_view(workspace, &sandbox, &protection).map_err(failed)?,
             };
+        self.has_private_jobs |= is_background && kind != ViewKind::Direct;
         let Protection { guards, repository: visible, outer_repository } = protection;
 
         let wants_git = held.contains(&Permission::Git) && !is_background;
         let repository = visible.clone().filter(|repository| match kind {
             // Otherwise the direct view is used only if git's data may be written as it is.
             ViewKind::Direct => wants_git && sandbox.guards_in_place(),
-            ViewKind::Overlay => wants_git,
+            ViewKind::Overlay => wants_git || self.has_own_git,
             // The real index does not know the copy's files, so even a command that only reads needs its own.
             ViewKind::Copy => repository.top == workspace.root(),
         });
@@ -102,15 +115,30 @@ impl Views {
         let is_git_renewed =
             repository.map_or(Ok(false), |it| self.prepare_git(&git, it, &mut reach)).map_err(failed)?;
 
+        let follows_git = uses_git_copy && !self.has_own_git;
+        self.has_own_git |= has_git && workspace.is_layered();
+        if self.has_own_git && ["git commit", "git stash"].iter().any(|words| command.contains(words)) {
+            notes.push(OWN_GIT.into());
+        }
+
         let is_writer = !editable(call).is_empty();
         let git_folder = self.private_git.as_ref().filter(|_| uses_git_copy).map(GitCopy::own_folder);
-        let request =
-            Request { workspace, sandbox: &sandbox, guards: &guards, command, began, is_writer, is_busy, git_folder };
+        let request = Request {
+            workspace,
+            sandbox: &sandbox,
+            guards: &guards,
+            command,
+            began,
+            is_writer,
+            is_background,
+            is_busy,
+            git_folder,
+        };
         let view = self.view(kind).ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?;
         let mut shown = view.prepare(&request, &mut reach).map_err(failed)?;
         shown.notes.append(&mut notes);
         if let (ViewKind::Copy, Some(copy), Some(git)) = (kind, &self.copy, &mut self.private_git)
-            && uses_git_copy
+            && follows_git
             && (is_git_renewed || shown.is_renewed)
         {
             git.fit_index(workspace, |path| copy.original_and_copy(path)).map_err(failed)?;
@@ -139,7 +167,8 @@ impl Views {
             ));
         }
 
-        self.last = Some(Last { kind, has_git, began, is_concluded: is_background });
+        self.last =
+            Some(Last { kind, has_git: has_git && !workspace.is_layered(), began, is_concluded: is_background });
         let held = held.into();
         Ok(Conditions {
             sandbox,
@@ -201,8 +230,8 @@ impl Views {
             Some(git) => self.private_git.insert(git),
             None => self.private_git.insert(GitCopy::new(repository, empty_tree(sandbox, "git".as_ref())?)),
         };
-        git.skip(secrets)?;
-        let is_renewed = git.follow(workspace, guards, placement)?;
+        let is_renewed =
+            !self.has_own_git && git.skip(secrets).and_then(|()| git.follow(workspace, guards, placement))?;
         git.show(workspace, reach, placement, is_writable);
         Ok(is_renewed)
     }

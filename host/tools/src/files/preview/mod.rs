@@ -4,19 +4,23 @@ mod background;
 mod server;
 mod site;
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
 use async_trait::async_trait;
 use remit_protocol::{Code, ToolError, ToolOutcome, ToolSpec};
 use remit_sandbox::workspace::Target;
 use serde::Deserialize;
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 use super::look;
 use crate::{Call, Caller, Tool};
 use server::Server;
 
-/// The server starts with the first call and stops with the session, so a delegate's page outlives the delegate.
+/// A server starts with the first call and stops with the session, so a delegate's page outlives the delegate. There is
+/// one for the workspace, and one for each draft by its id.
 #[derive(Default)]
-pub(super) struct BrowserPreview(OnceCell<Server>);
+pub(super) struct BrowserPreview(Mutex<HashMap<Option<String>, Server>>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,7 +50,11 @@ impl Tool for BrowserPreview {
         }
         let page = call.blocking(move |call| page(call, &path)).await?;
         let unavailable = |error| ToolError::new(Code::Unavailable, format!("Cannot serve on loopback: {error}"));
-        let server = self.0.get_or_try_init(|| Server::start(call.workspace().clone())).await.map_err(unavailable)?;
+        let mut servers = self.0.lock().await;
+        let server = match servers.entry(call.caller().draft().map(|draft| draft.id().into())) {
+            Entry::Occupied(running) => running.into_mut(),
+            Entry::Vacant(free) => free.insert(Server::start(call.workspace().clone()).await.map_err(unavailable)?),
+        };
         let url = server.site().publish(&page).map_err(unavailable)?;
         let mut outcome = ToolOutcome::ok(format!("The user can open {page} at {url} while this session lasts."));
         outcome.details.url = Some(url);

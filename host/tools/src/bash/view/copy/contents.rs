@@ -55,20 +55,20 @@ pub(super) fn choose(request: &Request, large: &[Large], copied: &Snapshot<Sourc
         let content = match stamp.kind() {
             _ if is_known_large => None,
             Kind::Folder => chooser.content_within(&path, limit)?,
-            _ => (stamp.size <= limit || chooser.tracked.holds(&path)).then(Wanted::new),
+            _ => (stamp.size <= limit || chooser.must_copy(&path)).then(Wanted::new),
         };
         if let Some(content) = content {
             // The content comes first, since it may say that the folder cannot be read.
             wanted.extend(content.into_iter().chain([(path, source)]));
             continue;
         }
-        let is_linked = made_by != Some(Generated::Output) || chooser.tracked.holds(&path);
+        let is_linked = made_by != Some(Generated::Output) || chooser.must_copy(&path);
         now_large.push(Large { path: path.clone(), is_linked, is_generated: made_by.is_some() });
         if stamp.kind() == Kind::Folder && is_linked {
             chooser.link_entries(&path, &mut wanted, &mut now_large)?;
             wanted.push((path, source));
         } else if is_linked {
-            wanted.push((path.clone(), if chooser.tracked.holds(&path) { source } else { chooser.link_to(&path) }));
+            wanted.push((path.clone(), if chooser.must_copy(&path) { source } else { chooser.link_to(&path) }));
         }
     }
     Ok(Contents { wanted: Snapshot::new(wanted), large: now_large })
@@ -120,6 +120,11 @@ impl Chooser<'_> {
         }
     }
 
+    /// Whether `path` is or holds something for which a link would not do: git's files, and a draft's.
+    fn must_copy(&self, path: &Path) -> bool {
+        self.tracked.holds(path) || self.workspace.is_in_layer(path)
+    }
+
     fn link_to(&self, path: &Path) -> Source {
         Source::Link(StoredPath(self.workspace.root().join(path)))
     }
@@ -153,10 +158,10 @@ impl Chooser<'_> {
             let is_scope = holds_packages && (name == ".bin" || name.as_encoded_bytes().starts_with(b"@"));
             if holds_packages && [".cache", ".vite", ".vite-temp"].iter().any(|cache| name == *cache) {
                 large.push(Large { path, is_linked: false, is_generated: true });
-            } else if kind == Some(Kind::Folder) && (is_scope || self.tracked.holds(&path)) {
+            } else if kind == Some(Kind::Folder) && (is_scope || self.must_copy(&path)) {
                 self.link_entries(&path, wanted, large)?;
                 wanted.push((path, source));
-            } else if matches!(kind, None | Some(Kind::Link)) || self.tracked.holds(&path) {
+            } else if matches!(kind, None | Some(Kind::Link)) || self.must_copy(&path) {
                 wanted.push((path, source));
             } else {
                 wanted.push((path.clone(), self.link_to(&path)));

@@ -53,8 +53,9 @@ impl CopyView {
     fn notes(&self, request: &Request, large: &[Large]) -> Vec<String> {
         let (copy, real, mut notes) = (self.tree.path().display(), request.workspace.root().display(), vec![]);
         if self.followed.is_none() {
+            let lacking = if request.workspace.is_layered() { " and lacks the draft's changes" } else { "" };
             notes.push(format!(
-                "Sandbox: commands run in a copy of the workspace, {copy}. To them {real} is read-only, so use relative \
+                "Sandbox: commands run in a copy of the workspace, {copy}. To them {real} is read-only{lacking}, so use relative \
                  paths. The file tools take either."
             ));
         }
@@ -169,6 +170,10 @@ impl View for CopyView {
     }
 
     fn stale_reads(&mut self, workspace: &Workspace, changed: &[&Path]) -> Option<ToolError> {
+        // The real workspace never gets a draft's changes.
+        let drafted = workspace.layered_paths();
+        let is_file = |path: &&Path| self.mirror.own().get(path).is_none_or(|own| own.kind() != Kind::Folder);
+        let changed = Vec::from_iter(changed.iter().copied().chain(drafted.iter().map(|it| &**it).filter(is_file)));
         if changed.is_empty() {
             return None;
         }
@@ -176,9 +181,13 @@ impl View for CopyView {
             self.back_links.get_or_insert_with(|| back_links::find(workspace, self.mirror.sources(), &self.large));
         let (link, path) =
             links.iter().find_map(|link| Some((link, changed.iter().find(|path| link.leads_to(path))?)))?;
+        let remedy = match workspace.is_layered() {
+            true => "Load the copy's files by a relative path, as with PYTHONPATH, or test once the draft is applied.",
+            false => "Make a change first, and test it with the next command.",
+        };
         let message = format!(
             "Sandbox: {} leads out of this copy to the real workspace, so whatever was loaded through it was the OLD {}. \
-             Do not trust a test that ran in this command. Make a change first, and test it with the next command.",
+             Do not trust a test that ran in this command. {remedy}",
             shown(&link.path),
             shown(path)
         );

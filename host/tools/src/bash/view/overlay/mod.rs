@@ -4,6 +4,7 @@
 //! that no snapshot says what a command found. A real file counts as the one that it found if the name was there when
 //! the command began, in the same folder, and the file has not changed since.
 
+mod drafted;
 mod movable;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,7 @@ use rustix::fs::FileType;
 
 use super::masks::Masks;
 use super::{Base, Edit, Edits, FolderTest, Outcome, PrivateFiles, Request, Shown, View};
+use drafted::DraftLayer;
 
 /// Marks a folder that was deleted and made again, and so hides the real one.
 const OPAQUE: &str = "user.overlay.opaque";
@@ -27,6 +29,7 @@ const OPAQUE: &str = "user.overlay.opaque";
 pub(super) struct Overlay {
     upper: Tree,
     masks: Masks,
+    draft: Option<DraftLayer>,
     merged: PathBuf,
     /// The upper layer, as it was last looked at or tidied.
     own: Snapshot,
@@ -46,10 +49,20 @@ struct Standing {
 impl Overlay {
     pub fn new(workspace: &Workspace, sandbox: &Sandbox, guards: &[Guard]) -> io::Result<Self> {
         let masks = Masks::new(workspace, sandbox, guards)?;
-        let merged = sandbox.mount_overlay("overlay", &[masks.path(), workspace.root()])?;
+        let draft = workspace.is_layered().then(|| DraftLayer::new(sandbox)).transpose()?;
+        let layers = [Some(masks.path()), draft.as_ref().map(DraftLayer::path), Some(workspace.root())];
+        let merged = sandbox.mount_overlay("overlay", &Vec::from_iter(layers.into_iter().flatten()))?;
         let upper = Tree::open_ambient(&sandbox.path().join("overlay/upper"))?;
         let top = Standing { real: None, outcome: Outcome::Dropped };
-        Ok(Self { upper, masks, merged, own: Snapshot::default(), standing: [("".into(), top)].into(), start: None })
+        Ok(Self {
+            upper,
+            masks,
+            draft,
+            merged,
+            own: Snapshot::default(),
+            standing: [("".into(), top)].into(),
+            start: None,
+        })
     }
 
     /// Removes from the upper layer what the workspace now has, has a newer version of, or has refused.
@@ -140,6 +153,12 @@ impl Overlay {
             Some(standing) => return Base::Known(standing.real),
             None => {}
         }
+        if let Some(found) = self.draft.as_ref().and_then(|draft| draft.found_at(path)) {
+            return Base::Known(found);
+        }
+        // Whatever a draft has there by now, the command found the real entry.
+        let real = if workspace.is_layered() { workspace.real().unchecked(path).stamp().unwrap_or(None) } else { real };
+        let workspace = workspace.real();
         let holder = || Some(workspace.unchecked(path.parent()?).stamp().ok()??.inode);
         match (real, names.holder_of(path)) {
             (None, None) => Base::Known(None),
@@ -168,6 +187,7 @@ impl View for Overlay {
         let workspace = request.workspace;
         self.tidy(request)?;
         let notes = if request.is_writer { self.make_movable(request)? } else { vec![] };
+        self.draft.iter_mut().try_for_each(|draft| draft.follow(request))?;
         self.masks.follow(workspace)?;
         request.sandbox.refresh_overlay(&self.merged)?;
         reach.overlay(&self.merged, workspace.root());
