@@ -164,7 +164,6 @@ fn init_review_and_compact_pass_on_what_follows_them() {
     assert_has(&last_said(), "AGENTS.md");
     terminal.ask("/review since v2", "Reply 2");
     assert!(last_said().starts_with("Review") && last_said().ends_with("since v2"));
-    terminal.paste(&"more ".repeat(3_000)).ask("", "Reply 3");
     terminal.ask("/compact keep the tests", "was compacted");
     assert!(last_said().ends_with("keep the tests"));
 }

@@ -108,14 +108,19 @@ impl Agent<'_> {
     async fn compact(&mut self, window: u64, wishes: &str) -> Result<bool, Halt> {
         let bytes = |percent| (share(window, percent) as usize).saturating_mul(BYTES_PER_TOKEN);
         let messages = self.history.messages();
-        let (kept, clip) = tail(messages, bytes(TAIL));
+        // A summary that the user has described is made even of a conversation that would fit whole.
+        let is_wished = !wishes.trim().is_empty();
+        let (kept, clip) = match tail(messages, bytes(TAIL)) {
+            (kept, _) if is_wished && kept == messages.len() => tail(messages, 0),
+            fitting => fitting,
+        };
         let (older, newest) = messages.split_at(messages.len() - kept);
         let whole = if clip.is_none() { newest } else { &[] };
         let carried = carried_instructions(self.history, whole, bytes(INSTRUCTIONS))
             + &carried_words(self.history, newest, bytes(USER_WORDS));
         let gains_nothing = match older {
             [] => true,
-            [only] => size(only) <= prompts::COMPACTED.len() + carried.len() + bytes(SUMMARY),
+            [only] => !is_wished && size(only) <= prompts::COMPACTED.len() + carried.len() + bytes(SUMMARY),
             _ => false,
         };
         if gains_nothing && clip.is_none() {
