@@ -6,13 +6,20 @@ use std::process::Command;
 use remit::scripted::{Reply, Script};
 use serde_json::json;
 
-use crate::support::{World, assert_has, assert_valid};
+use crate::support::{World, assert_has, assert_valid, wait_until};
 
 fn script() -> Script {
     let change = Reply::call("Write", json!({"path": "new.txt", "content": "new"}))
         .and_call("Bash", json!({"command": "echo more >> old.txt"}));
     let script = Script::new().on("change", [change, Reply::text("changed")]);
     ["first", "second", "third"].into_iter().fold(script, |script, cue| script.on(cue, [Reply::text("heard")]))
+}
+
+/// As to another machine: no inode, date or hard link is kept.
+fn copy(old: &World, new: &World) {
+    for (from, to) in [(old.sessions(), new.sessions()), (old.workspace.clone(), new.workspace.clone())] {
+        assert!(Command::new("cp").arg("-rT").args([from, to]).status().unwrap().success());
+    }
 }
 
 fn listed(world: &World) -> String {
@@ -42,9 +49,7 @@ fn a_copied_session_goes_on_and_is_undone_in_its_new_folder_alone() {
     let model = old.model(script());
     new.use_model(&model, "");
     old.write("old.txt", "old\n").remit(&["run", "--allow", "edit,bash", "--session-id", "job", "change"]).exits(0);
-    for (from, to) in [(old.sessions(), new.sessions()), (old.workspace.clone(), new.workspace.clone())] {
-        assert!(Command::new("cp").arg("-rT").args([from, to]).status().unwrap().success());
-    }
+    copy(&old, &new);
     assert_has(&new.remit(&["run", "--resume", "job", "second"]).exits(2).stderr, "--session-id job");
     new.remit(&["run", "--session-id", "job", "second"]).exits(0);
     new.remit(&["run", "--continue", "third"]).exits(0);
@@ -60,6 +65,25 @@ fn a_copied_session_goes_on_and_is_undone_in_its_new_folder_alone() {
     new.remit(&["undo", "job", "--yes"]).exits(0);
     assert_eq!((new.read("old.txt"), new.workspace.join("new.txt").exists()), ("old\n".into(), false));
     assert_eq!((old.read("old.txt"), old.read("new.txt")), ("old\nmore\n".into(), "new".into()));
+}
+
+#[test]
+fn a_session_that_was_killed_in_a_command_goes_on_elsewhere_and_that_command_is_undone_there() {
+    let (old, new) = (World::new(), World::new());
+    let hang = Reply::call("Bash", json!({"command": "echo more >> old.txt; touch made.txt; sleep 600"}));
+    let model = old.model(script().on("hang", [hang]));
+    new.use_model(&model, "");
+    old.write("old.txt", "old\n").write("untouched.txt", "same\n");
+    let mut child = old.command(&["run", "--allow", "bash", "--session-id", "job", "hang"]).spawn().unwrap();
+    wait_until("the command is at work", || old.workspace.join("made.txt").exists());
+    child.kill().and_then(|()| child.wait()).unwrap();
+    copy(&old, &new);
+
+    new.remit(&["run", "--allow", "bash", "--session-id", "job", "second"]).exits(0);
+    assert_has(&model.requests().pop().unwrap().last_result(), "its effect is unknown");
+    assert_eq!(new.read("old.txt"), "old\nmore\n");
+    assert!(!new.remit(&["undo", "--yes"]).exits(0).stdout.contains("untouched.txt"));
+    assert_eq!((new.read("old.txt"), new.workspace.join("made.txt").exists()), ("old\n".into(), false));
 }
 
 #[test]

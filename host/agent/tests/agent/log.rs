@@ -245,3 +245,48 @@ async fn an_empty_answer_is_pointed_out() {
     bench.on("go", [say(" ")]).run().await;
     assert_eq!(bench.count(|kind| matches!(kind, EventKind::Notice { text } if text.contains("no answer"))), 1);
 }
+
+/// The reference keeps each branch as a plain list of prompts.
+#[tokio::test]
+async fn under_any_rewinds_and_restarts_the_model_gets_one_branch_and_no_prompt_is_lost() {
+    for seed in 0..20 {
+        let (bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(seed));
+        let open = || bench.builder().session_id("tree").build().unwrap();
+        let mut session = open();
+        let (mut present, mut ending_with) = (Vec::<String>::new(), std::collections::HashMap::new());
+        for step in 0..25 {
+            let turnings = log::turnings(&*bench.store, "tree").unwrap();
+            let on_offer = turnings.iter().flat_map(|turning| &ending_with[&turning.words]);
+            assert_eq!(
+                std::collections::HashSet::<&String>::from_iter(on_offer).len(),
+                ending_with.len(),
+                "seed {seed}"
+            );
+            match (random.u8(..4), random.choice(turnings)) {
+                (0, Some(turning)) => {
+                    session.rewind(turning.at).await.unwrap();
+                    present = Vec::clone(&ending_with[&turning.words]);
+                    present.pop_if(|_| turning.kind == log::TurningKind::Prompt);
+                }
+                (1, _) => {
+                    session.close().await;
+                    session = open();
+                }
+                _ => {
+                    let prompt = format!("prompt {step}.");
+                    bench.on(&prompt, [glob()]);
+                    session.prompt(prompt.as_str()).await;
+                    present.push(prompt.clone());
+                    ending_with.insert(prompt, present.clone());
+                    let sent = bench.script.seen.lock().pop().unwrap().messages;
+                    let said = sent.iter().filter_map(|message| match message {
+                        Message::User(content) => Some(remit_protocol::Content::joined(content)),
+                        _ => None,
+                    });
+                    assert_eq!(Vec::from_iter(said), present, "seed {seed}");
+                }
+            }
+        }
+        assert!(matches!(session.rewind(1).await, Err(SessionError::NoTurning(1))));
+    }
+}
