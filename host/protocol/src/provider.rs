@@ -45,6 +45,9 @@ pub trait Model: Send + Sync {
 
     /// A channel for one agent. Channels share no adapter state.
     fn open(&self) -> Box<dyn Channel>;
+
+    /// Begins to do what would delay a request that is about to be made, such as connecting. It must not block.
+    fn prepare(&self) {}
 }
 
 /// What the host knows of a [`Model`].

@@ -63,6 +63,16 @@ impl Endpoint {
         self.runtime.clients.get(&Route { ca_file: self.ca_file.clone(), ..self.proxies.route(url) }).await
     }
 
+    /// Leaves a TLS connection in the client's pool. That takes a request, which holds no key and none of the user's
+    /// headers. If it fails, the real one will say why.
+    pub async fn connect(&self) -> Option<()> {
+        let url = self.base_url.as_ref().filter(|url| url.scheme() == "https")?;
+        let request = self.client(url).await.ok()?.request(http::Method::OPTIONS, url.origin().ascii_serialization());
+        let mut response = request.send().await.ok()?;
+        while response.chunk().await.ok()?.is_some() {}
+        Some(())
+    }
+
     /// Where to send a request with `lease`.
     pub fn address<'a>(&'a self, lease: &'a Lease) -> Result<&'a Url, String> {
         let (configured, leased) = (self.base_url.as_ref(), lease.base_url.as_ref());

@@ -75,4 +75,11 @@ impl Model for Opener {
     fn open(&self) -> Box<dyn Channel> {
         Box::new(Line::new(self.0.clone()))
     }
+
+    fn prepare(&self) {
+        let endpoint = self.0.endpoint.clone();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(tokio::time::timeout(endpoint.idle_timeout, async move { endpoint.connect().await }));
+        }
+    }
 }

@@ -71,3 +71,19 @@ async fn plain_http_to_this_machine_takes_no_proxy_and_reads_no_certificate() {
     assert_eq!(ask_trusting(&server, Some("no certificate"), &variables).await.unwrap(), "ok");
     assert!(heads.lock().is_empty());
 }
+
+#[tokio::test]
+async fn a_prepared_model_has_connected_without_its_key() {
+    let (server, authority) = Server::start_tls([says("ok")]).await;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("ca.pem"), authority).unwrap();
+    let entry = json!({"adapter": "openai-chat", "base-url": server.origin, "ca-file": "ca.pem", "api-key-env": "KEY"});
+    let model = provider_in(folder.path(), json!({"p": entry}), &[("KEY", "made-up-key")], "p").model("m").unwrap();
+    model.prepare();
+    while server.received().is_empty() {
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    }
+    assert_eq!(ask(&mut *model.open(), "hi").await.unwrap(), "ok");
+    let seen = server.received().into_iter().map(|it| (it.method, it.headers.contains_key("authorization")));
+    assert_eq!(Vec::from_iter(seen), [("OPTIONS".into(), false), ("POST".into(), true)]);
+}
