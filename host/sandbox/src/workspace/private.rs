@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, MetadataExt};
@@ -17,6 +19,10 @@ use super::walk::open_in;
 
 /// Commands can nest folders without end, so no traversal here goes deeper than this.
 const MAX_DEPTH: usize = 64;
+
+/// Nobody waits for longer to have a private folder removed that has more entries, as a copy of a workspace can.
+const LONGEST_REMOVAL: Duration = Duration::from_millis(20);
+const LARGE_TREE_ENTRIES: usize = 1000;
 
 /// The one private folder that is not removed when its process has died.
 const LASTING: &str = "lasting";
@@ -94,10 +100,27 @@ impl PrivateFolder {
 
 impl Drop for PrivateFolder {
     fn drop(&mut self) {
-        if let Err(error) = remove_tree(&self.parent, self.path.file_name().unwrap_or_default().as_ref()) {
+        let (name, deadline) = (self.path.file_name().unwrap_or_default(), Instant::now() + LONGEST_REMOVAL);
+        let removed = match remove_tree_until(&self.parent, name.as_ref(), Some(deadline)) {
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                remove_apart_ambient(&self.path).or_else(|_| remove_tree(&self.parent, name.as_ref()))
+            }
+            removed => removed,
+        };
+        if let Err(error) = removed {
             tracing::warn!(%error, path = %self.path.display(), "cannot remove a temporary folder");
         }
     }
+}
+
+/// Leaves the work to a process that can outlive this one. No command is left that could swap a link into the folder.
+#[expect(clippy::disallowed_methods, reason = "fixed system programs, and a path of the host's own")]
+fn remove_apart_ambient(path: &Path) -> io::Result<()> {
+    const SCRIPT: &str = r#"command -v rm && { { rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }; } & }"#;
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", SCRIPT, "sh"]).arg(path).env_clear().env("PATH", "/usr/bin:/bin").current_dir("/");
+    let status = shell.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).status()?;
+    if status.success() { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
 /// Removes the folders whose owners are dead. A new one may be yet to be locked.
@@ -115,20 +138,33 @@ fn sweep(parent: &Dir) {
 
 /// Removes the entry `name` and all under it, whatever their modes and depth. No link is followed.
 pub fn remove_tree(parent: &Dir, name: &Path) -> io::Result<()> {
+    remove_tree_until(parent, name, None)
+}
+
+/// Gives up at `deadline`, once it has removed enough to tell a large tree from a slow machine.
+fn remove_tree_until(parent: &Dir, name: &Path, deadline: Option<Instant>) -> io::Result<()> {
+    let mut count = 0;
+    let mut has_time = || {
+        count += 1;
+        count < LARGE_TREE_ENTRIES || deadline.is_none_or(|deadline| Instant::now() < deadline)
+    };
     match parent.symlink_metadata(name) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         Ok(found) if found.is_dir() => {}
         _ => return parent.remove_file(name),
     }
     let top = unlocked(parent, name)?;
-    while empty(&top, &top, 0)? {}
+    while empty(&top, &top, 0, &mut has_time)? {}
     parent.remove_dir(name)
 }
 
 /// What lies too deep is moved up into `top`. Returns whether anything was.
-fn empty(top: &Dir, folder: &Dir, depth: usize) -> io::Result<bool> {
+fn empty(top: &Dir, folder: &Dir, depth: usize, has_time: &mut impl FnMut() -> bool) -> io::Result<bool> {
     let mut moved = false;
     for entry in folder.entries()?.collect::<io::Result<Vec<_>>>()? {
+        if !has_time() {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
         let name = entry.file_name();
         if folder.remove_file(&name).is_ok() {
             continue;
@@ -138,7 +174,7 @@ fn empty(top: &Dir, folder: &Dir, depth: usize) -> io::Result<bool> {
             folder.rename(&name, top, format!("deep-{}", inner.dir_metadata()?.ino()))?;
             moved = true;
         } else {
-            moved |= empty(top, &inner, depth + 1)?;
+            moved |= empty(top, &inner, depth + 1, has_time)?;
             folder.remove_dir(&name)?;
         }
     }
