@@ -8,6 +8,7 @@ mod drafts;
 mod embedding;
 mod exec;
 mod headless;
+mod large_trees;
 mod moving;
 mod plugins;
 mod publishing;

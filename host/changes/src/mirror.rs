@@ -10,11 +10,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use remit_sandbox::workspace::walk::{Kind, Stamp, is_absent};
+use remit_sandbox::workspace::walk::{Kind, Part, Stamp, is_absent};
 use remit_sandbox::workspace::{Target, Tree};
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, Difference, Snapshot, StoredPath, clock, diff, disk};
+use crate::{Content, Difference, Snapshot, Stamped, StoredPath, clock, diff, disk};
 
 /// What an entry of a mirror is made from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub enum Source {
 impl Source {
     /// The original's stamp, if the entry is a copy.
     pub fn original(&self) -> Option<Stamp> {
-        if let Self::Original(stamp) = self { Some(*stamp) } else { None }
+        self.stamp().copied()
     }
 
     /// The mode and date to give it, if it is a folder.
@@ -52,6 +52,12 @@ impl Source {
             Self::Unreadable { is_folder: true } => Some((0, None)),
             _ => None,
         }
+    }
+}
+
+impl Stamped for Source {
+    fn stamp(&self) -> Option<&Stamp> {
+        if let Self::Original(stamp) = self { Some(stamp) } else { None }
     }
 }
 
@@ -73,9 +79,9 @@ impl Mirror {
         &self.own
     }
 
-    /// Takes the copy as `now` shows it for the starting point of the next comparison.
-    pub fn accept(&mut self, now: Snapshot) {
-        self.own = now;
+    /// Takes `part` of the copy, as `now` shows it, for the starting point of the next comparison.
+    pub fn accept(&mut self, part: &Part, now: Snapshot) {
+        self.own.replace(part, now);
     }
 
     /// Notes that the originals of these entries, which have these stamps, now equal them.
@@ -109,15 +115,16 @@ impl Mirror {
         replaced.inspect_err(|_| self.sources.update([(path.into(), Some(Source::Outdated))]))
     }
 
-    /// Makes `copy` hold what is `wanted`, by doing only what differs from last time. `original` finds the entry that a
-    /// path is copied from. Returns whether anything differed.
+    /// Makes `part` of `copy` hold what is `wanted`, by doing only what differs from last time. `original` finds the
+    /// entry that a path is copied from. Returns whether anything differed.
     pub fn follow(
         &mut self,
         copy: &Tree,
+        part: &Part,
         wanted: Snapshot<Source>,
         original: impl Fn(&Path) -> Target + Sync,
     ) -> io::Result<bool> {
-        let due = diff(&self.sources, &wanted);
+        let due = diff(&self.sources.within(part), &wanted);
         if due.is_empty() {
             return Ok(false);
         }
@@ -139,7 +146,7 @@ impl Mirror {
         self.own.update(lost.into_iter().chain(stamps));
 
         let exceptions = followed?;
-        self.sources = wanted;
+        self.sources.replace(part, wanted);
         self.sources.update(exceptions);
         Ok(true)
     }

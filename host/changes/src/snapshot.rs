@@ -12,6 +12,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{StoredPath, clock};
 
+/// For more updates, one pass over all entries is cheaper than making room for each.
+const MAX_SINGLE_UPDATES: usize = 32;
+
 /// What each path of a tree held: by default its [`Stamp`].
 ///
 /// The entries are sorted by path, so that two snapshots are compared in one pass and a folder's content is one slice.
@@ -115,8 +118,7 @@ impl<T> Snapshot<T> {
 
     /// What `path` held.
     pub fn get(&self, path: &Path) -> Option<&T> {
-        let index = self.entries.binary_search_by(|(listed, _)| path_order(listed, path)).ok()?;
-        Some(&self.entries[index].1)
+        Some(&self.entries[self.position(path).ok()?].1)
     }
 
     /// The entries inside `folder`, at any depth.
@@ -131,8 +133,8 @@ impl<T> Snapshot<T> {
     /// Sets some entries, and removes those for which there is `None`. Of two for one path, the last counts.
     pub fn update(&mut self, updates: impl IntoIterator<Item = (PathBuf, Option<T>)>) {
         let mut updates = Vec::from_iter(updates);
-        if updates.is_empty() {
-            return;
+        if updates.len() < MAX_SINGLE_UPDATES {
+            return updates.into_iter().for_each(|(path, value)| self.set(path, value));
         }
         updates.reverse();
         updates.sort_by(|(one, _), (other, _)| path_order(one, other));
@@ -149,6 +151,20 @@ impl<T> Snapshot<T> {
             self.entries.extend(value.map(|value| (path, value)));
         }
         self.entries.extend(old);
+    }
+
+    fn set(&mut self, path: PathBuf, value: Option<T>) {
+        match (self.position(&path), value) {
+            (Ok(index), Some(value)) => self.entries[index].1 = value,
+            (Ok(index), None) => drop(self.entries.remove(index)),
+            (Err(index), Some(value)) => self.entries.insert(index, (path, value)),
+            (Err(_), None) => {}
+        }
+    }
+
+    /// Where `path` is, or else where it would belong.
+    fn position(&self, path: &Path) -> Result<usize, usize> {
+        self.entries.binary_search_by(|(listed, _)| path_order(listed, path))
     }
 }
 
@@ -254,8 +270,11 @@ mod tests {
 
     #[test]
     fn the_last_update_of_a_path_counts() {
-        let mut snapshot = Snapshot::new(vec![("a".into(), 0)]);
-        snapshot.update([("a".into(), None), ("b".into(), Some(1)), ("a".into(), Some(2)), ("b".into(), None)]);
-        assert_eq!(snapshot.entries(), [("a".into(), 2)]);
+        let updates = [("a".into(), None), ("b".into(), Some(1)), ("a".into(), Some(2)), ("b".into(), None)];
+        for count in [4, 4 * MAX_SINGLE_UPDATES] {
+            let mut snapshot = Snapshot::new(vec![("a".into(), 0), ("c".into(), 0)]);
+            snapshot.update(updates.iter().cycle().take(count).cloned());
+            assert_eq!(snapshot.entries(), [("a".into(), 2), ("c".into(), 0)]);
+        }
     }
 }

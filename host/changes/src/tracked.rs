@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::Target;
+use remit_sandbox::workspace::walk::Stamp;
+use remit_sandbox::workspace::{Target, is_local};
 
 use crate::git_index::Index;
 
@@ -57,7 +59,19 @@ impl<'a> Tracked<'a> {
     }
 }
 
+/// A large index takes longer to read than all else that a command needs, so the last one is kept.
 fn parts(data: impl Fn(&str) -> Target) -> Parts {
+    static LAST: Mutex<Option<(Stamp, Parts)>> = Mutex::new(None);
+    let (now, file) = (SystemTime::now(), data("index").open_file().ok().map(|(file, _)| file));
+    let stamp = file.filter(|file| is_local(file)).and_then(|file| Stamp::of(file).ok());
+    let Some(stamp) = stamp.filter(|stamp| stamp.is_settled(now)) else { return read_parts(data) };
+    let known = LAST.lock().clone().filter(|(then, _)| *then == stamp);
+    let parts = known.map_or_else(|| read_parts(data), |(_, parts)| parts);
+    *LAST.lock() = Some((stamp, parts.clone()));
+    parts
+}
+
+fn read_parts(data: impl Fn(&str) -> Target) -> Parts {
     let index = read_index(&data("index"));
     let shared = index.as_ref().and_then(Index::shared_part).and_then(|name| read_index(&data(&name)));
     index.into_iter().chain(shared).collect()

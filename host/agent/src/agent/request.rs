@@ -16,6 +16,9 @@ struct Trial {
     history: History,
 }
 
+/// A model that has taken this long leaves the tools time to get ready. A quicker one is not made to wait for that.
+const SPARE_TIME: std::time::Duration = std::time::Duration::from_millis(50);
+
 impl Agent<'_> {
     /// Asks the model, records its reply, and returns the calls that it made.
     pub(super) async fn take_turn(&mut self, forbid_calls: bool) -> Result<(Vec<ToolCall>, Stop), Halt> {
@@ -136,7 +139,12 @@ impl Agent<'_> {
             cache_key: &self.setup.cache_key,
         };
         let input_tokens = history.tokens(self.fixed_bytes());
-        exchange(&self.setup, &mut *self.channel, request, input_tokens, true).await
+        let mut exchange = std::pin::pin!(exchange(&self.setup, &mut *self.channel, request, input_tokens, true));
+        if let Ok(quick) = tokio::time::timeout(SPARE_TIME, &mut exchange).await {
+            return quick;
+        }
+        self.tools.prepare(&self.setup.caller);
+        exchange.await
     }
 
     /// Puts one question to the model outside the conversation. Its answer is not streamed or recorded.

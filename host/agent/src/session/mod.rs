@@ -189,6 +189,13 @@ impl Session {
         Ok(self.0.controls.lock().model.insert(model).info().clone())
     }
 
+    /// Gets ready for a prompt that the user has begun to type: it connects to the provider, and scans a large workspace.
+    /// It returns at once, and must be called within the runtime.
+    pub fn anticipate_prompt(&self) {
+        self.0.controls.lock().model.iter().for_each(|model| model.prepare());
+        self.tools().prepare(&self.0.main);
+    }
+
     /// Stops the running prompt and all its delegates. [`Self::prompt`] returns once they are gone.
     pub fn interrupt(&self) {
         let running = self.0.controls.lock().running.clone();

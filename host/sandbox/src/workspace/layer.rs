@@ -41,7 +41,7 @@ impl Workspace {
     pub fn layered(self: &Arc<Self>) -> (Self, Arc<Layer>) {
         let layer = Arc::new(Layer { entries: RwLock::default(), below: self.layer.clone() });
         let real = self.real.clone().unwrap_or_else(|| self.clone());
-        (Self { layer: Some(layer.clone()), real: Some(real), ..Self::clone(self) }, layer)
+        (Self { layer: Some(layer.clone()), real: Some(real), watch: Arc::default(), ..Self::clone(self) }, layer)
     }
 
     /// Whether it shows a draft.

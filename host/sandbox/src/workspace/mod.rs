@@ -11,9 +11,9 @@ mod survey;
 mod target;
 mod tree;
 pub mod walk;
+mod watch;
 mod writers;
 
-use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -34,6 +34,7 @@ use secrets::Secrets;
 pub use survey::{Guard, Names};
 pub use target::{Target, Zone};
 pub use tree::Tree;
+pub use watch::Follower;
 pub use writers::{Writers, is_local};
 
 use crate::shell::ShellConfig;
@@ -81,7 +82,8 @@ pub struct Workspace {
     scratch: Arc<OnceLock<Scratch>>,
     /// The paths of copies that stand for the workspace.
     aliases: Arc<Mutex<Vec<PathBuf>>>,
-    surveys: Arc<Mutex<HashMap<PathBuf, survey::Folder>>>,
+    surveys: Arc<Mutex<survey::Surveys>>,
+    watch: Arc<OnceLock<Arc<watch::Watch>>>,
     /// Both are set if it shows a draft.
     layer: Option<Arc<Layer>>,
     real: Option<Arc<Self>>,
@@ -127,6 +129,7 @@ impl Workspace {
             scratch: Arc::default(),
             aliases: Arc::default(),
             surveys: Arc::default(),
+            watch: Arc::default(),
             layer: None,
             real: None,
             shell: ShellConfig::default(),

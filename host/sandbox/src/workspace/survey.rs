@@ -1,7 +1,9 @@
 //! Finding, before each command, every path in a tree that policy keeps from it.
 //!
-//! A folder is listed again only if its stamp has changed, so a repeated survey costs one `stat` for each folder.
+//! A folder is listed again only if its stamp has changed, so a repeated survey costs one `stat` for each folder. Where
+//! the workspace is watched, it costs that only for the folders in which something has happened.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
@@ -16,8 +18,8 @@ use rayon::prelude::*;
 use rustix::fs::{Dir, FileType};
 
 use super::credentials::is_named_as_git_config;
-use super::walk::{Kind, Stamp, is_absent, open_in};
-use super::{Target, Workspace};
+use super::walk::{Kind, Part, Stamp, is_absent, open_in};
+use super::{Follower, Target, Workspace};
 
 /// A folder that lies deeper, or has a longer path, is hidden whole.
 const MAX_DEPTH: usize = 128;
@@ -60,17 +62,28 @@ impl Guard {
     }
 }
 
+/// What is remembered of each tree that has been surveyed.
+#[derive(Debug, Default)]
+pub(super) struct Surveys {
+    by_top: HashMap<PathBuf, Folder>,
+    /// Of the workspace's own tree, from its second survey on, since a single command is not worth starting a watch.
+    follower: Option<Follower>,
+}
+
 /// What is remembered of one folder.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Folder {
+struct Folder {
     inode: u64,
+    mode: u32,
+    /// Whether the last survey got through all that lies under it, and found nothing notable.
+    is_plain: bool,
     /// A hash of the name of each entry, sorted.
     names: Arc<[u64]>,
     /// Set only if any change is sure to alter it.
     stamp: Option<Stamp>,
     /// The entries that policy may have something to say about.
     notable: Vec<OsString>,
-    folders: Vec<(OsString, Folder)>,
+    folders: Vec<(OsString, Arc<Folder>)>,
 }
 
 /// Which names each folder of the workspace held when it was last surveyed.
@@ -101,6 +114,17 @@ struct Survey<'a> {
     unlisted: Mutex<Vec<PathBuf>>,
 }
 
+/// Where a survey is.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    target: &'a Target,
+    depth: usize,
+    /// Whether the folder is on the list of secrets.
+    is_listed: bool,
+    /// What may have changed in it since the last survey, if anything.
+    changed: Option<&'a Part>,
+}
+
 impl Workspace {
     /// The guards under `top`: hard denies, git data, and sockets, which lead to processes outside the sandbox.
     /// The folders in `passed_over` are not entered.
@@ -114,7 +138,15 @@ impl Workspace {
         let survey = Survey { workspace: self, passed_over, began: SystemTime::now(), notable, unlisted };
         let mut surveys = self.surveys.lock();
         let is_listed = top.relative().iter().next().is_some() && self.secrets.lists(&top.relative().join("_"));
-        survey.visit(parent.as_fd(), name, top, surveys.entry(top.absolute().into()).or_default(), 0, is_listed)?;
+        let Surveys { by_top, follower } = &mut *surveys;
+        let is_followed = top.absolute() == self.root()
+            && passed_over.is_empty()
+            && (by_top.contains_key(self.root()) || self.is_watched());
+        let mut follower = is_followed.then(|| follower.get_or_insert_with(|| self.follower()));
+        let changed = follower.as_deref_mut().map_or(Part::Whole, Follower::changes);
+        let place = Place { target: top, depth: 0, is_listed, changed: Some(&changed) };
+        survey.visit(parent.as_fd(), name, place, by_top.entry(top.absolute().into()).or_default())?;
+        follower.into_iter().for_each(Follower::catch_up);
         drop(surveys);
 
         let notable = survey.notable.into_inner();
@@ -145,7 +177,7 @@ impl Workspace {
 
     /// What the last call of [`Self::guards`] on the whole workspace saw.
     pub fn surveyed_names(&self) -> Names {
-        Names(self.surveys.lock().get(self.root()).cloned().unwrap_or_default())
+        Names(self.surveys.lock().by_top.get(self.root()).cloned().unwrap_or_default())
     }
 
     /// The guards in the git data at the canonical `path`, which is not surveyed: its configs that are secret.
@@ -159,15 +191,9 @@ impl Workspace {
 }
 
 impl Survey<'_> {
-    fn visit(
-        &self,
-        parent: BorrowedFd,
-        name: &OsStr,
-        target: &Target,
-        folder: &mut Folder,
-        depth: usize,
-        is_listed: bool,
-    ) -> io::Result<()> {
+    fn visit(&self, parent: BorrowedFd, name: &OsStr, place: Place, folder: &mut Folder) -> io::Result<()> {
+        let Place { target, depth, is_listed, mut changed } = place;
+        folder.is_plain = false;
         let stamp = Stamp::at(parent, name)?;
         if stamp.kind() != Kind::Folder {
             return Ok(());
@@ -175,21 +201,29 @@ impl Survey<'_> {
         if depth > MAX_DEPTH || target.absolute().as_os_str().len() > MAX_PATH_BYTES {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
+        // Its mode decides whether the folders in it can be entered.
+        if (stamp.inode, stamp.mode) != (folder.inode, folder.mode) {
+            changed = Some(&Part::Whole);
+        }
         let is_stale = folder.stamp != Some(stamp);
         if is_stale || !folder.folders.is_empty() {
             let handle = open_in(parent, name)?;
             if is_stale {
                 self.list(handle.as_fd(), target, folder, is_listed)?;
-                folder.inode = stamp.inode;
+                (folder.inode, folder.mode) = (stamp.inode, stamp.mode);
                 folder.stamp = stamp.is_settled(self.began).then_some(stamp);
             }
-            let enter = |(name, inner): &mut (OsString, Folder)| {
-                let target = self.workspace.entry(target, &*name);
+            let changed_in = |name: &OsStr| changed.and_then(|part| part.of(name));
+            let is_due = |(name, inner): &&mut (OsString, Arc<Folder>)| !inner.is_plain || changed_in(name).is_some();
+            let due: Vec<_> = folder.folders.iter_mut().filter(is_due).collect();
+            let enter = |(name, inner): &mut (OsString, Arc<Folder>)| {
+                let target = &self.workspace.entry(target, &*name);
                 if self.passed_over.iter().any(|path| path.as_os_str() == target.absolute()) {
                     return Ok(());
                 }
                 let is_listed = self.workspace.secrets.lists_within(target.relative(), true, is_listed);
-                match self.visit(handle.as_fd(), name, &target, inner, depth + 1, is_listed) {
+                let place = Place { target, depth: depth + 1, is_listed, changed: changed_in(name) };
+                match self.visit(handle.as_fd(), name, place, Arc::make_mut(inner)) {
                     Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                         self.unlisted.lock().push(target.absolute().into())
                     }
@@ -198,20 +232,21 @@ impl Survey<'_> {
                 }
                 Ok(())
             };
-            match folder.folders.len() {
-                ..8 => folder.folders.iter_mut().try_for_each(enter)?,
-                _ => folder.folders.par_iter_mut().try_for_each(enter)?,
+            match due.len() {
+                ..8 => due.into_iter().try_for_each(enter)?,
+                _ => due.into_par_iter().try_for_each(enter)?,
             }
         }
         if !folder.notable.is_empty() {
             self.notable.lock().extend(folder.notable.iter().map(|name| self.workspace.entry(target, name)));
         }
+        folder.is_plain = folder.notable.is_empty() && folder.folders.iter().all(|(_, inner)| inner.is_plain);
         Ok(())
     }
 
     fn list(&self, handle: BorrowedFd, target: &Target, folder: &mut Folder, is_listed: bool) -> io::Result<()> {
         let policy = &self.workspace.policy;
-        let mut earlier: std::collections::HashMap<_, _> = std::mem::take(folder).folders.into_iter().collect();
+        let mut earlier: HashMap<_, _> = std::mem::take(folder).folders.into_iter().collect();
         let is_here = |path: &&PathBuf| path.parent() == Some(target.absolute());
         let names = |paths: &'_ [PathBuf]| -> Vec<OsString> {
             paths.iter().filter(is_here).filter_map(|path| Some(path.file_name()?.to_owned())).collect()

@@ -8,6 +8,8 @@ use std::os::fd::AsFd;
 use std::sync::OnceLock;
 
 use super::walk::Stamp;
+#[cfg(target_os = "linux")]
+pub(super) use linux::written_by;
 
 /// Answers for the files of one change. What it has to look up in `/proc` is looked up once.
 #[derive(Debug, Default)]
@@ -45,9 +47,10 @@ pub fn is_local(file: impl AsFd) -> bool {
 #[cfg(target_os = "linux")]
 mod linux {
     use std::collections::HashSet;
-    use std::fs::File;
+    use std::fs::{File, Metadata};
     use std::os::fd::AsRawFd;
     use std::os::unix::fs::MetadataExt;
+    use std::path::Path;
 
     /// From `asm-generic/fcntl.h`; the libc crate lacks it.
     const F_SETSIG: libc::c_int = 10;
@@ -69,13 +72,19 @@ mod linux {
         }
     }
 
-    #[expect(clippy::disallowed_methods, reason = "only reads which files processes have open")]
+    #[expect(clippy::disallowed_methods, reason = "only lists the processes")]
     pub fn files_open_for_writing() -> HashSet<(u64, u64)> {
-        let entries = |folder: std::path::PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
-        let descriptors = entries("/proc".into()).flat_map(|process| entries(process.path().join("fd")));
+        let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        processes.flat_map(|process| written_by(&process.path())).map(|file| (file.dev(), file.ino())).collect()
+    }
+
+    /// The files that the process with this folder in `/proc` has open for writing.
+    #[expect(clippy::disallowed_methods, reason = "only reads which files a process has open")]
+    pub fn written_by(process: &Path) -> impl Iterator<Item = Metadata> + use<> {
+        let descriptors = std::fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
         // The mode of each link is that in which its file was opened.
         let writing = descriptors.filter(|link| link.metadata().is_ok_and(|link| link.mode() & 0o200 != 0));
-        writing.filter_map(|link| std::fs::metadata(link.path()).ok()).map(|file| (file.dev(), file.ino())).collect()
+        writing.filter_map(|link| std::fs::metadata(link.path()).ok())
     }
 }
 

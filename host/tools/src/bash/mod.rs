@@ -1,5 +1,6 @@
 //! Bash: a command, run in its agent's sandbox, on a view of the workspace.
 
+mod ahead;
 mod arrivals;
 mod attached;
 mod background;
@@ -44,12 +45,13 @@ const MAX_COMMAND_BYTES: usize = 100_000;
 pub struct Bash {
     config: ShellConfig,
     writers: Writers,
+    early_scan: ahead::EarlyScan,
 }
 
 impl Bash {
     /// Nothing is started until an agent's first command.
     pub fn new(config: ShellConfig) -> Self {
-        Self { config, writers: Writers::default() }
+        Self { config, writers: Writers::default(), early_scan: ahead::EarlyScan::default() }
     }
 }
 
@@ -143,11 +145,18 @@ impl Tool for Bash {
         self.writers.stop();
     }
 
+    fn prepare(&self, call: &Call) {
+        self.early_scan.start(call);
+    }
+
     async fn wind_up(&self, call: &Call) {
         call.caller().state().shells.publish_last_writes(call).await;
     }
 
     async fn release(&self, caller: &Caller) {
+        if caller.id() == crate::MAIN_AGENT {
+            self.early_scan.stop().await;
+        }
         caller.state().shells.end().await;
     }
 }

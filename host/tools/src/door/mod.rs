@@ -54,7 +54,11 @@ pub trait Tool: Send + Sync {
         false
     }
 
-    /// Completes what the tool has under way for an agent that is ending. No model made `call`, which has no arguments.
+    /// Begins to do, while an agent waits, what would delay its first use of the tool. It must not block. No model made
+    /// `call`, which has no arguments.
+    fn prepare(&self, _call: &Call) {}
+
+    /// Completes what the tool has under way for an agent that is ending. `call` is as for [`Self::prepare`].
     async fn wind_up(&self, _call: &Call) {}
 
     /// Frees what the tool holds for an agent that has ended, and returns only when that is gone.
@@ -225,10 +229,18 @@ impl Tools {
     pub async fn release(self: &Arc<Self>, caller: &Caller) {
         let tools = self.registry.read().clone();
         for tool in tools {
-            let request = ToolCall::new("", tool.name(), serde_json::json!({}));
-            tool.wind_up(&Call::new(self.clone(), caller.clone(), tool.clone(), &request)).await;
+            tool.wind_up(&self.unprompted_call(caller, &tool)).await;
             tool.release(caller).await;
         }
+    }
+
+    /// Lets the tools of `caller`, who is waiting, get ready for its first calls.
+    pub fn prepare(self: &Arc<Self>, caller: &Caller) {
+        self.within(caller.grant()).iter().for_each(|tool| tool.prepare(&self.unprompted_call(caller, tool)));
+    }
+
+    fn unprompted_call(self: &Arc<Self>, caller: &Caller, tool: &Arc<dyn Tool>) -> Call {
+        Call::new(self.clone(), caller.clone(), tool.clone(), &ToolCall::new("", tool.name(), serde_json::json!({})))
     }
 }
 

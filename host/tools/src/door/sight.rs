@@ -7,7 +7,7 @@ use std::{fmt, io};
 use cap_std::fs::{File, Metadata};
 use remit_protocol::ToolError;
 use remit_sandbox::shell::Sandbox;
-use remit_sandbox::workspace::walk::{Entry, Kind, path_order};
+use remit_sandbox::workspace::walk::{Entry, Kind, Part, path_order};
 use remit_sandbox::workspace::{Target, Zone};
 
 use super::world::{Purpose, commands_can_read};
@@ -103,7 +103,18 @@ impl Sight {
         enters: impl Fn(&Path) -> bool + Sync,
         visit: impl Fn(&Entry) -> Option<T> + Sync,
     ) -> io::Result<Vec<(PathBuf, T)>> {
-        let walk = self.call.workspace().walk(&self.target);
+        self.collect_within(&Part::Whole, ignored, enters, visit)
+    }
+
+    /// Like [`Self::collect`], but of the real files it shows only those in `part`.
+    pub fn collect_within<T: Send>(
+        &self,
+        part: &Part,
+        ignored: Ignored,
+        enters: impl Fn(&Path) -> bool + Sync,
+        visit: impl Fn(&Entry) -> Option<T> + Sync,
+    ) -> io::Result<Vec<(PathBuf, T)>> {
+        let walk = self.call.workspace().walk(&self.target).within(part);
         let walk = if ignored == Ignored::Shown { walk.with_ignored() } else { walk };
         let real = walk
             .descending(|folder| enters(folder) && self.shows_real(folder))

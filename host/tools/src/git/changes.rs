@@ -7,7 +7,7 @@ use remit_changes::{Change, Content, Difference, Folders, New, Pending, Reason, 
 use remit_changes::{diff, read_index, same_content};
 use remit_protocol::{Code, Rule, ToolError};
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::walk::{Kind, Stamp};
+use remit_sandbox::workspace::walk::{Kind, Part, Stamp};
 use remit_sandbox::workspace::{GitSetting, Target};
 
 use super::GitCopy;
@@ -298,7 +298,7 @@ impl GitCopy {
 
     /// Whether or not `changes` were published, the next command starts from what the repository holds.
     pub fn move_on(&mut self, changes: GitChanges) -> io::Result<()> {
-        self.known.mirror.accept(changes.now);
+        self.known.mirror.accept(&Part::Whole, changes.now);
         self.known.mirror.discard(&self.copy, changes.changed)
     }
 }

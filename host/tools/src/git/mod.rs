@@ -16,7 +16,7 @@ use remit_changes::git_index::Index;
 use remit_changes::{Content, Mirror, Snapshot, Source, StoredPath, read_index};
 use remit_sandbox::Workspace;
 use remit_sandbox::shell::Reach;
-use remit_sandbox::workspace::walk::{Entry, Kind, Stamp};
+use remit_sandbox::workspace::walk::{Entry, Kind, Part, Stamp};
 use remit_sandbox::workspace::{Guard, Repository, Target, Tree};
 use serde::{Deserialize, Serialize};
 
@@ -185,7 +185,10 @@ impl GitCopy {
     fn follow_to(&mut self, workspace: &Workspace, wanted: Snapshot<Source>) -> io::Result<bool> {
         let (index, common) = (self.index_path(), &self.repository.common);
         let is_index_due = self.known.mirror.sources().get(&index) != wanted.get(&index);
-        let followed = self.known.mirror.follow(&self.copy, wanted, |path| workspace.unchecked(common.join(path)))?;
+        let followed = self
+            .known
+            .mirror
+            .follow(&self.copy, &Part::Whole, wanted, |path| workspace.unchecked(common.join(path)))?;
         if is_index_due {
             let copied = read_index(&self.copy.at(&index));
             self.known.staged = copied.as_ref().map(Index::staged);

@@ -14,12 +14,13 @@ use remit_changes::{Difference, Tracked, diff};
 use remit_protocol::{FileDiff, Rule};
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::Target;
-use remit_sandbox::workspace::walk::{Kind, Stamp};
+use remit_sandbox::workspace::walk::{Kind, Part, Stamp};
 
-use super::index::{Content, Entry, Index};
+use super::baseline::Baseline;
+use super::index::{AMENDMENTS, Content, Entry, INDEX, Index, PACK};
 use super::state::{Observed, State};
 use super::store::{Cause, Extent, Record, Step, Store, Transition, name};
-use super::{MAX_BASELINE_ENTRIES, baseline};
+use super::{MAX_BASELINE_ENTRIES, coverage};
 use crate::files::diff::Diffs;
 
 /// What a prompt's commands did to the real files, less what git ignores.
@@ -32,8 +33,14 @@ pub struct CommandChanges {
     pub diffs: Vec<FileDiff>,
 }
 
-/// Ends `step`, unless that was done. Returns what differs from its baseline for no logged reason.
-pub(super) fn end_step(workspace: &Workspace, store: &Store, mut step: Step) -> io::Result<CommandChanges> {
+/// Ends `step`, unless that was done. Returns what differs from its baseline for no logged reason. If this
+/// process has that `baseline` at hand, only what may have changed is looked at.
+pub(super) fn end_step(
+    workspace: &Workspace,
+    store: &Store,
+    mut step: Step,
+    baseline: Option<&mut Baseline>,
+) -> io::Result<CommandChanges> {
     let records = store.records(step.number)?;
     let is_prompt = matches!(records.first(), Some(Record::Begin { cause: Cause::Prompt, .. }));
     if !is_prompt || matches!(records.last(), Some(Record::End)) {
@@ -41,14 +48,14 @@ pub(super) fn end_step(workspace: &Workspace, store: &Store, mut step: Step) -> 
     }
     let mut since_baseline = records.iter().skip_while(|record| !matches!(record, Record::Baseline { .. }));
     let found = match since_baseline.next() {
-        Some(Record::Baseline { agent }) => differences(workspace, store, &mut step, agent, since_baseline)?,
+        Some(Record::Baseline { agent }) => differences(workspace, store, &mut step, baseline, agent, since_baseline)?,
         _ => Some(vec![]),
     };
     let changes = summary(workspace, &store.pack(step.number)?, found.as_deref().unwrap_or_default());
     let mut closing = found.map_or(vec![Record::NoBaseline], |found| found.into_iter().map(Record::Found).collect());
     closing.push(Record::End);
     step.append(&closing)?;
-    store.remove(step.number, &["base-index", "base-pack"]);
+    store.remove(step.number, &[INDEX, PACK, AMENDMENTS]);
     let matters = |record: &Record| matches!(record, Record::Change(_) | Record::Found(_) | Record::NoBaseline);
     if !records.iter().chain(&closing).any(matters) {
         store.remove(step.number, &["jsonl", "pack"]);
@@ -84,23 +91,33 @@ fn differences<'a>(
     workspace: &Workspace,
     store: &Store,
     step: &mut Step,
+    baseline: Option<&mut Baseline>,
     agent: &str,
     since_baseline: impl Iterator<Item = &'a Record>,
 ) -> io::Result<Option<Vec<Transition>>> {
-    let old = Index::read(store, &name(step.number, "base-index"));
-    let (Some(Index { tree: old, .. }), Ok(pack)) = (old, store.dir.open(name(step.number, "base-pack"))) else {
+    let stored;
+    let (mut part, old) = match baseline {
+        Some(baseline) => (baseline.stale_part(), Some(&baseline.index)),
+        None => {
+            stored = Index::of_step(store, step.number);
+            (Part::Whole, stored.as_ref())
+        }
+    };
+    let (Some(Index { tree: old, .. }), Ok(pack)) = (old, store.dir.open(name(step.number, PACK))) else {
         return Ok(None);
     };
     // A folder that held the user's files is looked into, whatever it claims to be now.
     let held_files = |folder: &Path| !old.inside(folder).is_empty();
-    let new = baseline::survey(workspace, 2 * MAX_BASELINE_ENTRIES, |folder| !old.is_closed(folder), held_files)?;
-    let Some(new) = new else { return Ok(None) };
+    let new = old.look_again(&mut part, |part| {
+        coverage::survey(workspace, part, 2 * MAX_BASELINE_ENTRIES, |folder| !old.is_closed(folder), held_files)
+    });
+    let Some(new) = coverage::unless_too_many(new)? else { return Ok(None) };
     let closed = new.closed().clone();
     let new = new.filter_map(|path, stamp| {
         let is_left_out = path.ends_with(".git") || (stamp.kind() == Kind::Folder && closed.contains(path));
         Some(Entry { stamp, content: if is_left_out { Content::LeftOut } else { Content::Unread } })
     });
-    let mut suspects = diff(&old, &new);
+    let mut suspects = diff(&old.within(&part), &new);
     suspects.retain(|suspect| match suspect.before.or(suspect.after).map(|entry| entry.content) {
         Some(Content::Dependencies) => suspect.after.is_none(),
         content => content != Some(Content::LeftOut),
@@ -112,10 +129,11 @@ fn differences<'a>(
             logged.entry(&change.path).or_insert((&change.before, &change.after)).1 = &change.after;
         }
     }
+    let last_written = |ending| store.dir.metadata(name(step.number, ending))?.modified();
     let comparison = Comparison {
         workspace,
         pack: pack.into_std(),
-        taken: store.dir.metadata(name(step.number, "base-index"))?.modified()?,
+        taken: last_written(AMENDMENTS).or_else(|_| last_written(INDEX))?,
         known: suspects
             .iter()
             .filter_map(|suspect| suspect.before)

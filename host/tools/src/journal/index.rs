@@ -6,10 +6,16 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use remit_changes::Snapshot;
+use remit_changes::{Snapshot, Stamped};
 use remit_sandbox::workspace::walk::{Kind, Stamp};
 
-use super::store::Store;
+use super::store::{Store, name};
+
+// How the names of a step's baseline end.
+pub(super) const INDEX: &str = "base-index";
+pub(super) const PACK: &str = "base-pack";
+/// An index of what has changed since [`INDEX`] was written.
+pub(super) const AMENDMENTS: &str = "base-changes";
 
 const MAGIC: &[u8; 16] = b"remit baseline 1";
 const BUFFER_BYTES: usize = 256 << 10;
@@ -31,6 +37,19 @@ pub(super) type PackId = [u8; 16];
 pub(super) struct Entry {
     pub stamp: Stamp,
     pub content: Content,
+}
+
+impl Entry {
+    /// Among amendments, this says that the path holds nothing any more.
+    pub fn gone() -> Self {
+        Self { stamp: Stamp::default(), content: Content::LeftOut }
+    }
+}
+
+impl Stamped for Entry {
+    fn stamp(&self) -> Option<&Stamp> {
+        Some(&self.stamp)
+    }
 }
 
 /// The same stamp proves the same content.
@@ -61,7 +80,7 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub fn write(&self, file: File) -> io::Result<()> {
+    pub fn write(&self, file: &File) -> io::Result<()> {
         let (mut out, entries) = (BufWriter::with_capacity(BUFFER_BYTES, file), self.tree.entries());
         out.write_all(&[&MAGIC[..], &self.pack, &(entries.len() as u64).to_le_bytes()].concat())?;
         for (path, Entry { stamp, content }) in entries {
@@ -86,19 +105,35 @@ impl Index {
         out.flush()
     }
 
+    /// That of step `number`, with its amendments. Steps of version 0.1.0 have none.
+    pub fn of_step(store: &Store, number: u64) -> Option<Self> {
+        let mut index = Self::read(store, &name(number, INDEX))?;
+        if store.dir.exists(name(number, AMENDMENTS)) {
+            let amendments = Self::read(store, &name(number, AMENDMENTS))?.tree;
+            let update =
+                |(path, entry): &(PathBuf, Entry)| (path.clone(), Some(*entry).filter(|it| *it != Entry::gone()));
+            index.tree.update(amendments.entries().iter().map(update));
+            index.tree = with_closed_folders(index.tree.entries().to_vec());
+        }
+        Some(index)
+    }
+
     /// `None` if it is missing, damaged or of another version.
     pub fn read(store: &Store, name: &str) -> Option<Self> {
         let mut reader = Reader(BufReader::with_capacity(BUFFER_BYTES, store.dir.open(name).ok()?.into_std()));
         reader.array().filter(|magic| magic == MAGIC)?;
         let (pack, count) = (reader.array()?, reader.number()?);
         let entries: Vec<_> = (0..count).map(|_| reader.entry()).collect::<Option<_>>()?;
-        let is_closed = |entry: &Entry| entry.stamp.kind() == Kind::Folder && entry.content != Content::Unread;
-        let closed: Vec<_> =
-            entries.iter().filter(|(_, entry)| is_closed(entry)).map(|(path, _)| path.clone()).collect();
-        let mut tree = Snapshot::new(entries);
-        closed.into_iter().for_each(|folder| tree.close(folder));
-        Some(Self { pack, tree })
+        Some(Self { pack, tree: with_closed_folders(entries) })
     }
+}
+
+fn with_closed_folders(entries: Vec<(PathBuf, Entry)>) -> Snapshot<Entry> {
+    let is_closed = |entry: &Entry| entry.stamp.kind() == Kind::Folder && entry.content != Content::Unread;
+    let closed: Vec<_> = entries.iter().filter(|(_, entry)| is_closed(entry)).map(|(path, _)| path.clone()).collect();
+    let mut tree = Snapshot::new(entries);
+    closed.into_iter().for_each(|folder| tree.close(folder));
+    tree
 }
 
 struct Reader(BufReader<File>);

@@ -6,6 +6,8 @@
 mod apply;
 mod baseline;
 mod compare;
+mod copier;
+mod coverage;
 mod history;
 mod index;
 mod plan;
@@ -26,10 +28,12 @@ use remit_protocol::ToolError;
 use remit_protocol::text::one_line;
 use remit_sandbox::Workspace;
 use remit_sandbox::workspace::walk::{Kind, Stamp};
+use tokio_util::sync::CancellationToken;
 
 use crate::Call;
 use apply::Active;
 pub(crate) use apply::{Applied, Keep, Request, Rewritten};
+use baseline::Baseline;
 pub use compare::CommandChanges;
 use index::{Content, Entry, Index};
 pub use plan::{Action, Item, Plan, Status};
@@ -55,7 +59,10 @@ pub struct Journal {
     shared: Option<PathBuf>,
     title: Mutex<String>,
     active: Mutex<Option<Active>>,
+    /// Whether the prompt's step has been given one.
     has_baseline: AtomicBool,
+    /// The step's, or else one that the next step can start from.
+    baseline: Mutex<Option<Baseline>>,
     /// What the baseline holds no copy of.
     uncopied: Mutex<Vec<(PathBuf, Stamp)>>,
 }
@@ -95,10 +102,14 @@ impl Journal {
 
     /// Ends the prompt, and returns what its direct commands changed. This blocks.
     pub fn end_prompt(&self, workspace: &Workspace) -> CommandChanges {
+        let mut baseline = self.has_baseline.load(Ordering::Acquire).then(|| self.baseline.lock().take()).flatten();
         let Some(Active { store, step, .. }) = self.close() else { return CommandChanges::default() };
         let number = step.number;
         // A step that is left open here is ended by the next change or undo, as after a crash.
-        let ended = compare::end_step(workspace, &store, step);
+        let ended = compare::end_step(workspace, &store, step, baseline.as_mut());
+        if let Some(baseline) = baseline.filter(Baseline::is_worth_keeping) {
+            self.baseline.lock().get_or_insert(baseline);
+        }
         if let Some(Err(error)) = self.shared.as_ref().map(|folder| shared::sweep_stores(folder, store.kept_by(number)))
         {
             tracing::warn!(%error, "cannot drop old undo data");
@@ -141,8 +152,8 @@ impl Journal {
 
     /// The files of the baseline that are gone, and had the size and date of one of `files`.
     pub(crate) fn origins_of(&self, workspace: &Workspace, files: &[Stamp]) -> Vec<PathBuf> {
-        let active = self.active.lock();
-        let index = active.as_ref().and_then(|it| Index::read(&it.store, &store::name(it.step.number, "base-index")));
+        let baseline = self.baseline.lock();
+        let index = baseline.as_ref().map(|baseline| &baseline.index);
         let files: HashSet<_> = files.iter().map(|file| (file.size, file.modified)).collect();
         let is_origin = |(path, Entry { stamp, .. }): &&(PathBuf, Entry)| {
             files.contains(&(stamp.size, stamp.modified)) && matches!(workspace.unchecked(path).stamp(), Ok(None))
@@ -176,19 +187,35 @@ impl Journal {
         })
     }
 
+    /// Takes a baseline that the first command has only to amend. This blocks, until `cancel` fires at the latest.
+    pub(crate) fn prepare_baseline(&self, workspace: &Workspace, cancel: &CancellationToken) -> io::Result<()> {
+        let (Some(folder), mut baseline) = (&self.folder, self.baseline.lock()) else { return Ok(()) };
+        if baseline.is_none() && !self.has_baseline.load(Ordering::Acquire) {
+            let shared = Store::create_ambient(self.shared.as_deref().unwrap_or(folder))?;
+            *baseline = Baseline::take(workspace, &shared, cancel)?.filter(Baseline::is_worth_keeping);
+        }
+        Ok(())
+    }
+
     fn take_baseline(&self, workspace: &Workspace, agent: &str) -> io::Result<()> {
         self.in_step(workspace, |Active { store, step, .. }| {
             if self.has_baseline.load(Ordering::Acquire) {
                 return Ok(());
             }
             let shared = Store::create_ambient(self.shared.as_deref().unwrap_or(store.path()))?;
-            let taken = baseline::take(workspace, store, step.number, &shared)?;
+            let mut taken = self.baseline.lock();
+            let amended = taken.take().map_or(Ok(None), |earlier| earlier.amended(workspace, &shared))?;
+            *taken = match amended {
+                Some(amended) => Some(amended),
+                None => Baseline::take(workspace, &shared, &CancellationToken::new())?,
+            };
+            taken.iter().try_for_each(|baseline| baseline.give_to(store, step.number))?;
             step.append(&[if taken.is_some() {
                 Record::Baseline { agent: agent.into() }
             } else {
                 Record::NoBaseline
             }])?;
-            *self.uncopied.lock() = taken.as_ref().map_or(vec![], uncopied);
+            *self.uncopied.lock() = taken.as_ref().map_or(vec![], |baseline| uncopied(&baseline.index));
             self.has_baseline.store(true, Ordering::Release);
             Ok(())
         })
@@ -215,5 +242,5 @@ fn uncopied(baseline: &Index) -> Vec<(PathBuf, Stamp)> {
 /// Ends the last step if its process did not. False if that process is still at work.
 fn end_abandoned_step(workspace: &Workspace, store: &Store) -> io::Result<bool> {
     let Some(last) = store.numbers()?.pop() else { return Ok(true) };
-    store.resume(last)?.map_or(Ok(false), |step| compare::end_step(workspace, store, step).map(|_| true))
+    store.resume(last)?.map_or(Ok(false), |step| compare::end_step(workspace, store, step, None).map(|_| true))
 }

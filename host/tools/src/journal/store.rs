@@ -1,8 +1,8 @@
 //! The files of one session's undo store. `docs/undo.md` describes their format.
 
-use std::fs::{File, TryLockError};
+use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -10,11 +10,12 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use remit_changes::{StoredPath, open_private_folder_ambient};
 use serde::{Deserialize, Serialize};
 
+use super::index::{AMENDMENTS, INDEX, PACK};
 use super::state::State;
 use super::{MAX_STEP_BYTES, MAX_STEPS};
 
 const VERSION: u32 = 1;
-const STEP_FILES: [&str; 4] = ["jsonl", "pack", "base-index", "base-pack"];
+const STEP_FILES: [&str; 5] = ["jsonl", "pack", INDEX, PACK, AMENDMENTS];
 
 /// One line of a step's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -119,6 +120,14 @@ impl Store {
     /// Opens a private file, new or not, for reading and appending.
     pub(super) fn appendable(&self, name: &str) -> io::Result<File> {
         Ok(self.dir.open_with(name, OpenOptions::new().read(true).append(true).create(true).mode(0o600))?.into_std())
+    }
+
+    /// Like [`Self::appendable`], but nothing is left of it if the process ends before it has been given a name.
+    pub(super) fn nameless_file(&self) -> io::Result<File> {
+        let file = tempfile::tempfile_in(&self.path)?;
+        file.set_permissions(Permissions::from_mode(0o600))?;
+        rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND)?;
+        Ok(file)
     }
 
     /// The numbers of the steps, oldest first.

@@ -63,7 +63,7 @@ fn command(random: &mut fastrand::Rng) -> String {
 }
 
 /// `REMIT_TEST_CASES` multiplies the number of seeds, for a longer search.
-fn seeds() -> std::ops::Range<u64> {
+pub fn seeds() -> std::ops::Range<u64> {
     0..2 * std::env::var("REMIT_TEST_CASES").map_or(1, |factor| factor.parse().unwrap())
 }
 

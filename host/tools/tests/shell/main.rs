@@ -27,6 +27,7 @@ mod server;
 mod support;
 mod tool_setup;
 mod views;
+mod watching;
 mod work;
 mod world;
 
@@ -127,6 +128,7 @@ fn main() -> std::process::ExitCode {
         secret_layouts::all,
         tool_setup::all,
         views::all,
+        watching::all,
         work::all,
     ];
     libtest_mimic::run(&Arguments::from_args(), suites.iter().flat_map(|suite| suite()).collect()).exit_code()

@@ -258,7 +258,7 @@ fn a_baseline_that_is_cut_short_makes_no_file_look_new_and_the_next_is_whole() {
     session.command("true");
     let index = File::options().write(true).open(session.base.join("undo/1.base-index")).unwrap();
     index.set_len(index.metadata().unwrap().len() - 1).unwrap();
-    assert!(session.next_prompt().is_empty());
+    let session = session.restarted();
     assert!(session.plan(Selection::Last).unwrap().misses_commands);
     let before = session.tree();
     session.command("rm a c");

@@ -106,7 +106,13 @@ impl App {
                     self.submit(text);
                 }
             }
-            _ => self.editor.press(key),
+            _ => {
+                self.editor.press(key);
+                let begins_prompt = matches!(key.code, KeyCode::Char(first) if !"/!".contains(first));
+                if is_empty && !is_working && begins_prompt && !self.editor.is_empty() {
+                    self.conversation.session.anticipate_prompt();
+                }
+            }
         }
     }
 }

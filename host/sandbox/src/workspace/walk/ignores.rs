@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::workspace::{Target, Workspace};
+use crate::workspace::{Target, Workspace, Zone};
+
+/// The names of the ignore files, in the order of [`Rules`].
+pub(in crate::workspace) const RULE_FILES: [&str; 3] = [".rgignore", ".ignore", ".gitignore"];
 
 /// A larger ignore file is not read.
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
@@ -37,7 +40,12 @@ impl Rules {
         let line: Vec<_> = folder.absolute().ancestors().map(|path| workspace.unchecked(path)).collect();
         let repository = line.iter().position(|folder| exists(workspace, folder, ".git"));
         let top = line.iter().position(|folder| folder.absolute() == workspace.root());
-        let step = |rules: Self, parent| rules.within(workspace, parent, |name| exists(workspace, parent, name));
+        let step = |rules: Self, parent: &Target| {
+            if folder.zone() == Zone::Workspace && parent.zone() == Zone::Outside {
+                RULE_FILES.iter().for_each(|name| workspace.note_outside_rules(workspace.entry(parent, name)));
+            }
+            rules.within(workspace, parent, |name| exists(workspace, parent, name))
+        };
         line[1..=repository.max(top).unwrap_or(0)].iter().rev().fold(self, step)
     }
 
@@ -46,14 +54,17 @@ impl Rules {
         let mut rules = self.clone();
         if holds(".git") {
             rules.gitignore.clear();
-            rules.exclude = Vec::from_iter(exclude_file(workspace, folder).and_then(|file| list(folder, &file)));
+            let file = exclude_file(workspace, folder).inspect(|file| workspace.note_outside_rules(file.clone()));
+            rules.exclude = Vec::from_iter(file.and_then(|file| list(folder, &file)));
         }
-        let kinds =
-            [(".rgignore", &mut rules.rgignore), (".ignore", &mut rules.ignore), (".gitignore", &mut rules.gitignore)];
-        for (name, lists) in
-            kinds.into_iter().filter(|(name, _)| (*name == ".gitignore" || !self.is_gits) && holds(name))
-        {
-            lists.extend(workspace.locate(folder.absolute().join(name)).ok().and_then(|file| list(folder, &file)));
+        let kinds = RULE_FILES.into_iter().zip([&mut rules.rgignore, &mut rules.ignore, &mut rules.gitignore]);
+        for (name, lists) in kinds.filter(|(name, _)| (*name == ".gitignore" || !self.is_gits) && holds(name)) {
+            let named = folder.absolute().join(name);
+            let Ok(file) = workspace.locate(&named) else { continue };
+            if file.absolute() != named {
+                workspace.note_outside_rules(file.clone());
+            }
+            lists.extend(list(folder, &file));
         }
         rules
     }

@@ -4,6 +4,7 @@
 
 mod entry;
 mod ignores;
+mod part;
 mod stamp;
 
 use std::cmp::Ordering;
@@ -20,7 +21,9 @@ use rustix::fs::{Dir, FileType, Mode, OFlags};
 
 pub use entry::{Entry, open_in};
 pub use ignores::Ignores;
+pub(super) use ignores::RULE_FILES;
 use ignores::Rules;
+pub use part::Part;
 pub use stamp::{Kind, Stamp, is_absent};
 
 use super::{Target, Tree, Workspace};
@@ -36,6 +39,8 @@ pub struct Walk<'a> {
     /// `None` in a tree that has no policy.
     workspace: Option<&'a Workspace>,
     start: Target,
+    /// Its paths are like those of the entries.
+    part: &'a Part,
     /// `None` if no ignore file counts.
     rules: Option<Rules>,
     reports_excluded: bool,
@@ -73,6 +78,7 @@ impl<'a> Walk<'a> {
         Self {
             workspace: None,
             start,
+            part: &Part::Whole,
             rules: None,
             reports_excluded: false,
             descends: Box::new(|_| true),
@@ -83,6 +89,11 @@ impl<'a> Walk<'a> {
     /// The folder that it lists.
     pub fn start(&self) -> &Target {
         &self.start
+    }
+
+    /// Meets only the entries in `part` of the tree, and lists only the folders on the way to them.
+    pub fn within(self, part: &'a Part) -> Self {
+        Self { part, ..self }
     }
 
     /// Obeys only git's ignore files, and not those that merely tell a search what to show.
@@ -184,6 +195,10 @@ impl<T: Send, V: Fn(&Entry) -> Option<T> + Sync> Run<'_, T, V> {
             (Some(workspace), Some(_)) => rules.within(workspace, &target, holds),
             _ => Rules::default(),
         };
+        match self.walk.part.at(target.relative()) {
+            Some(Part::Whole) => {}
+            part => names.retain(|(name, _)| part.is_some_and(|part| part.of(name).is_some())),
+        }
         let folder = Arc::new(Folder { listing, target, rules, is_layered });
         let kept = names.par_iter().filter_map(|(name, kind)| {
             let entry = Entry::new(self.walk.workspace, &folder, name, *kind)?;
@@ -237,12 +252,12 @@ fn open_target(folder: &Target) -> io::Result<OwnedFd> {
     folder.in_holder_of_folder(|parent, name| open_folder(parent, name))
 }
 
-fn open_folder(parent: impl std::os::fd::AsFd, name: &OsStr) -> io::Result<OwnedFd> {
+pub(super) fn open_folder(parent: impl std::os::fd::AsFd, name: &OsStr) -> io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     Ok(rustix::fs::openat(parent, name, flags, Mode::empty())?)
 }
 
-fn read_folder(handle: OwnedFd) -> io::Result<(Dir, Vec<(OsString, FileType)>)> {
+pub(super) fn read_folder(handle: OwnedFd) -> io::Result<(Dir, Vec<(OsString, FileType)>)> {
     let (mut listing, mut names) = (Dir::new(handle)?, Vec::new());
     for entry in &mut listing {
         let entry = entry?;

@@ -1,17 +1,18 @@
 //! A summary of each file's trigrams, by which later searches pass over most files without opening them.
 //!
 //! A summary is used only while the file's stamp is the one that it was made under, and is made only under a stamp that
-//! any later change must alter. So every search still lists and stats the tree, and is never stale.
+//! any later change must alter. Where the tree is watched, a file's summary is also dropped when it is written to.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::SystemTime;
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockReadGuard};
 use remit_sandbox::workspace::is_local;
 use remit_sandbox::workspace::walk::Stamp;
 
+use super::candidates::Candidates;
 use super::needs::{ASCII_LOOKALIKES, Needs, trigram};
 use crate::files::text;
 
@@ -24,12 +25,13 @@ const WORTH_INDEXING: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Index {
-    files: RwLock<Files>,
+    files: RwLock<Summaries>,
     searched: AtomicUsize,
+    pub(super) candidates: Candidates,
 }
 
 #[derive(Default)]
-struct Files {
+pub(super) struct Summaries {
     by_inode: HashMap<(u64, u64), Summary>,
     bytes: usize,
     is_full: bool,
@@ -49,21 +51,31 @@ impl Summary {
     }
 }
 
+impl Summaries {
+    /// Whether the file may meet `needs`. `None` if it has no summary.
+    pub(super) fn may_match(&self, stamp: Stamp, needs: &Needs) -> Option<bool> {
+        let summary = self.by_inode.get(&(stamp.device, stamp.inode)).filter(|summary| summary.stamp == stamp)?;
+        summary.was_used.store(true, Relaxed);
+        Some(needs.are_met(&|trigram| {
+            let bit = usize::from(slot(trigram, 8 * summary.bits.len()));
+            summary.bits[bit / 8] >> (bit % 8) & 1 == 1
+        }))
+    }
+}
+
 impl Index {
     /// Whether a search with these needs should consult the index and add to it.
     pub(super) fn serves(&self, needs: &Needs) -> bool {
         self.searched.load(Relaxed) >= WORTH_INDEXING && !needs.are_met(&|_| false)
     }
 
-    /// Whether the file may meet `needs`. `None` if it has no summary.
-    pub(super) fn may_match(&self, stamp: Stamp, needs: &Needs) -> Option<bool> {
-        let files = self.files.read();
-        let summary = files.by_inode.get(&(stamp.device, stamp.inode)).filter(|summary| summary.stamp == stamp)?;
-        summary.was_used.store(true, Relaxed);
-        Some(needs.are_met(&|trigram| {
-            let bit = usize::from(slot(trigram, 8 * summary.bits.len()));
-            summary.bits[bit / 8] >> (bit % 8) & 1 == 1
-        }))
+    pub(super) fn read(&self) -> RwLockReadGuard<'_, Summaries> {
+        self.files.read()
+    }
+
+    pub(super) fn forget(&self, stamp: &Stamp) {
+        let mut files = self.files.write();
+        files.bytes -= files.by_inode.remove(&(stamp.device, stamp.inode)).map_or(0, |old| old.cost());
     }
 
     /// The stamp under which the open `file` can be summarised, if it can. Ask before reading it.

@@ -1,5 +1,6 @@
 //! Grep: files by content, with ripgrep's engine.
 
+mod candidates;
 mod index;
 mod needs;
 mod query;

@@ -9,7 +9,8 @@ use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, Searcher};
 use parking_lot::Mutex;
 use remit_protocol::ToolOutcome;
-use remit_sandbox::workspace::walk::{Entry, Kind};
+use remit_sandbox::Workspace;
+use remit_sandbox::workspace::walk::{Entry, Kind, Part};
 use tokio_util::sync::CancellationToken;
 
 use super::index::Index;
@@ -33,7 +34,7 @@ pub(super) fn run(call: &Call, start: &Sight, query: &Query, index: &Index) -> i
             search.file(&mut worker, start.target().relative(), file.into_std(), None)?;
         }
         Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
-            if !search.tree(start, index)? && query.has_filter {
+            if !search.tree(call.workspace(), start, index)? && query.has_filter {
                 let text = "No matches: no file passes the filter. A glob looks like *.rs or src/**/*.{ts,js}.";
                 return Ok(look::outcome(text.into(), 0));
             }
@@ -66,7 +67,7 @@ impl Worker {
 
 impl Search<'_> {
     /// Returns whether there was any file to search.
-    fn tree(&self, start: &Sight, index: &Index) -> io::Result<bool> {
+    fn tree(&self, workspace: &Workspace, start: &Sight, index: &Index) -> io::Result<bool> {
         let workers: Vec<Mutex<Option<Worker>>> = (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect();
         let (uses_index, admitted) = (index.serves(&self.query.needs), AtomicUsize::new(0));
         let visit = |entry: &Entry| {
@@ -74,7 +75,8 @@ impl Search<'_> {
                 return None;
             }
             admitted.fetch_add(1, Ordering::Relaxed);
-            let verdict = uses_index.then(|| index.may_match(entry.stamp().ok()?, &self.query.needs));
+            let verdict =
+                uses_index.then(|| entry.stamp().ok().and_then(|it| index.read().may_match(it, &self.query.needs)));
             if verdict == Some(Some(false)) {
                 return None;
             }
@@ -85,7 +87,8 @@ impl Search<'_> {
             failure.filter(|error| error.kind() != io::ErrorKind::NotFound)
         };
         let enters = |folder: &Path| self.query.admits(start.target(), folder, true) && !self.cancel.is_cancelled();
-        let failures = start.collect(Ignored::Skipped, enters, visit)?;
+        let part = uses_index.then(|| index.candidates.find(workspace, start.target(), self.query, index)).flatten();
+        let failures = start.collect_within(&part.unwrap_or(Part::Whole), Ignored::Skipped, enters, visit)?;
         self.results.note_failures(failures);
         let admitted = admitted.into_inner();
         index.finish(admitted);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use remit_changes::{Generated, Snapshot, Source, StoredPath, Tracked, generated};
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::walk::{Entry, Kind, Listing, Walk};
+use remit_sandbox::workspace::walk::{Entry, Kind, Listing, Part, Walk};
 
 use crate::bash::view::Request;
 
@@ -26,23 +26,25 @@ pub(super) struct Large {
     pub is_generated: bool,
 }
 
-pub(super) struct Contents {
-    pub wanted: Snapshot<Source>,
-    pub large: Vec<Large>,
-}
-
 type Wanted = Vec<(PathBuf, Source)>;
 
-/// `large` and `copied` are what was chosen for the last command.
-pub(super) fn choose(request: &Request, large: &[Large], copied: &Snapshot<Source>) -> io::Result<Contents> {
+/// What the copy is to hold in `part`, and what there is too large. `large` and `copied` are what was chosen for the last
+/// command. An ignored folder is weighed as one, so `part` is widened to the whole of each that it touches.
+pub(super) fn choose(
+    request: &Request,
+    part: &mut Part,
+    large: &[Large],
+    copied: &Snapshot<Source>,
+) -> io::Result<(Snapshot<Source>, Vec<Large>)> {
     let workspace = request.workspace;
     let chooser = Chooser { workspace, tracked: Tracked::new(workspace), git_folder: request.git_folder.as_deref() };
     let top = workspace.top();
-    let (mut wanted, ignored) = chooser.list(workspace.walk(&top).ignoring_as_git(), |_| true)?;
+    let (mut wanted, ignored) = chooser.list(workspace.walk(&top).within(part).ignoring_as_git(), |_| true)?;
     wanted.extend(top.stamp()?.map(|stamp| (PathBuf::new(), Source::Original(stamp))));
 
     let mut now_large = Vec::new();
     for (path, source) in ignored {
+        part.add(&path);
         let stamp = source.original().unwrap_or_default();
         let made_by = generated(&workspace.unchecked(&path));
         let is_known_large = large.iter().any(|it| it.path == path);
@@ -71,7 +73,7 @@ pub(super) fn choose(request: &Request, large: &[Large], copied: &Snapshot<Sourc
             wanted.push((path.clone(), if chooser.must_copy(&path) { source } else { chooser.link_to(&path) }));
         }
     }
-    Ok(Contents { wanted: Snapshot::new(wanted), large: now_large })
+    Ok((Snapshot::new(wanted), now_large))
 }
 
 struct Chooser<'a> {

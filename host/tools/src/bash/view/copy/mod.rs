@@ -14,18 +14,21 @@ use remit_changes::{Difference, Mirror, Moment, Snapshot, Source, diff};
 use remit_protocol::{Code, ToolError};
 use remit_sandbox::Workspace;
 use remit_sandbox::shell::{Reach, Sandbox};
-use remit_sandbox::workspace::Tree;
-use remit_sandbox::workspace::walk::{Kind, Stamp};
+use remit_sandbox::workspace::walk::{Kind, Part, Stamp};
+use remit_sandbox::workspace::{Follower, Tree};
 
 use super::views::empty_tree;
 use super::{Base, Edit, Edits, FolderTest, Outcome, PrivateFiles, Request, Shown, View};
 use crate::files::text::{listed, shown};
 use back_links::BackLink;
-use contents::{Contents, Large};
+use contents::Large;
 
 pub(super) struct CopyView {
     tree: Tree,
     mirror: Mirror,
+    /// These say where the mirror's sources, and its own stamps, may be out of date.
+    of_workspace: Follower,
+    of_copy: Follower,
     /// The ignored files and folders that are too large to copy.
     large: Vec<Large>,
     /// When it last began to follow the workspace. `None` before the first command.
@@ -40,7 +43,16 @@ impl CopyView {
         let name = Path::new("copy").join(workspace.root().file_name().unwrap_or("workspace".as_ref()));
         let tree = empty_tree(sandbox, &name)?;
         workspace.add_alias(tree.path());
-        Ok(Self { tree, mirror: Mirror::default(), large: vec![], followed: None, back_links: None })
+        let (of_workspace, of_copy) = (workspace.follower(), tree.follower());
+        Ok(Self {
+            tree,
+            mirror: Mirror::default(),
+            of_workspace,
+            of_copy,
+            large: vec![],
+            followed: None,
+            back_links: None,
+        })
     }
 
     /// The stamps of the real file at `path` and of its copy.
@@ -83,6 +95,19 @@ impl CopyView {
         notes
     }
 
+    /// Where the copy may differ from what it should hold.
+    fn stale_part(&mut self, request: &Request) -> Part {
+        let sources = self.mirror.sources();
+        let mut part = sources.stale_part(&mut self.of_workspace);
+        // A folder that was one before is made whole again by `look_again`, if that is needed.
+        let dropped = sources.entries().iter().filter(|(_, source)| *source == Source::Outdated);
+        dropped.for_each(|(path, _)| part.add_folder_alone(path));
+        // What becomes of these depends on more than themselves: on git's index, or on a link that leads to a secret.
+        let hidden = request.guards.iter().filter_map(|guard| guard.path.strip_prefix(request.workspace.root()).ok());
+        hidden.chain(self.large.iter().map(|it| &*it.path)).chain([".git".as_ref()]).for_each(|path| part.add(path));
+        part
+    }
+
     fn is_left_out(&self, path: &Path) -> bool {
         self.large.iter().any(|it| !it.is_linked && it.path == path)
     }
@@ -104,8 +129,14 @@ impl CopyView {
 impl View for CopyView {
     fn prepare(&mut self, request: &Request, reach: &mut Reach) -> io::Result<Shown> {
         let workspace = request.workspace;
-        let Contents { wanted, large } = contents::choose(request, &self.large, self.mirror.sources())?;
-        let is_renewed = self.mirror.follow(&self.tree, wanted, |path| workspace.unchecked(path))?;
+        let (mut part, mut large) = (self.stale_part(request), vec![]);
+        let wanted = self.mirror.sources().look_again(&mut part, |part| {
+            let wanted;
+            (wanted, large) = contents::choose(request, part, &self.large, self.mirror.sources())?;
+            Ok(wanted)
+        })?;
+        let is_renewed = self.mirror.follow(&self.tree, &part, wanted, |path| workspace.unchecked(path))?;
+        self.of_workspace.catch_up();
         let notes = self.notes(request, &large);
         (self.large, self.followed) = (large, Some(request.began));
 
@@ -118,10 +149,13 @@ impl View for CopyView {
     }
 
     fn edits(&mut self, _: &Workspace, stays_private: &FolderTest) -> io::Result<Option<Edits>> {
-        let now =
-            Snapshot::take(self.tree.walk("").descending(|path| !self.is_left_out(path) && !stays_private(path)))?;
+        let mut part = self.mirror.own().stale_part(&mut self.of_copy);
+        self.mirror.own().closed().iter().for_each(|folder| part.add(folder));
+        let descends = |path: &Path| !self.is_left_out(path) && !stays_private(path);
+        let scan = |part: &mut Part| Snapshot::take(self.tree.walk("").within(part).descending(descends));
+        let now = self.mirror.own().look_again(&mut part, scan)?;
         let edit = |Difference { path, before, after }| Edit { base: self.base(&path), path, before, now: after };
-        let list: Vec<_> = diff(self.mirror.own(), &now).into_iter().map(edit).collect();
+        let list: Vec<_> = diff(&self.mirror.own().within(&part), &now).into_iter().map(edit).collect();
         if !list.is_empty() {
             now.wait_until_settled();
         }
@@ -129,7 +163,8 @@ impl View for CopyView {
             self.back_links = None;
         }
         let closed = now.closed().iter().cloned().collect();
-        self.mirror.accept(now);
+        self.mirror.accept(&part, now);
+        self.of_copy.catch_up();
         Ok(Some(Edits { tree: self.tree.clone(), has_own_path: true, list, closed }))
     }
 

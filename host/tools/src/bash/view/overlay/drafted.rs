@@ -9,7 +9,7 @@ use remit_changes::{Mirror, Snapshot, Source, generated_given, set_folder_attrib
 use remit_sandbox::Workspace;
 use remit_sandbox::shell::Sandbox;
 use remit_sandbox::workspace::Tree;
-use remit_sandbox::workspace::walk::{Entry, Kind, Stamp};
+use remit_sandbox::workspace::walk::{Entry, Kind, Part, Stamp};
 use rustix::fs::FileType;
 
 use crate::bash::view::Request;
@@ -47,7 +47,7 @@ impl DraftLayer {
             }
         }
         wanted.extend(deleted.iter().map(|path| (path.clone(), DELETED)));
-        self.mirror.follow(&self.tree, Snapshot::new(wanted), |path| workspace.unchecked(path))?;
+        self.mirror.follow(&self.tree, &Part::Whole, Snapshot::new(wanted), |path| workspace.unchecked(path))?;
         deleted.iter().try_for_each(|path| self.mark_deleted(path))
     }
 

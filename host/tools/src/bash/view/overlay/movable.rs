@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use remit_changes::{Mirror, Snapshot, Source};
 use remit_sandbox::Workspace;
-use remit_sandbox::workspace::walk::{Entry, Kind};
+use remit_sandbox::workspace::walk::{Entry, Kind, Part};
 use remit_sandbox::workspace::{Target, Zone};
 use rustix::fs::XattrFlags;
 
@@ -85,7 +85,7 @@ impl Overlay {
 
         let mut mirror = Mirror::default();
         let wanted = real.clone().filter_map(|_, stamp| Some(Source::Original(stamp)));
-        let copied = mirror.follow(&self.upper, wanted.clone(), |path| workspace.unchecked(path));
+        let copied = mirror.follow(&self.upper, &Part::Whole, wanted.clone(), |path| workspace.unchecked(path));
         let is_whole = copied.is_ok() && *mirror.sources() == wanted;
         if is_whole {
             rustix::fs::fsetxattr(open_folder(&self.upper.at(path))?, OPAQUE, b"y", XattrFlags::empty())?;
