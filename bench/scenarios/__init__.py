@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from report import Sample
 from world import Bench
 
-from . import confinement, drafts, exec, files, interfaces, search, sessions, shell, start, terminal
+from . import confinement, drafts, exec, files, interfaces, large, search, sessions, shell, start, terminal
 
 GROUPS: dict[str, Callable[[Bench], Iterator[Sample]]] = {
     "start": start.starts,
     "search": search.searches,
     "shell": shell.commands,
+    "large": large.beside_plain_tools,
     "confinement": confinement.beside_bash,
     "drafts": drafts.beside_worktrees,
     "exec": exec.beside_peers,
