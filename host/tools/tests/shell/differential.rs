@@ -57,6 +57,8 @@ fn command(random: &mut fastrand::Rng) -> String {
     let mut line = || {
         let [p, q] = [0; 2].map(|_| NAMES[random.usize(..NAMES.len())]);
         let form = COMMANDS[random.usize(..COMMANDS.len())].replace("$TMPDIR", "${t}");
+        // How far `cp` gets with copying a folder into itself depends on the numbers of the inodes.
+        let form = if form.contains("cp -aT") && q.starts_with(&format!("{p}/")) { "true".into() } else { form };
         form.replace('P', p).replace('Q', q).replace('N', &random.u8(..).to_string())
     };
     format!("t=$(mktemp -d); {DATES}; {{ {}; {}; }} > /dev/null 2>&1; rm -r $t", line(), line())
