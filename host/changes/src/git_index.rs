@@ -99,6 +99,12 @@ impl Index {
         found.is_ok_and(|at| self.entries[at].flags[0] & STAGE == 0 && self.entries[at].flags[1] & SKIP_WORKTREE == 0)
     }
 
+    /// The paths in `folder`, at any depth, that it [watches](Self::watches).
+    pub fn watched_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let paths = self.entries.iter().map(|entry| Path::new(std::ffi::OsStr::from_bytes(self.path_of(entry))));
+        paths.filter(|path| path.starts_with(folder) && self.watches(path)).map(Path::to_owned).collect()
+    }
+
     /// A copy in which the entries for `paths` have the mark `skip-worktree`, or lack it.
     pub fn marking(&self, paths: &[PathBuf], is_skipped: bool) -> Option<Self> {
         let mut reader = Reader { bytes: &self.bytes[..self.bytes.len() - self.id_bytes], offset: 4 };

@@ -21,6 +21,12 @@ pub enum Rule {
     Definition(String),
     /// The grant of the plugin with this name.
     Plugin(String),
+    /// This item of a `deny` list.
+    Deny(Permission),
+    /// The hook with this name.
+    Hook(String),
+    /// An organisation's policy.
+    Policy,
     /// The grant covers it, and it needs no approval.
     Grant,
     /// The user allowed this call.
@@ -67,6 +73,7 @@ pub enum Rule {
 
 /// The words for each rule that carries no value. Programs that read events rely on them.
 const NAMES: &[(Rule, &str)] = &[
+    (Rule::Policy, "policy"),
     (Rule::Grant, "grant"),
     (Rule::ApprovedOnce, "approved once"),
     (Rule::ApprovedForSession, "approved for the session"),
@@ -97,6 +104,8 @@ impl fmt::Display for Rule {
             Self::Mode(mode) => write!(f, "mode {}", mode.as_str()),
             Self::Definition(name) => write!(f, "definition {name}"),
             Self::Plugin(name) => write!(f, "plugin {name}"),
+            Self::Deny(permission) => write!(f, "deny {permission}"),
+            Self::Hook(name) => write!(f, "hook {name}"),
             Self::Other(name) => f.pad(name),
             plain => f.pad(NAMES.iter().find(|(rule, _)| rule == plain).map_or("unnamed", |(_, name)| name)),
         }
@@ -115,6 +124,8 @@ impl From<&str> for Rule {
             "mode" => value.parse().ok().map(Self::Mode),
             "definition" => Some(Self::Definition(value.into())),
             "plugin" => Some(Self::Plugin(value.into())),
+            "deny" => value.parse().ok().map(Self::Deny),
+            "hook" => Some(Self::Hook(value.into())),
             _ => None,
         });
         with_value.unwrap_or_else(|| Self::Other(words.into()))

@@ -4,6 +4,7 @@ use std::mem::discriminant;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use remit_protocol::text::fits;
 use remit_protocol::{Permission, Rule, ToolError};
 
 /// One source's say in a [`Grant`]: the session, the mode, a definition, ownership or a plugin's settings.
@@ -30,6 +31,11 @@ impl Limit {
 
     /// Words its refusals as "NEED is outside `explanation`", for a limit that is not the calling agent's own.
     pub fn explained_as(self, explanation: String) -> Self {
+        self.refusing_as(format!("outside {explanation}"))
+    }
+
+    /// Words its refusals as "NEED is `explanation`".
+    pub(crate) fn refusing_as(self, explanation: String) -> Self {
         Self { explanation: Some(explanation), ..self }
     }
 
@@ -39,7 +45,7 @@ impl Limit {
         self
     }
 
-    /// Forbids these tools.
+    /// Forbids these tools, in any case. In a name, `*` stands for any text.
     pub fn without_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.denied_tools.extend(names.into_iter().map(Into::into));
         self
@@ -81,18 +87,19 @@ impl Limit {
 
     fn has_tool(&self, name: &str) -> bool {
         let listed = |names: &[String]| names.iter().any(|listed| listed == name);
-        self.only_tools.as_deref().is_none_or(listed) && !listed(&self.denied_tools)
+        let is_denied = |denied: &String| fits(&denied.to_ascii_lowercase(), &name.to_ascii_lowercase());
+        self.only_tools.as_deref().is_none_or(listed) && !self.denied_tools.iter().any(is_denied)
     }
 
     fn tool_refusal(&self, name: &str) -> ToolError {
-        let usual = || format!("this agent's grant ({}).", self.source);
-        let outside = self.explanation.clone().unwrap_or_else(usual);
-        ToolError::denied(self.source.clone(), format!("{name} is outside {outside}"))
+        let usual = || format!("outside this agent's grant ({}).", self.source);
+        let explanation = self.explanation.clone().unwrap_or_else(usual);
+        ToolError::denied(self.source.clone(), format!("{name} is {explanation}"))
     }
 
     fn refusal(&self, need: &Permission) -> ToolError {
         if let Some(explanation) = &self.explanation {
-            return ToolError::denied(self.source.clone(), format!("`{need}` is outside {explanation}"));
+            return ToolError::denied(self.source.clone(), format!("`{need}` is {explanation}"));
         }
         let same_kind = self.permissions.iter().filter(|held| discriminant(*held) == discriminant(need));
         let held: Vec<_> = same_kind.map(ToString::to_string).collect();

@@ -15,6 +15,10 @@ pub(crate) struct Inbox {
     steered: Notify,
     /// The delegates that the agent left running, and the reports that it has yet to read.
     pub(crate) background: Background,
+    /// Whether the hooks have been told that the session has begun.
+    pub(super) has_begun: AtomicBool,
+    /// What they said then, until a prompt brings it to the model.
+    pub(super) context: Mutex<Vec<String>>,
     /// Set by a tool after which the loop must hand back to the session, as when the mode changes.
     pub(crate) hand_back: AtomicBool,
 }

@@ -2,6 +2,7 @@
 
 mod compaction;
 mod exchange;
+mod hooks;
 mod inbox;
 mod repeats;
 mod request;
@@ -89,6 +90,8 @@ pub(crate) struct Agent<'a> {
     repeats: Repeats,
     /// How many replies in a row were cut short before they made a call.
     continuations: u32,
+    /// How often hooks have kept it from stopping.
+    held_back: u32,
     pub(crate) turns: u32,
     pub(crate) tool_calls: u32,
     /// The text of the newest reply, and of those that it continues.
@@ -109,6 +112,7 @@ impl<'a> Agent<'a> {
             setup,
             repeats: Repeats::default(),
             continuations: 0,
+            held_back: 0,
             turns: 0,
             tool_calls: 0,
             answer: String::new(),
@@ -148,7 +152,9 @@ impl<'a> Agent<'a> {
             self.read_reports()?;
             let steering = std::mem::take(&mut *inbox.steering.lock());
             for content in steering {
-                self.record(EventKind::User { content })?;
+                if let Some(why) = self.submit(content).await? {
+                    self.record(EventKind::Notice { text: format!("While the agent worked, {why}") })?;
+                }
                 (self.repeats, self.continuations) = Default::default();
             }
             if out_of_turns {
@@ -165,6 +171,9 @@ impl<'a> Agent<'a> {
             }
             self.continuations = 0;
             if calls.is_empty() && inbox.background.is_idle() {
+                if self.is_held_back().await? {
+                    continue;
+                }
                 return Ok(Finish::Answered(stop));
             }
             if calls.is_empty() {

@@ -2,11 +2,12 @@
 //!
 //! A restriction that cannot be expressed exactly is rounded towards less: the whole tool goes, with a warning.
 
+use remit_protocol::text::fits;
 use serde_yaml::{Mapping, Value};
 
 use super::Diagnostic;
 use super::frontmatter::{DENY_KEYS, Field, Frontmatter, items, loose, scalar, truth};
-use super::tool_list::{ASSIGNABLE_TOOLS, READ_TOOLS, ToolList, WRITE_TOOLS, fits};
+use super::tool_list::{ASSIGNABLE_TOOLS, READ_TOOLS, ToolList, WRITE_TOOLS};
 
 /// In a list written as prose, what follows one of these is taken away.
 const NEGATIONS: [&str; 8] = ["except", "excluding", "but", "minus", "without", "no", "not", "never"];

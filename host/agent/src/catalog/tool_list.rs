@@ -1,5 +1,6 @@
 //! What a definition lets its delegate call.
 
+use remit_protocol::text::fits;
 use remit_protocol::{Permission, Rule};
 use remit_sandbox::Limit;
 
@@ -76,12 +77,4 @@ impl ToolList {
         let limit = limit.only(Permission::everything().into_iter().filter(|kind| !(stays_inside && is_outside(kind))));
         self.commands.iter().fold(limit, |limit, commands| limit.commands(commands.clone()))
     }
-}
-
-/// Whether `name` fits `pattern`, in which `*` stands for any text.
-pub(super) fn fits(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    between.and_then(|text| middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))).is_some()
 }

@@ -141,6 +141,7 @@ impl Session {
         text: &mut String,
     ) -> Result<(), Failure> {
         let mut agent = self.main_agent(history, budget, cancel).await?;
+        agent.start_session().await;
         let tools = self.tools().clone();
         let undone = tokio::task::spawn_blocking(move || tools.journal().take_news()).await.unwrap_or_default();
         let here = &self.0.shared.recorder.place.workspace;
@@ -148,7 +149,9 @@ impl Session {
         for text in moved.into_iter().chain(undone).chain(self.news_of_drafts().await) {
             agent.repair().and_then(|()| agent.record(EventKind::Reminder { text })).map_err(Halt::from)?;
         }
-        agent.begin(prompt.content.clone()).map_err(Halt::from)?;
+        if let Some(why) = agent.submit(prompt.content.clone()).await? {
+            return Err(Failure(RunStatus::Failed, why));
+        }
         let negotiation = &self.0.negotiation;
         let (mut repairs, mut goal_reminders) = (0, 0);
         loop {

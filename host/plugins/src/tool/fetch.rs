@@ -57,6 +57,7 @@ fn parse(HttpRequest { method, url, headers, body }: HttpRequest) -> Result<(req
 
 /// Returns the permissions by which its addresses are judged.
 async fn authorize(call: &Call, request: &reqwest::Request, to: &Destination) -> Result<Vec<Permission>, ToolError> {
+    call.workspace().denies().check_host(to)?;
     let grant = call.caller().grant();
     // Leave for the host, or for this port alone: whichever needs no asking, or else can be asked for.
     let needs = [to.need(), Permission::Net(Some(to.to_string()))];

@@ -68,7 +68,7 @@ impl Destination {
     }
 
     /// From `HOST` or `HOST:PORT`.
-    pub(super) fn parse(authority: &str, default_port: u16) -> Option<Self> {
+    pub(crate) fn parse(authority: &str, default_port: u16) -> Option<Self> {
         match authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
             Some((host, port)) => Self::new(host, port.parse().ok()?),
             None => Self::new(authority, default_port),

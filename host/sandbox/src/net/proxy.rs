@@ -16,6 +16,7 @@ use tokio::net::TcpStream;
 use super::socks::{self, Reply};
 use super::upstream::Upstream;
 use super::{Destination, Upstreams, relay};
+use crate::workspace::Denies;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_REFUSALS: usize = 8;
@@ -43,6 +44,7 @@ impl Gatekeeper for Unasked {
 /// One command's proxy.
 pub(crate) struct Proxy {
     held: Mutex<Vec<Permission>>,
+    denies: Arc<Denies>,
     gatekeeper: Arc<dyn Gatekeeper>,
     upstreams: Upstreams,
     /// The hosts that the gatekeeper refused. It is locked while one is asked about, so that each is asked once.
@@ -51,9 +53,15 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
-    pub fn new(held: Vec<Permission>, gatekeeper: Arc<dyn Gatekeeper>, upstreams: Upstreams) -> Arc<Self> {
+    pub fn new(
+        held: Vec<Permission>,
+        denies: Arc<Denies>,
+        gatekeeper: Arc<dyn Gatekeeper>,
+        upstreams: Upstreams,
+    ) -> Arc<Self> {
         Arc::new(Self {
             held: held.into(),
+            denies,
             gatekeeper,
             upstreams,
             turned_down: Default::default(),
@@ -139,6 +147,7 @@ impl Proxy {
     }
 
     async fn authorize(&self, destination: &Destination) -> Result<(), ToolError> {
+        self.denies.check_host(destination)?;
         let is_held = || destination.is_covered_by(&self.held.lock());
         if is_held() {
             return Ok(());
@@ -186,6 +195,7 @@ impl Proxy {
         };
         let (mut open, mut refusal) = (Vec::new(), None);
         for address in found {
+            self.denies.check_address(destination, address.ip())?;
             match destination.check_address(address.ip(), &self.held.lock()) {
                 Ok(()) => open.push(address),
                 Err(error) => refusal = Some(error),

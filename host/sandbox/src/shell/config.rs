@@ -83,6 +83,13 @@ pub struct ShellSettings {
     pub unconfined: bool,
 }
 
+impl ShellSettings {
+    /// [`Self::max_memory_mib`], or its default on this machine.
+    pub fn memory_limit_mib(&self) -> u64 {
+        self.max_memory_mib.unwrap_or_else(memory::default_limit)
+    }
+}
+
 impl Default for ShellSettings {
     fn default() -> Self {
         Self {
@@ -142,6 +149,12 @@ impl ShellConfig {
     #[must_use]
     pub fn with_settings(self, settings: &ShellSettings) -> Self {
         Self { settings: settings.clone(), toolchains: Arc::default(), ..self }
+    }
+
+    /// This, less the variables that the user hands on to commands by name.
+    #[must_use]
+    pub fn without_users_variables(self) -> Self {
+        Self { named: BTreeMap::new(), ..self }
     }
 
     /// This, with more ports that commands cannot listen on where they share the machine's loopback. Those of
@@ -210,9 +223,5 @@ impl ShellConfig {
             Some(folder.join(std::path::Path::new(path).strip_prefix(part).ok()?))
         };
         MOVED.into_iter().find_map(moved).or_else(|| Some(self.home.as_ref()?.join(path)))
-    }
-
-    pub(super) fn max_memory_mib(&self) -> u64 {
-        self.settings.max_memory_mib.unwrap_or_else(memory::default_limit)
     }
 }

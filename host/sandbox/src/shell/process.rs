@@ -94,7 +94,12 @@ impl Process {
         gatekeeper: Arc<dyn Gatekeeper>,
         forwards: Vec<Arc<Forward>>,
     ) -> Arc<Self> {
-        let proxy = Proxy::new(cell.reach.hosts.clone(), gatekeeper, sandbox.config().upstreams.clone());
+        let proxy = Proxy::new(
+            cell.reach.hosts.clone(),
+            sandbox.denies.clone(),
+            gatekeeper,
+            sandbox.config().upstreams.clone(),
+        );
         let (cell, cause, refused) = (Mutex::new(Some(cell)), OnceLock::new(), Mutex::default());
         Arc::new(Self { sandbox, cell, pid, proxy, forwards: forwards.into(), cause, refused })
     }
@@ -230,7 +235,7 @@ impl Process {
     fn enforce_limits(&self, cell: &Cell) {
         let most = self.sandbox.config().settings().max_processes as usize;
         let ((processes, tasks), most_memory) =
-            (self.sandbox.supervisor.census(most), self.sandbox.config().max_memory_mib());
+            (self.sandbox.supervisor.census(most), self.sandbox.config().settings().memory_limit_mib());
         match self.cause.get() {
             Some((_, asked)) if asked.elapsed() > TIME_TO_TIDY + STOP_LIMIT => self.sandbox.end(),
             Some((_, asked)) if asked.elapsed() > TIME_TO_TIDY => cell.keeper.stop(),

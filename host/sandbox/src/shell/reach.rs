@@ -140,7 +140,14 @@ impl Sandbox {
     /// Scratch, and the outside paths and hosts of `held`, less the hard denies. The workspace is left to the caller.
     pub fn reach(&self, workspace: &Workspace, held: &[Permission]) -> Result<Reach, ToolError> {
         let failed = |error| ToolError::io("Not run: the sandbox cannot look through the paths that it allows", &error);
-        let hosts = held.iter().filter(|held| matches!(held, Permission::Net(_))).cloned().collect();
+        let held = &workspace.denies().clamp(held);
+        let is_open_host = |held: &&Permission| match held {
+            // With no proxy, this gives sockets that can reach a denied host.
+            Permission::Net(None) => self.has_network() || !workspace.denies().names_hosts(),
+            Permission::Net(Some(_)) => workspace.denies().check(held).is_ok(),
+            _ => false,
+        };
+        let hosts = held.iter().filter(is_open_host).cloned().collect();
         let mut reach = Reach { hosts, ..Reach::default() };
         reach.open(workspace.scratch().map_err(failed)?.path(), true);
         for (index, permission) in held.iter().enumerate() {
@@ -178,7 +185,7 @@ impl Sandbox {
         {
             return Ok(());
         }
-        let writable = writable && workspace.to_write(&target).is_ok();
+        let writable = writable && workspace.to_write(&target).is_ok() && !workspace.could_gain_denied_file(&target);
         let toolchains = &self.config().toolchains().readable;
         if !writable && toolchains.iter().any(|toolchain| path.starts_with(toolchain)) {
             return Ok(());

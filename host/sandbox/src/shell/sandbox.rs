@@ -55,6 +55,7 @@ pub struct Sandbox {
     pub(super) brokerage: Option<Brokerage>,
     pub(super) linked_caches: Vec<LinkedCache>,
     pub(super) ports: Ports,
+    pub(super) denies: Arc<crate::workspace::Denies>,
     dir: Dir,
     folder: PrivateFolder,
 }
@@ -114,8 +115,10 @@ impl Sandbox {
         caches::furnish_home(&dir, config, workspace)?;
 
         let (found, private) = (config.toolchains(), &workspace.policy().private);
-        let is_apart =
-            |path: &&PathBuf| !private.iter().chain([&workspace.root().into()]).any(|top| path.starts_with(top));
+        let denied = workspace.denied_in_toolchains(&found.readable);
+        let is_apart = |path: &&PathBuf| {
+            !private.iter().chain(&denied).chain([&workspace.root().into()]).any(|top| path.starts_with(top))
+        };
         let toolchains = found.readable.iter().filter(is_apart).map(|path| Opening::real(path, false)).collect();
         let beside_programs =
             found.program_folders.iter().filter(is_apart).flat_map(|folder| secrets_in(workspace, folder));
@@ -132,6 +135,7 @@ impl Sandbox {
                 .hidden
                 .iter()
                 .chain(private)
+                .chain(&denied)
                 .chain(&stocks)
                 .filter(|path| !path.starts_with(workspace.root()))
                 .cloned()
@@ -143,6 +147,7 @@ impl Sandbox {
             brokerage,
             linked_caches: vec![],
             ports: Ports::default(),
+            denies: workspace.denies().clone(),
             dir,
             folder,
         };

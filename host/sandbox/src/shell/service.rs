@@ -33,6 +33,7 @@ pub struct ServiceHandle {
     process: Arc<Process>,
     errors: Arc<Mutex<Vec<u8>>>,
     ended: Option<JoinHandle<()>>,
+    end: Arc<Mutex<Option<End>>>,
 }
 
 impl Service {
@@ -50,7 +51,7 @@ impl Service {
             [io::pipe().map_err(failed)?, io::pipe().map_err(failed)?, io::pipe().map_err(failed)?];
         let streams = Streams { output: output.into(), errors: errors.into(), input: Some(input.into()) };
         let mut program = Program { arguments, folder: workspace.root().into(), environment, ..Program::default() };
-        let (config, workspace, held) = (config.clone(), workspace.clone(), held.to_vec());
+        let (config, workspace, held) = (config.clone(), workspace.clone(), workspace.denies().clamp(held));
         let launch = tokio::task::spawn_blocking(move || {
             let sandbox = Sandbox::start(&config, &workspace)?;
             let mut reach = sandbox.reach(&workspace, &held)?;
@@ -71,9 +72,11 @@ impl Service {
             tail.drain(..excess);
             true
         };
-        let ended =
-            process.watch_apart(move |process| drop(process.watch(stderr, Duration::MAX, keep))).map_err(failed)?;
-        let handle = ServiceHandle { process, errors, ended: Some(ended) };
+        let end = Arc::<Mutex<Option<End>>>::default();
+        let noted = end.clone();
+        let watch = move |process: &Process| *noted.lock() = Some(process.watch(stderr, Duration::MAX, keep));
+        let ended = process.watch_apart(watch).map_err(failed)?;
+        let handle = ServiceHandle { process, errors, ended: Some(ended), end };
         let stdin = pipe::Sender::from_owned_fd(stdin.into()).map_err(failed)?;
         Ok(Self { stdin, stdout: pipe::Receiver::from_owned_fd(stdout.into()).map_err(failed)?, handle })
     }
@@ -109,9 +112,16 @@ impl ServiceHandle {
     /// Kills it, and returns when it and its descendants are gone.
     pub async fn stop(&mut self) {
         self.process.kill();
-        if let Some(ended) = self.ended.take() {
+        self.wait().await;
+    }
+
+    /// Returns how it ended, when it and its descendants are gone.
+    pub async fn wait(&mut self) -> Option<End> {
+        if let Some(ended) = &mut self.ended {
             let _ = ended.await;
+            self.ended = None;
         }
+        self.end.lock().clone()
     }
 }
 

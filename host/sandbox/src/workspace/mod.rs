@@ -1,6 +1,8 @@
 //! The folder that agents work in, and the one way from a path to a file.
 
 mod credentials;
+mod denied_paths;
+mod denies;
 mod layer;
 mod policy;
 mod private;
@@ -22,6 +24,7 @@ use cap_std::fs::Dir;
 use parking_lot::Mutex;
 
 pub(crate) use credentials::mentions_credential;
+pub use denies::{Denies, Deny, HostList};
 pub use layer::{Layer, LayerEntry};
 pub use policy::Policy;
 pub(crate) use private::disk_usage;
@@ -63,6 +66,17 @@ pub enum WorkspaceError {
         /// The private folder that holds it.
         private: PathBuf,
     },
+    /// A deny forbids reading the folder itself.
+    #[error("the workspace {} is denied by `{}` in {}; work in another folder", path.display(), deny.permission, deny.source)]
+    Denied {
+        /// The workspace's canonical path.
+        path: PathBuf,
+        /// The deny that covers it.
+        deny: Box<Deny>,
+    },
+    /// The denied paths cannot be made into patterns.
+    #[error("bad path in a deny: {0}")]
+    DeniedPath(#[from] globset::Error),
     /// A pattern in the list of secret files is malformed.
     #[error("bad pattern in the list of secret files: {0}")]
     Pattern(#[from] ignore::Error),
@@ -77,6 +91,7 @@ pub struct Workspace {
     machine: Arc<Dir>,
     policy: Policy,
     secrets: Arc<Secrets>,
+    denies: Arc<Denies>,
     /// The files in the repository's data that its config includes.
     included_in_git_data: Vec<PathBuf>,
     scratch: Arc<OnceLock<Scratch>>,
@@ -109,6 +124,10 @@ impl Workspace {
         workspace.policy = policy.map_paths(|path| workspace.canonical(&path).unwrap_or(path));
         workspace.policy.read_only.extend(included);
         workspace.policy.private.push(private::parent_in(&workspace.policy.temp));
+        workspace.denies = Arc::new(Denies::new(&workspace)?);
+        if let Some(deny) = workspace.denies.paths.hiding(&workspace.root) {
+            return Err(WorkspaceError::Denied { deny: deny.clone().into(), path: workspace.root.clone() });
+        }
         match workspace.policy.private.iter().find(|private| workspace.root.starts_with(private)) {
             Some(private) => Err(WorkspaceError::Private { private: private.clone(), path: workspace.root }),
             None => Ok(workspace),
@@ -124,6 +143,7 @@ impl Workspace {
             machine: open(Path::new("/"))?,
             root,
             secrets: Arc::default(),
+            denies: Arc::default(),
             included_in_git_data: vec![],
             policy: Policy { secrets: vec![], ..Policy::default() },
             scratch: Arc::default(),

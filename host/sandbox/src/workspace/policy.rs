@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use remit_protocol::{Code, Permission, Rule, ToolError};
 
-use super::{DEFAULT_SECRETS, Target, Workspace, Zone};
+use super::{DEFAULT_SECRETS, Deny, HostList, Target, Workspace, Zone};
 
 /// What no grant and no approval can lift.
 #[derive(Clone, Debug)]
@@ -17,6 +17,10 @@ pub struct Policy {
     pub home: Option<PathBuf>,
     /// Secret files, in gitignore syntax.
     pub secrets: Vec<String>,
+    /// What else is forbidden.
+    pub denies: Vec<Deny>,
+    /// Only a host that is on each of these can be reached.
+    pub host_lists: Vec<HostList>,
     /// Where the scratch folder is made.
     pub temp: PathBuf,
 }
@@ -24,7 +28,8 @@ pub struct Policy {
 impl Default for Policy {
     fn default() -> Self {
         let secrets = DEFAULT_SECRETS.iter().map(ToString::to_string).collect();
-        Self { private: vec![], read_only: vec![], home: None, secrets, temp: "/tmp".into() }
+        let (private, read_only, denies, host_lists) = Default::default();
+        Self { private, read_only, home: None, secrets, denies, host_lists, temp: "/tmp".into() }
     }
 }
 
@@ -35,6 +40,8 @@ impl Policy {
     pub fn and(mut self, more: Self) -> Self {
         self.private.extend(more.private);
         self.read_only.extend(more.read_only);
+        self.denies.extend(more.denies);
+        self.host_lists.extend(more.host_lists);
         self.home = self.home.or(more.home);
         // The last pattern that matches decides, so repeating the defaults would cancel an earlier `!PATTERN`.
         let has_already = |pattern: &String| DEFAULT_SECRETS.contains(&&**pattern) && self.secrets.contains(pattern);
@@ -52,7 +59,7 @@ impl Policy {
             read_only: self.read_only.into_iter().map(&map).collect(),
             home: self.home.map(&map),
             temp: map(self.temp),
-            secrets: self.secrets,
+            ..self
         }
     }
 }
@@ -77,6 +84,9 @@ impl Workspace {
             };
             let message = format!("{target} is git's own data. {remedy}");
             return Err(ToolError::denied(Rule::GitData, message));
+        }
+        if let Some(deny) = self.denies.paths.protecting(target.absolute()) {
+            return Err(deny.refusal(format_args!("Changing {target}")));
         }
         if is_under(target, &self.policy.read_only) {
             let message = format!("{target} defines what agents or git may do, so only the user can change it.");
@@ -110,6 +120,9 @@ impl Workspace {
     fn refuse_hidden(&self, target: &Target) -> Result<(), ToolError> {
         if target.zone() == Zone::Scratch {
             return Ok(());
+        }
+        if let Some(deny) = self.denies.paths.hiding(target.absolute()) {
+            return Err(deny.refusal(target));
         }
         let (rule, what) = if is_under(target, &self.policy.private) {
             (Rule::HostData, "Remit's own data")

@@ -163,7 +163,8 @@ impl Workspace {
             if is_git_data {
                 guards.extend(self.guards_in_git_data(target.absolute())?);
             }
-            if guard.hidden || is_git_data || self.policy.read_only.contains(&guard.path) {
+            let is_denied = guard.kind != Kind::Link && self.denies.paths.protecting(&guard.path).is_some();
+            if guard.hidden || is_git_data || is_denied || self.policy.read_only.contains(&guard.path) {
                 guards.push(guard);
             }
         }
@@ -253,6 +254,9 @@ impl Survey<'_> {
         };
         let (private, read_only) = (names(&policy.private), names(&policy.read_only));
         let is_home = self.workspace.home_within() == Some(target.absolute());
+        let denied = self.workspace.denies.reach_into(target.absolute()).then_some(&self.workspace.denies.paths);
+        // What lies in a protected folder needs no guard of its own.
+        let is_protected = denied.is_some_and(|denied| denied.protecting(target.absolute()).is_some());
         let mut hashes = Vec::new();
         for entry in Dir::read_from(handle)? {
             let entry = entry?;
@@ -265,13 +269,17 @@ impl Survey<'_> {
                 FileType::Unknown => Stamp::at(handle, &name).map_or(Kind::Other, |stamp| stamp.kind()),
                 listed => listed.into(),
             };
-            let is_closed = is_git(&name) || private.contains(&name) || (is_home && name.as_bytes().starts_with(b"."));
+            let is_closed = is_git(&name)
+                || private.contains(&name)
+                || (is_home && name.as_bytes().starts_with(b"."))
+                || denied.is_some_and(|denied| denied.hiding(&target.absolute().join(&name)).is_some());
             let is_secret = |path: &Path| {
                 self.workspace.secrets.lists_within(path, false, is_listed)
                     || (kind == Kind::Link && self.workspace.secrets.lists_within(path, true, is_listed))
             };
             if is_closed
                 || read_only.contains(&name)
+                || (!is_protected && denied.is_some_and(|it| it.protecting(&target.absolute().join(&name)).is_some()))
                 || kind == Kind::Other
                 || (kind == Kind::File && is_named_as_git_config(&name))
                 || (kind != Kind::Folder && is_secret(&target.relative().join(&name)))

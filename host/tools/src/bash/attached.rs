@@ -37,6 +37,7 @@ impl Attached {
 
     async fn run_in(self, call: Call, command: String) -> Result<ToolOutcome, ToolError> {
         let Self { arguments, streams: [input, output, errors], has_terminal, environment, transcript } = self;
+        super::denied::check(call.workspace(), &command)?;
         let no_shell = || ToolError::new(Code::Unavailable, "This session's Bash is not Remit's own.");
         let config = call.tool().shell_config().ok_or_else(no_shell)?.clone();
         let shell = call.caller().state().shells.of(call.caller().grant());

@@ -4,6 +4,7 @@ mod ahead;
 mod arrivals;
 mod attached;
 mod background;
+mod denied;
 mod description;
 mod digest;
 mod hints;
@@ -28,6 +29,7 @@ use serde::Deserialize;
 use crate::files::args::{loose, strings};
 use crate::{Ask, Call, Caller, Consent, MAIN_AGENT, Tool, journal};
 pub use attached::Attached;
+pub use denied::names_command;
 pub use digest::plain;
 pub use latest::LatestOutput;
 use output::{Output, Report};
@@ -109,6 +111,7 @@ impl Tool for Bash {
         // Other hosts count milliseconds.
         args.timeout = args.timeout.map(|time| if time > MAX_SECONDS { time.div_ceil(1000) } else { time });
         args.check()?;
+        denied::check(call.workspace(), &args.command)?;
         let caller = call.caller();
         let shell = caller.state().shells.of(caller.grant());
         let _turn = shell.turn.lock().await;

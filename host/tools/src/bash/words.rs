@@ -97,7 +97,7 @@ fn is_listed(list: &str, word: &str) -> bool {
 }
 
 /// The words of each command, as they were written. `None` if it is not plain.
-fn split(mut rest: &str) -> Option<Vec<Vec<&str>>> {
+pub(super) fn split(mut rest: &str) -> Option<Vec<Vec<&str>>> {
     let ends_word =
         |rest: &str| rest.is_empty() || rest.starts_with([' ', '\t', '\n', ';', '|']) || rest.starts_with("&&");
     let mut commands = vec![vec![]];

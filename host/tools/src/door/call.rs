@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remit_protocol::{Code, Content, Decision, FileDiff, Permission, ToolCall, ToolError, ToolOutcome};
+use remit_protocol::{Code, Content, Decision, FileDiff, Permission, Rule, ToolCall, ToolError, ToolOutcome};
 use remit_sandbox::workspace::{Target, Zone};
 use remit_sandbox::{Limit, Workspace};
 use serde::de::DeserializeOwned;
@@ -48,6 +48,8 @@ struct Inner {
     id: String,
     arguments: String,
     decision: Mutex<Decision>,
+    /// Who has approved it before it began.
+    approval: Mutex<Option<Rule>>,
     touched: Mutex<Vec<String>>,
     /// The workspace paths that it looked at or changed.
     visited: Mutex<Vec<PathBuf>>,
@@ -63,6 +65,7 @@ impl Call {
             id,
             arguments,
             decision: Mutex::default(),
+            approval: Mutex::default(),
             touched: Mutex::default(),
             visited: Mutex::default(),
         }))
@@ -132,14 +135,24 @@ impl Call {
     }
 
     /// Checks the needs against the grant, then asks the user for those that are not yet allowed.
-    pub async fn authorize(&self, ask: Ask) -> Result<(), ToolError> {
+    pub async fn authorize(&self, mut ask: Ask) -> Result<(), ToolError> {
         for need in &ask.needs {
             self.caller().grant().check(need)?;
+            self.workspace().denies().check(need)?;
+        }
+        if let Some(rule) = self.0.approval.lock().clone() {
+            // Whoever has judged a command by its text has not thereby let it out of its sandbox.
+            ask.needs.retain(|need| self.tool_name() == "Bash" && !matches!(need, Permission::Bash(_)));
+            self.0.decision.lock().rule = rule;
         }
         if let Some(rule) = self.0.tools.consent().obtain(self, ask).await? {
             self.0.decision.lock().rule = rule;
         }
         Ok(())
+    }
+
+    pub(super) fn approve(&self, rule: Rule) {
+        *self.0.approval.lock() = Some(rule);
     }
 
     /// Waits for earlier changes to `target`, and holds back later ones while the lock lives.

@@ -189,7 +189,8 @@ impl Consent {
         choices: Vec<String>,
     ) -> (Verdict, String) {
         // An earlier answer may have covered this request while it waited.
-        if !request.needs.is_empty() && request.needs.iter().all(|need| self.rule_for(agent, need).is_some()) {
+        let is_answered = |need| matches!(self.rule_for(agent, need), Some(Rule::Remembered(_)));
+        if !request.needs.is_empty() && request.needs.iter().all(is_answered) {
             return (Verdict::Session, String::new());
         }
         let (remember, is_inquiry) = (request.remember.clone(), !choices.is_empty());

@@ -4,6 +4,7 @@ mod call;
 mod caller;
 mod claims;
 mod consent;
+mod hooks;
 mod locks;
 mod readable;
 mod sight;
@@ -11,7 +12,7 @@ mod world;
 mod writable;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use parking_lot::RwLock;
@@ -24,6 +25,7 @@ pub use call::{Ask, Call};
 pub use caller::{Caller, EventSink, Guide, LogError, MAIN_AGENT};
 pub use claims::Claim;
 pub use consent::{Approver, Consent, Question};
+pub use hooks::{Heard, Hook, Moment, Occasion, Reaction};
 pub use locks::PathLock;
 pub use readable::Readable;
 pub(crate) use sight::{Ignored, Sight};
@@ -84,6 +86,13 @@ pub trait Tool: Send + Sync {
 #[error("there is already a tool named {0}; rename or disable one of them")]
 pub struct DuplicateTool(String);
 
+/// Where a call's work takes its arguments from, which decides whether a hook can change them.
+#[derive(Clone, Copy, PartialEq)]
+enum Arguments {
+    FromCall,
+    Fixed,
+}
+
 /// One session's tools.
 pub struct Tools {
     workspace: Arc<Workspace>,
@@ -92,13 +101,14 @@ pub struct Tools {
     registry: RwLock<Vec<Arc<dyn Tool>>>,
     locks: locks::PathLocks,
     claims: claims::Claims,
+    hooks: OnceLock<hooks::Hooks>,
 }
 
 impl Tools {
     /// A door with no tools behind it yet.
     pub fn new(workspace: Arc<Workspace>, consent: Consent, journal: Journal) -> Arc<Self> {
-        let (registry, locks, claims) = Default::default();
-        Arc::new(Self { workspace, consent, journal, registry, locks, claims })
+        let (registry, locks, claims, hooks) = Default::default();
+        Arc::new(Self { workspace, consent, journal, registry, locks, claims, hooks })
     }
 
     /// Adds a tool. Only agents whose grant holds its name can see or call it.
@@ -145,13 +155,14 @@ impl Tools {
 
     /// Runs one call for `caller`, and logs its start and end. Re-entrant: no lock is held while the tool runs.
     pub async fn execute(self: &Arc<Self>, caller: &Caller, request: &ToolCall) -> ToolOutcome {
-        self.pass(caller, request, |call| async move { call.tool().run(&call).await }).await
+        self.pass(caller, request, Arguments::FromCall, |call| async move { call.tool().run(&call).await }).await
     }
 
     async fn pass<F: Future<Output = Result<ToolOutcome, ToolError>>>(
         self: &Arc<Self>,
         caller: &Caller,
         request: &ToolCall,
+        arguments: Arguments,
         work: impl FnOnce(Call) -> F,
     ) -> ToolOutcome {
         let tool = self.registry.read().iter().find(|tool| tool.name().eq_ignore_ascii_case(&request.name)).cloned();
@@ -175,8 +186,8 @@ impl Tools {
         );
         let outcome = match &tool {
             Some(tool) => {
-                let call = Call::new(self.clone(), caller.clone(), tool.clone(), request);
-                call.conclude(self.admit(&call, work(call.clone())).instrument(span.clone()).await).await
+                let admitted = self.admit(caller, tool, request, arguments, work).instrument(span.clone());
+                admitted.await.unwrap_or_else(ToolOutcome::from)
             }
             None => {
                 self.offering(caller, ToolError::new(Code::UnknownTool, format!("No tool is named {name}."))).into()
@@ -194,17 +205,36 @@ impl Tools {
         outcome
     }
 
-    async fn admit<T>(&self, call: &Call, work: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
-        let (caller, tool) = (call.caller(), call.tool());
+    /// The grant, then the hooks, then the tool, then the hooks again. An error means that the tool was never reached.
+    async fn admit<F: Future<Output = Result<ToolOutcome, ToolError>>>(
+        self: &Arc<Self>,
+        caller: &Caller,
+        tool: &Arc<dyn Tool>,
+        request: &ToolCall,
+        arguments: Arguments,
+        work: impl FnOnce(Call) -> F,
+    ) -> Result<ToolOutcome, ToolError> {
         caller.grant().check_tool(tool.name()).map_err(|error| self.offering(caller, error))?;
+        let cleared = self.clear(caller, ToolCall::new(&request.id, tool.name(), &request.arguments)).await?;
         if caller.is_cancelled() {
             return Err(ToolError::new(Code::Aborted, "Interrupted before it began."));
         }
-        if tool.winds_down() {
-            return work.await;
+        if arguments == Arguments::Fixed && cleared.call.arguments != request.arguments {
+            return Err(ToolError::new(
+                Code::Denied,
+                "Not done: a hook would change this call, which is not a model's.",
+            ));
         }
-        let finished = caller.cancellation().run_until_cancelled(work).await;
-        finished.unwrap_or_else(|| Err(ToolError::new(Code::Aborted, "Interrupted while it ran.")))
+        let call = Call::new(self.clone(), caller.clone(), tool.clone(), &cleared.call);
+        cleared.settle(&call).await?;
+        let finished = match tool.winds_down() {
+            true => Some(work(call.clone()).await),
+            false => caller.cancellation().run_until_cancelled(work(call.clone())).await,
+        };
+        let result = finished.unwrap_or_else(|| Err(ToolError::new(Code::Aborted, "Interrupted while it ran.")));
+        let mut outcome = call.conclude(result).await;
+        self.review(caller, cleared, &mut outcome).await;
+        Ok(outcome)
     }
 
     fn offering(&self, caller: &Caller, mut error: ToolError) -> ToolError {
@@ -252,5 +282,5 @@ pub async fn execute_with<F: Future<Output = Result<ToolOutcome, ToolError>>>(
     request: &ToolCall,
     work: impl FnOnce(Call) -> F,
 ) -> ToolOutcome {
-    tools.pass(caller, request, work).await
+    tools.pass(caller, request, Arguments::Fixed, work).await
 }

@@ -26,7 +26,7 @@ pub(crate) struct TrackedSecrets {
 }
 
 impl TrackedSecrets {
-    /// The secret files among `guards` that the index has, and that the user has not marked already.
+    /// The files that `guards` hide, that the index has, and that the user has not marked already.
     pub fn find(
         &mut self,
         workspace: &Workspace,
@@ -34,14 +34,14 @@ impl TrackedSecrets {
         repository: &Repository,
         guards: &[Guard],
     ) -> io::Result<&[PathBuf]> {
-        let secrets = guards.iter().filter(|guard| guard.hidden && guard.kind == Kind::File);
+        let secrets = guards.iter().filter(|guard| guard.hidden && matches!(guard.kind, Kind::File | Kind::Folder));
         let secrets = secrets.filter_map(|guard| guard.path.strip_prefix(&repository.top).ok()).map(Path::to_owned);
         let index = workspace.unchecked(repository.own.join("index"));
         let asked = (index.stamp()?, Vec::from_iter(secrets));
         if asked != self.asked {
             let found = if asked.1.is_empty() { None } else { read_index(&index) };
             self.paths =
-                asked.1.iter().filter(|path| found.as_ref().is_some_and(|it| it.watches(path))).cloned().collect();
+                found.iter().flat_map(|found| asked.1.iter().flat_map(|path| found.watched_in(path))).collect();
             self.asked = asked;
             self.marked.take().map_or(Ok(()), |name| sandbox.dir().remove_file(name))?;
         }

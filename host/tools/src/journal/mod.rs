@@ -81,6 +81,11 @@ pub async fn before_command(call: &Call) -> Result<(), ToolError> {
 }
 
 impl Journal {
+    /// Like [`before_command`], for a program that the host runs for `agent` outside any call. This blocks.
+    pub fn before_program(&self, workspace: &Workspace, agent: &str) -> io::Result<()> {
+        if self.folder.is_none() { Ok(()) } else { self.take_baseline(workspace, agent) }
+    }
+
     /// Keeps a session's undo store in the private `folder`. Nothing is read or made until the first change.
     pub fn open(folder: PathBuf) -> Self {
         Self { folder: Some(folder), ..Self::default() }

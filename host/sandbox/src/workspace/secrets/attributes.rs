@@ -20,7 +20,8 @@ impl Workspace {
             }
         }
         for path in hidden.filter_map(|path| path.strip_prefix(top).ok()) {
-            lines += &format!("{} -diff\n", quoted(&literal(path)));
+            // It may be a denied folder.
+            lines += &format!("{} -diff\n{} -diff\n", quoted(&literal(path)), quoted(&(literal(path) + "/**")));
         }
         lines
     }

@@ -43,14 +43,17 @@ impl Protection {
         let is_writable = !rustix::process::geteuid().is_root() || Stamp::of(workspace.dir())?.owner.0 == 0;
         if sandbox.tier() == Tier::None {
             return Ok(is_writable);
-        } else if !is_writable || workspace.home_within().is_some() {
+        } else if !is_writable
+            || workspace.home_within().is_some()
+            || workspace.could_gain_denied_file(&workspace.top())
+        {
             return Ok(false);
         } else if sandbox.guards_in_place() {
             return Ok(sandbox.can_guard(&self.guards) && self.guards.iter().all(|guard| guard.kind != Kind::Link));
         }
         let policy = workspace.policy();
-        let holds_host_data =
-            policy.private.iter().chain(&policy.read_only).any(|path| path.starts_with(workspace.root()));
+        let holds_host_data = workspace.denies().reach_into(workspace.root())
+            || policy.private.iter().chain(&policy.read_only).any(|path| path.starts_with(workspace.root()));
         let must_swap_git = held.contains(&Permission::Git)
             && self.repository.as_ref().is_some_and(|found| !found.common.starts_with(workspace.root()));
         Ok(!holds_host_data && !must_swap_git && (self.guards.is_empty() || held.contains(&Permission::Workspace)))

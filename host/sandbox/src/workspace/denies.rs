@@ -1,0 +1,211 @@
+//! What the user, a repository or an organisation forbids. Nothing that is allowed or approved lifts it.
+//!
+//! A whole kind of permission, or a tool, becomes a [`Limit`] of the session's grant, so that it is not even offered.
+//! A path, a host or a command is a hole in something wider, which a grant cannot express, and is checked on each use.
+
+use std::mem::discriminant;
+use std::path::{Path, PathBuf};
+
+use remit_protocol::text::fits;
+use remit_protocol::{Permission, Rule, ToolError};
+
+use super::denied_paths::DeniedPaths;
+use super::{Guard, Target, Workspace};
+use crate::net::Destination;
+use crate::{Grant, Limit};
+
+/// One item of a `deny` list.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deny {
+    /// What is forbidden. A path may hold `*`, `?` and `**`, and a command or a tool's name `*`.
+    pub permission: Permission,
+    /// Who says so: a file's path, or a flag.
+    pub source: String,
+    /// Where a relative path starts, if not at the workspace.
+    pub start: Option<PathBuf>,
+}
+
+impl Deny {
+    /// Forbids `permission` on the word of `source`.
+    pub fn new(permission: Permission, source: impl Into<String>) -> Self {
+        Self { permission, source: source.into(), start: None }
+    }
+
+    /// Whether it takes away the widest permission of its kind.
+    pub(super) fn is_of_whole_kind(&self) -> bool {
+        Permission::everything().contains(&self.permission)
+    }
+
+    /// The error for `subject`, which this forbids.
+    pub fn refusal(&self, subject: impl std::fmt::Display) -> ToolError {
+        ToolError::denied(Rule::Deny(self.permission.clone()), format!("{subject} is {}", self.explanation()))
+    }
+
+    fn explanation(&self) -> String {
+        format!("denied by `{}` in {}, which no approval lifts. Work without it.", self.permission, self.source)
+    }
+
+    fn limit(&self) -> Option<Limit> {
+        let limit = Limit::new(Rule::Deny(self.permission.clone())).refusing_as(self.explanation());
+        let is_lost = |kind: &Permission| match (&self.permission, kind) {
+            // Whoever can write a file can read it.
+            (Permission::Read(_), Permission::Write(_)) => true,
+            // That permission lets commands write to git's data as it is.
+            (Permission::Git, Permission::Workspace) => true,
+            (denied, kind) => discriminant(denied) == discriminant(kind),
+        };
+        let limit = match &self.permission {
+            Permission::Tool(Some(name)) => return Some(limit.without_tools([name])),
+            Permission::Tool(None) => limit.without_tools(["mcp__*"]),
+            Permission::Bash(None) => limit.without_tools(["Bash"]),
+            _ => limit,
+        };
+        self.is_of_whole_kind().then(|| limit.only(Permission::everything().into_iter().filter(|kind| !is_lost(kind))))
+    }
+}
+
+/// The only hosts that may be reached.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HostList {
+    /// As `net=` takes them.
+    pub hosts: Vec<String>,
+    /// The file that lists them.
+    pub source: String,
+}
+
+impl HostList {
+    fn permissions(&self) -> Vec<Permission> {
+        self.hosts.iter().map(|host| Permission::Net(Some(host.to_lowercase()))).collect()
+    }
+
+    fn explanation(&self) -> String {
+        format!("not among the `hosts` of {}, which no approval widens. Work without it.", self.source)
+    }
+
+    fn limit(&self) -> Limit {
+        let others = Permission::everything().into_iter().filter(|kind| *kind != Permission::Net(None));
+        Limit::new(Rule::Policy).refusing_as(self.explanation()).only(others.chain(self.permissions()))
+    }
+}
+
+/// A workspace's denies, ready to judge by.
+#[derive(Debug, Default)]
+pub struct Denies {
+    list: Vec<Deny>,
+    host_lists: Vec<HostList>,
+    pub(super) paths: DeniedPaths,
+}
+
+impl Denies {
+    pub(super) fn new(workspace: &Workspace) -> Result<Self, globset::Error> {
+        let (list, host_lists) = (workspace.policy.denies.clone(), workspace.policy.host_lists.clone());
+        Ok(Self { paths: DeniedPaths::new(workspace, &list)?, list, host_lists })
+    }
+
+    /// `grant`, less the kinds of permission, the tools and the hosts that are ruled out.
+    pub fn narrow(&self, grant: Grant) -> Grant {
+        let limits = self.list.iter().filter_map(Deny::limit).chain(self.host_lists.iter().map(HostList::limit));
+        limits.fold(grant, |grant, limit| grant.narrow(limit))
+    }
+
+    /// What is left of `held` for a program that has no agent's grant above it.
+    pub fn clamp(&self, held: &[Permission]) -> Vec<Permission> {
+        self.narrow(Grant::new(Limit::new(Rule::Session))).clamp(held)
+    }
+
+    /// Refuses a need for a denied host, so that nobody is asked about it.
+    pub fn check(&self, need: &Permission) -> Result<(), ToolError> {
+        let Permission::Net(Some(name)) = need else { return Ok(()) };
+        let named = Destination::parse(name, 0);
+        named.map_or(Ok(()), |destination| self.refuse_denied_host(&destination))
+    }
+
+    /// Refuses a destination that is denied, or that a list of hosts leaves out.
+    pub fn check_host(&self, destination: &Destination) -> Result<(), ToolError> {
+        self.refuse_denied_host(destination)?;
+        match self.host_lists.iter().find(|list| !destination.is_covered_by(&list.permissions())) {
+            Some(list) => Err(ToolError::denied(Rule::Policy, format!("{destination} is {}", list.explanation()))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses `destination` if `address`, to which its name has led, is denied.
+    pub fn check_address(&self, destination: &Destination, address: std::net::IpAddr) -> Result<(), ToolError> {
+        let literal = Destination::new(&address.to_string(), destination.port());
+        literal.map_or(Ok(()), |literal| self.refuse_denied_host(&literal))
+    }
+
+    fn refuse_denied_host(&self, destination: &Destination) -> Result<(), ToolError> {
+        let denies = |deny: &&Deny| match &deny.permission {
+            Permission::Net(None) => true,
+            Permission::Net(Some(pattern)) => match Destination::parse(pattern, destination.port()) {
+                // All the names of this machine lead to the same servers.
+                Some(denied) if denied.is_loopback() && destination.is_loopback() => {
+                    denied.port() == destination.port()
+                }
+                Some(denied) => denied == *destination,
+                None => {
+                    fits(pattern.trim_end_matches('.'), destination.host()) || fits(pattern, &destination.to_string())
+                }
+            },
+            _ => false,
+        };
+        self.list.iter().find(denies).map_or(Ok(()), |deny| Err(deny.refusal(destination.host())))
+    }
+
+    /// Whether any host is denied, so that commands must not have sockets that bypass the proxy.
+    pub(crate) fn names_hosts(&self) -> bool {
+        self.list.iter().any(|deny| matches!(deny.permission, Permission::Net(_)))
+    }
+
+    /// The denies of commands, each with the words that such a command begins with.
+    pub fn commands(&self) -> impl Iterator<Item = (&Deny, &str)> {
+        self.list.iter().filter_map(|deny| match &deny.permission {
+            Permission::Bash(Some(prefix)) => Some((deny, prefix.as_str())),
+            _ => None,
+        })
+    }
+
+    /// Whether a denied path can lie in the canonical `folder`.
+    pub fn reach_into(&self, folder: &Path) -> bool {
+        self.paths.places().any(|place| place.overlaps(folder))
+    }
+}
+
+impl Workspace {
+    /// What is denied, beyond the hard denies that every workspace has.
+    pub fn denies(&self) -> &std::sync::Arc<Denies> {
+        &self.denies
+    }
+
+    /// Whether a command that can write to the real `folder` could make a file there that it must not. Only what exists
+    /// can be guarded.
+    pub fn could_gain_denied_file(&self, folder: &Target) -> bool {
+        let is_other_zones = |top: &Path| top.starts_with(self.root()) && !folder.absolute().starts_with(self.root());
+        self.denies.paths.places().any(|place| {
+            let is_missing = || self.target(place.top.clone()).stamp().is_ok_and(|found| found.is_none());
+            !place.hides
+                && place.overlaps(folder.absolute())
+                && !is_other_zones(&place.top)
+                && (place.is_pattern || is_missing())
+        })
+    }
+
+    /// The denied paths in `toolchains`, which every command can read and no survey looks through.
+    pub(crate) fn denied_in_toolchains(&self, toolchains: &[PathBuf]) -> Vec<PathBuf> {
+        let mut hidden = Vec::new();
+        // A pattern for the whole machine would have all of the system searched.
+        for place in self.denies.paths.places().filter(|place| place.hides && place.top.parent().is_some()) {
+            for toolchain in toolchains.iter().filter(|toolchain| place.overlaps(toolchain)) {
+                let inner = if place.top.starts_with(toolchain) { &place.top } else { toolchain };
+                if self.denies.paths.hiding(inner).is_some() {
+                    hidden.push(inner.clone());
+                } else if let Ok(guards) = self.guards(&self.target(inner.clone()), &[self.root().into()]) {
+                    let is_denied = |guard: &Guard| self.denies.paths.hiding(&guard.path).is_some();
+                    hidden.extend(guards.into_iter().filter(is_denied).map(|guard| guard.path));
+                }
+            }
+        }
+        hidden
+    }
+}

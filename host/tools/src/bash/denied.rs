@@ -1,0 +1,57 @@
+//! Whether a command line names a denied command.
+//!
+//! This limits only what is typed: a script, an alias or a variable can still run the program. It errs towards refusing.
+
+use remit_protocol::ToolError;
+use remit_protocol::text::fits;
+use remit_sandbox::Workspace;
+
+use super::words;
+
+/// Words after which another command follows, perhaps after options.
+const LEADERS: &str = "! bash builtin command dash do doas elif else env eval exec find if ionice nice nohup setsid sh \
+                       stdbuf sudo then time timeout until watch while xargs zsh";
+
+/// Refuses a line in which a command begins with the words of a deny.
+pub(super) fn check(workspace: &Workspace, line: &str) -> Result<(), ToolError> {
+    let denying = workspace.denies().commands().find(|(_, prefix)| names_command(line, prefix));
+    denying.map_or(Ok(()), |(deny, _)| Err(deny.refusal("This command")))
+}
+
+/// Whether a command in `line` appears to begin with the words of `prefix`, in which `*` stands for any text.
+pub fn names_command(line: &str, prefix: &str) -> bool {
+    let prefix = Vec::from_iter(prefix.split_whitespace()).join(" ");
+    let with_arguments = format!("{prefix} *");
+    commands_in(line).iter().any(|command| fits(&prefix, command) || fits(&with_arguments, command))
+}
+
+/// Each command that `line` appears to run, without quotes and with single spaces.
+fn commands_in(line: &str) -> Vec<String> {
+    // A plain line is read exactly, so that a commit message which mentions a command is not taken for it.
+    let plain = words::split(line).filter(|commands| !commands.iter().any(|words| leads(words[0])));
+    let line = line.replace("\\\n", "");
+    let loosely = || line.split([';', '&', '|', '\n', '(', ')', '{', '}', '`']).map(str::to_owned).collect();
+    let pieces: Vec<String> = plain.map_or_else(loosely, |plain| plain.iter().map(|words| words.join(" ")).collect());
+    pieces.iter().flat_map(|piece| readings(&piece.replace(['"', '\'', '\\'], ""))).collect()
+}
+
+/// `command` as it stands and with its program's folder left out. If it leads to another, so for each of its endings.
+fn readings(command: &str) -> Vec<String> {
+    const MAX_LEADING_WORDS: usize = 32;
+    let words = Vec::from_iter(command.split_whitespace());
+    let starts = if words.first().is_some_and(|first| leads(first)) { MAX_LEADING_WORDS } else { 1 };
+    let from = |start: usize| {
+        let without_folder = [&[program(words[start])], &words[start + 1..]].concat();
+        [words[start..].join(" "), without_folder.join(" ")]
+    };
+    (0..starts.min(words.len())).flat_map(from).collect()
+}
+
+/// Whether a command can follow `word`: a wrapper, a keyword, an assignment or a redirection.
+fn leads(word: &str) -> bool {
+    word.contains(['=', '<', '>']) || LEADERS.split(' ').any(|leader| leader == program(word))
+}
+
+fn program(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
