@@ -12,6 +12,7 @@ mod large_trees;
 mod moving;
 mod plugins;
 mod publishing;
+mod rules;
 mod run;
 mod sessions;
 mod stored;

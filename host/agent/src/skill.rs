@@ -7,7 +7,7 @@ use remit_protocol::text::one_line;
 use remit_protocol::{Code, ToolError, ToolOutcome, ToolSpec};
 use remit_tools::{Call, Caller, Tool};
 
-use crate::catalog::Skill;
+use crate::catalog::{Piece, Skill};
 use crate::names::SKILL;
 
 const MAX_DESCRIPTION_CHARS: usize = 1_024;
@@ -23,6 +23,9 @@ pub(crate) struct SkillTool {
 struct Arguments {
     #[serde(alias = "skill")]
     name: String,
+    /// Models that know Claude Code send this.
+    #[serde(default)]
+    args: String,
 }
 
 #[async_trait]
@@ -45,7 +48,7 @@ impl Tool for SkillTool {
     }
 
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
-        let Arguments { name } = call.args()?;
+        let Arguments { name, args } = call.args()?;
         let skills = &self.skills;
         let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(&name)) else {
             let names: Vec<_> = skills.iter().map(|skill| skill.name.as_str()).collect();
@@ -56,8 +59,17 @@ impl Tool for SkillTool {
         };
         let mut outcome = ToolOutcome::ok("");
         outcome.content.clear();
-        let text = format!("[{}; paths in it are relative to its folder]\n{}", skill.source, skill.body);
+        let as_text = |piece| match piece {
+            Piece::Text(text) => text,
+            Piece::Command(command) => left_to_model(&command),
+        };
+        let text = skill.expand(&args, call.workspace().root()).into_iter().map(as_text).collect();
         outcome.add_instructions(skill.source.clone(), text);
         Ok(outcome)
     }
+}
+
+/// What stands for the output of a skill's command that has not been run.
+pub(crate) fn left_to_model(command: &str) -> String {
+    format!("[The output of this command belongs here. Run it first: {command}]")
 }

@@ -6,6 +6,7 @@ mod blocking;
 mod conformance;
 mod error;
 mod http;
+mod permits;
 mod provider;
 mod runtime;
 mod settings;
@@ -17,8 +18,10 @@ mod wit;
 pub use adapter::{Adapter, Auth, BUNDLED_ADAPTERS, Decoded, Description, Gateway, HttpRequest, KeyHeader, Suggestion};
 pub use conformance::{Finding, Sample, samples};
 pub use error::PluginError;
+pub use permits::{Permits, PermittedProvider};
 pub use provider::{
-    ModelConfig, PriceConfig, ProviderConfig, default_aliases, default_model, key_variables, preset_model,
+    ModelConfig, PriceConfig, ProviderConfig, default_aliases, default_model, is_preset, key_variables, preset_model,
+    secret_variables,
 };
 pub use runtime::Runtime;
 pub use secrecy::SecretString;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use remit::Host;
-use remit::catalog::{Catalog, Definition};
+use remit::catalog::{Catalog, Definition, Skill};
 use remit::protocol::text::{one_line, visible};
 use serde_json::json;
 
@@ -19,14 +19,16 @@ pub struct Args {
 }
 
 pub fn run(options: &Options, args: Args) -> Outcome {
-    let Catalog { definitions, skills, diagnostics } =
-        Catalog::load(&Host::from_env()?.sources(), &options.workspace()?);
+    let (host, workspace) = (Host::from_env()?, options.workspace()?);
+    let (mut sources, mut rules) = (host.sources(), host.project_rules(&workspace)?);
+    sources.disabled.append(&mut rules.disabled_agents);
+    let Catalog { definitions, skills, commands, diagnostics } = Catalog::load(&sources, &workspace);
     if args.json {
         let agents: Vec<_> = definitions.iter().map(describe).collect();
-        let skills = skills
-            .iter()
-            .map(|skill| json!({"name": skill.name, "description": skill.description, "source": skill.source}));
-        print_json(&json!({"agents": agents, "skills": skills.collect::<Vec<_>>(), "diagnostics": diagnostics}))?;
+        let brief =
+            |skill: &Skill| json!({"name": skill.name, "description": skill.description, "source": skill.source});
+        let [skills, commands] = [skills, commands].map(|list| Vec::from_iter(list.iter().map(brief)));
+        print_json(&json!({"agents": agents, "skills": skills, "commands": commands, "diagnostics": diagnostics}))?;
         return Ok(Exit::Done);
     }
     let mut out = io::stdout().lock();
@@ -38,8 +40,8 @@ pub fn run(options: &Options, args: Args) -> Outcome {
         text.extend((!delegates.is_empty()).then(|| format!("\n  delegates: {}", delegates.join(", "))));
         writeln!(out, "{}", visible(&text))?;
     }
-    for diagnostic in &diagnostics {
-        writeln!(io::stderr(), "warning: {}", visible(&diagnostic.to_string()))?;
+    for warning in diagnostics.iter().map(ToString::to_string).chain(rules.notices) {
+        writeln!(io::stderr(), "warning: {}", visible(&warning))?;
     }
     Ok(Exit::Done)
 }
@@ -51,6 +53,7 @@ fn describe(definition: &Definition) -> serde_json::Value {
         "tools": definition.tools.names,
         "source": definition.source,
         "commands": definition.tools.commands,
+        "other_tools": definition.tools.others,
         "inherit": definition.tools.inherit,
         "model": definition.model,
         "thinking": definition.thinking,

@@ -5,11 +5,15 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use remit::Host;
 use remit::catalog::decode;
 use remit::protocol::Content;
+use remit::sandbox::Workspace;
+use remit::sandbox::workspace::Deny;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::exit::usage;
+use crate::options::Options;
 
 const MAX_BYTES: u64 = 16 << 20;
 /// How long a pipe may take to begin. CI and other programs often leave one open that they never write to.
@@ -41,14 +45,25 @@ pub fn piped(must_wait: bool) -> anyhow::Result<Vec<Content>> {
 }
 
 /// The files of `--image`.
-pub fn images(paths: &[PathBuf]) -> anyhow::Result<Vec<Content>> {
-    let attach = |path: &PathBuf| image(path).map_err(|error| usage(format!("--image {}: {error}", path.display())));
+pub fn images(options: &Options, host: &Host) -> anyhow::Result<Vec<Content>> {
+    let paths = &options.images;
+    if paths.is_empty() {
+        return Ok(vec![]);
+    }
+    // They are read before there is a session, and are held to its denies all the same.
+    let (root, mut policy) = (options.workspace()?, host.policy());
+    policy.denies.extend(host.project_rules(&root)?.denies);
+    policy.denies.extend(options.deny.iter().map(|denied| Deny::new(denied.clone(), "--deny")));
+    let workspace = &Workspace::open(&root, policy)?;
+    let attach =
+        |path: &PathBuf| image(path, workspace).map_err(|error| usage(format!("--image {}: {error}", path.display())));
     Ok(paths.iter().map(attach).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 /// The image at `path`, under its name.
 #[expect(clippy::disallowed_methods, reason = "the user's own choice of file, which is sent only if it is an image")]
-pub fn image(path: &Path) -> anyhow::Result<Vec<Content>> {
+pub fn image(path: &Path, workspace: &Workspace) -> anyhow::Result<Vec<Content>> {
+    workspace.refuse_denied(&std::path::absolute(path)?)?;
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
     let image = remit::tools::files::image(&bytes);

@@ -17,6 +17,7 @@ use serde_json::json;
 
 use crate::exit::{Exit, Outcome};
 use crate::options::Options;
+use crate::rules::Rules;
 use crate::run::print_json;
 
 #[derive(clap::Args)]
@@ -42,6 +43,8 @@ struct Inspection {
     agents: Vec<Holder>,
     plugins: Vec<Holder>,
     hard_denies: Vec<Row>,
+    #[serde(flatten)]
+    rules: Rules,
     /// What every command may read.
     toolchains: Vec<String>,
 }
@@ -69,7 +72,7 @@ fn rule(decision: &'static str, permission: impl ToString, rule: impl ToString) 
 pub async fn run(options: &Options, args: Args) -> Outcome {
     let mut host = Host::from_env()?;
     // Looking starts no server and leaves no session behind.
-    host.tool_sources.clear();
+    host.leave_out_servers();
     let options = Options { continue_latest: false, resume: None, ..options.clone() };
     let session = options.session_with_model(&host)?.store(Arc::new(MemoryStore::default())).build()?;
     let inspection = Inspection {
@@ -80,6 +83,7 @@ pub async fn run(options: &Options, args: Args) -> Outcome {
         agents: agents(&host, &session, &args).await?,
         plugins: plugins(&host)?,
         hard_denies: hard_denies(session.tools()),
+        rules: Rules::gather(&host, &options, &session)?,
         toolchains: host.shell.toolchains().readable.iter().map(|path| path.display().to_string()).collect(),
     };
     session.close().await;
@@ -213,8 +217,9 @@ fn describe(inspection: &Inspection) -> String {
     };
     let Inspection { workspace, tier, unconfined, .. } = inspection;
     let warning = if *unconfined { " (UNCONFINED: the kernel does not hold commands to any of this)" } else { "" };
-    let mut text =
-        format!("Workspace: {workspace}\nTier: {tier}{warning}\nThe first row that covers a need decides it.\n");
+    let mut text = format!(
+        "Workspace: {workspace}\nTier: {tier}{warning}\nUnless a `deny` at the end covers a need, the first row that does decides it.\n"
+    );
     if !inspection.instructions.is_empty() {
         text += &format!("\nInstructions loaded\n  {}\n", inspection.instructions.join("\n  "));
     }
@@ -224,5 +229,6 @@ fn describe(inspection: &Inspection) -> String {
         text += &table(&holder.permissions);
     }
     text += &format!("\nFor all, whatever is allowed\n{}", table(&inspection.hard_denies));
+    text += &inspection.rules.describe();
     text + &format!("\nEvery command can also read\n  {}\n", inspection.toolchains.join("\n  "))
 }

@@ -11,6 +11,7 @@ mod monorepo;
 mod options;
 mod progress;
 mod provider;
+mod rules;
 mod run;
 mod serve;
 mod sessions;
@@ -70,7 +71,7 @@ enum Command {
     Show(show::Args),
     /// Roll back the last prompt's changes, or one delegate's
     Undo(undo::Args),
-    /// Review and trust this project's definitions and skills
+    /// Review and trust this project's definitions, skills, commands, hooks and servers
     Trust(trust::Args),
     /// Serve an editor on stdio, over the Agent Client Protocol
     Acp(serve::AcpArgs),

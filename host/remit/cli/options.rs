@@ -39,6 +39,9 @@ pub struct Options {
     /// Attach a PNG, JPEG, GIF or WebP file to the first prompt; can be repeated
     #[arg(long = "image", value_name = "PATH", global = true)]
     pub images: Vec<PathBuf>,
+    /// Forbid, whatever is allowed or approved. Takes the items of --allow
+    #[arg(long, value_name = "LIST", value_delimiter = ',', global = true)]
+    pub deny: Vec<Permission>,
     /// Continue this workspace's latest session
     #[arg(long = "continue", short = 'c', global = true, conflicts_with_all = ["resume", "chosen_id"])]
     pub continue_latest: bool,
@@ -83,6 +86,7 @@ impl Options {
             .session(&workspace)
             .allow(self.allow.iter().map(|permission| host.expand(permission.clone())))
             .allow(Monorepo::around(host, self).and_then(Monorepo::permission))
+            .deny_as("--deny", self.deny.clone())
             .limits(Limits { max_cost: self.max_cost, max_tokens: self.max_tokens });
         builder = self.model.iter().fold(builder, SessionBuilder::model);
         builder = self.thinking.into_iter().fold(builder, SessionBuilder::thinking);

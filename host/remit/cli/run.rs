@@ -48,7 +48,7 @@ pub async fn run(options: &Options, Args { prompt, flags: args }: Args) -> Outco
     let host = Host::from_env()?;
     let schema = args.output_schema.as_deref().map(load_schema).transpose()?;
     let patch = args.patch.map(PatchFile::at).transpose()?;
-    let images = attachments::images(&options.images)?;
+    let images = attachments::images(options, &host)?;
     let (text, piped) = match prompt.filter(|prompt| prompt != "-") {
         Some(text) => (text, attachments::piped(args.stdin)?),
         None if io::stdin().is_terminal() => {

@@ -36,7 +36,7 @@ struct Line {
 pub async fn run(options: &Options, args: Args) -> Outcome {
     let mut host = Host::from_env()?;
     if args.name.as_ref().is_some_and(|name| !name.to_lowercase().starts_with("mcp__")) {
-        host.tool_sources.clear();
+        host.leave_out_servers();
     }
     let session = options.session(&host)?.on_event(crate::serve::print_notice).build()?;
     let handle = match &args.agent {

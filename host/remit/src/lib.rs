@@ -35,6 +35,7 @@
 //! | reach a real model | [`Runtime::provider`] |
 //! | follow or stop a prompt | [`SessionBuilder::events`], [`Prompt::cancelled_by`], [`Session::interrupt`] |
 //! | answer permission requests | [`approver`], [`SessionBuilder::askable`] |
+//! | forbid something, or watch and block what agents do | [`SessionBuilder::deny`], [`Hook`] |
 //! | add tools | [`tool`], [`Tool`], [`ToolSource`] |
 //! | call tools with no model | [`Session::tool_handle`] |
 //! | try changes without making them | [`SessionBuilder::in_draft`], [`Session::drafts`], [`Session::apply_draft`] |
@@ -62,7 +63,7 @@ mod schema;
 pub mod scripted;
 
 pub use async_trait::async_trait;
-pub use host::{Config, ConfigError, Host, Paths};
+pub use host::{Config, ConfigError, HookSettings, Host, Organisation, Paths, Program, ProjectRules, Script};
 pub use native::{approver, tool};
 pub use remit_agent::{
     Found, Limits, ModelError, Prompt, Session, SessionBuilder, SessionError, ToolHandle, ToolSource, catalog, log,
@@ -70,7 +71,7 @@ pub use remit_agent::{
 pub use remit_plugins::{self as plugins, ProviderConfig, Runtime};
 pub use remit_protocol::{self as protocol, Answer, Event, EventKind, Mode, Permission, RunResult, RunStatus};
 pub use remit_tools::draft::{Draft, Patch};
-pub use remit_tools::{Approver, Question, Tool};
+pub use remit_tools::{Approver, Hook, Moment, Occasion, Question, Reaction, Tool};
 pub use schema::{OutputSchema, SchemaError, event_schema};
 pub use tokio_util::sync::CancellationToken;
 
@@ -82,7 +83,9 @@ pub mod sandbox {
 
     /// The folder that agents work in.
     pub mod workspace {
-        pub use remit_sandbox::workspace::{DEFAULT_SECRETS, Policy, Target, WorkspaceError, Zone, walk};
+        pub use remit_sandbox::workspace::{
+            DEFAULT_SECRETS, Deny, HostList, Policy, Target, WorkspaceError, Zone, walk,
+        };
     }
 
     /// What commands find in their sandbox, and how well this machine can confine them.

@@ -56,6 +56,15 @@ pub struct Definition {
 impl Definition {
     /// Reads a document. What is odd but harmless goes to `warnings`.
     pub fn parse(document: &Document, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
+        Self::parse_among(document, &[], warnings)
+    }
+
+    /// Like [`Self::parse`], where a definition can also name `other_tools`, such as plugins.
+    pub(super) fn parse_among(
+        document: &Document,
+        other_tools: &[String],
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Self, Diagnostic> {
         let front = Frontmatter::parse(document)?;
         if !front.present {
             return Err(front.fault(1, "a definition begins with frontmatter between two `---` lines"));
@@ -68,7 +77,7 @@ impl Definition {
                 "`name` must hold a letter or digit, and cannot be `main`",
             ));
         }
-        let tools = tool_keys::read(&front, warnings)?;
+        let tools = tool_keys::read(&front, other_tools, document.is_claudes("agents"), warnings)?;
         let acts = tools.writes() || tools.names.contains(&"Bash");
         let may_delegate = !["Task", "Agent", "Subagent"].iter().any(|tool| tools.denies(tool));
         let delegates = match front.get("delegates") {
@@ -88,6 +97,10 @@ impl Definition {
             warnings.push(front.fault(field.line, message));
         }
         let is_isolated = or_ignored(front.parsed(&["isolation"], "worktree, draft or none", isolation), warnings);
+        for key in ["skills", "mcpServers", "memory", "effort"].into_iter().filter(|_| document.is_claudes("agents")) {
+            let field = front.get(&key.to_lowercase());
+            warnings.extend(field.map(|field| front.fault(field.line, format!("`{key}` is not honoured"))));
+        }
         const SECONDS: &str = "a number of seconds, or a time such as 90s, 10m or 2h";
         const LEVELS: &str = "off, minimal, low, medium, high, xhigh or max";
         const TURNS: &str = "a whole number, or none";
@@ -140,7 +153,9 @@ impl Definition {
         if self.switched_off {
             return Some(format!("{} is refused: {} disables it", self.name, self.source));
         }
-        let only_reads = !self.tools.inherit && self.tools.names.iter().all(|tool| READ_TOOLS.contains(tool));
+        let only_reads = !self.tools.inherit
+            && self.tools.others.is_empty()
+            && self.tools.names.iter().all(|tool| READ_TOOLS.contains(tool));
         (self.is_named("explorer") && !only_reads).then(|| {
             let (source, held) = (&self.source, self.tools.labels().join(", "));
             format!("explorer is refused: it may hold only Read, Glob and Grep, and {source} gives it {held}; remove the others or rename it")

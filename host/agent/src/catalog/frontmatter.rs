@@ -21,7 +21,10 @@ const BOUNDING_KEYS: &str = "tools allowedtools model thinkinglevel maxturns max
     delegates maxcost projectinstructions readonly permission permissions permissionmode sandboxmode write edit bash \
     fallbackmodels spawning disable disabled enabled";
 /// Of these the first counts.
-const OTHER_KEYS: &str = "name description thinking steps hooks isolation color category mode kind temperature skills";
+const OTHER_KEYS: &str = "name description thinking steps hooks isolation color category mode kind temperature skills \
+    disablemodelinvocation userinvocable argumenthint arguments whentouse effort mcpservers";
+/// These are common in prose too, so they count only in valid YAML.
+const WORDLIKE_KEYS: [&str; 3] = ["context", "paths", "memory"];
 
 fn is_bounding(key: &str) -> bool {
     DENY_KEYS.contains(&key) || BOUNDING_KEYS.split(' ').any(|known| known == key)
@@ -87,7 +90,7 @@ impl<'a> Frontmatter<'a> {
                 let line_of =
                     |key: &str| entries.iter().rfind(|entry| entry.key == key).map_or(first_line, |entry| entry.line);
                 let keyed = mapping.into_iter().filter_map(|(key, value)| Some((loose(key.as_str()?), value)));
-                let known = keyed.filter(|(key, _)| is_known(key));
+                let known = keyed.filter(|(key, _)| is_known(key) || WORDLIKE_KEYS.contains(&&**key));
                 known.map(|(key, value)| Field { line: line_of(&key), key, value }).collect()
             }
             Err(error) if entries.is_empty() && !header.trim().is_empty() => {
@@ -225,8 +228,8 @@ fn words(value: &Value) -> String {
 
 pub(super) fn truth(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
-        "true" | "yes" | "on" => Some(true),
-        "false" | "no" | "off" => Some(false),
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
         _ => None,
     }
 }

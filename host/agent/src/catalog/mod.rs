@@ -1,21 +1,30 @@
-//! The delegates and skills on offer, gathered from their layers: builtin, then the user's, then a trusted project's.
+//! The delegates, skills and commands on offer, gathered from their layers: builtin, then the user's, then a trusted project's.
 
+mod command;
 mod definition;
 mod files;
 mod frontmatter;
+mod layer;
 mod project;
 mod tool_keys;
 mod tool_list;
+mod trust;
 
 use std::path::{Path, PathBuf};
 
+pub use command::{Piece, Skill};
 pub use definition::Definition;
-pub use files::{Document, MAX_FILE_BYTES, ambient_markdown_files, decode, read_ambient_text};
-pub use project::Project;
+pub use files::{
+    Document, Documents, MAX_FILE_BYTES, ambient_markdown_files, decode, is_absent, linked_skill_folders,
+    read_ambient_text,
+};
+pub use layer::{AGENTS, CLAUDE, Layer};
+pub use project::{Places, Project};
 pub use tool_list::{ASSIGNABLE_TOOLS, ToolList};
+pub use trust::{Leave, Programs, digest};
 
+use command::{Parsed, UNHONOURED_KEYS, slash_name};
 use definition::same_name;
-use frontmatter::Frontmatter;
 
 /// The most definitions that a catalog holds.
 pub const MAX_DEFINITIONS: usize = 16;
@@ -31,8 +40,10 @@ const BUILTINS: [(&str, &str); 4] = [
 /// Where definitions and skills come from, the weakest first. The default is the builtins alone.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
-    /// The user's `.agents` folder, whose `subagents` and `skills` are read.
+    /// The user's `.agents` folder, whose `subagents`, `skills` and `prompts` are read.
     pub user: Option<PathBuf>,
+    /// The user's `.claude` folder, whose `agents`, `skills` and `commands` are read.
+    pub claude: Option<PathBuf>,
     /// More folders of definitions.
     pub folders: Vec<PathBuf>,
     /// Definitions given as Markdown, each with its name.
@@ -41,6 +52,8 @@ pub struct Sources {
     pub trust: Option<PathBuf>,
     /// Definitions to leave out, builtins included.
     pub disabled: Vec<String>,
+    /// The plugins and other tools that a definition can name, beside the built-in ones and those of MCP servers.
+    pub tools: Vec<String>,
 }
 
 /// Something wrong with a file. The rest of the catalog still loads.
@@ -69,49 +82,15 @@ impl std::fmt::Display for Diagnostic {
     }
 }
 
-/// Instructions that the main agent loads when it needs them.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Skill {
-    /// What the `Skill` tool takes.
-    pub name: String,
-    /// When to load it.
-    pub description: String,
-    /// The instructions.
-    pub body: String,
-    /// The path of its `SKILL.md`.
-    pub source: String,
-}
-
-/// A Markdown file with optional frontmatter, such as a prompt template.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Page {
-    /// The frontmatter's `name`, or else the file's.
-    pub name: String,
-    /// The frontmatter's `description`, or else empty.
-    pub description: String,
-    /// What follows the frontmatter.
-    pub body: String,
-}
-
-impl Page {
-    /// Reads a document as tolerantly as a definition is read.
-    pub fn parse(document: &Document) -> Result<Self, Diagnostic> {
-        let front = Frontmatter::parse(document)?;
-        Ok(Self {
-            name: front.text("name").unwrap_or_else(|| document.name.clone()),
-            description: front.text("description").unwrap_or_default(),
-            body: front.body.into(),
-        })
-    }
-}
-
 /// What is on offer for one prompt.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// The delegates, in a stable order.
     pub definitions: Vec<Definition>,
-    /// The skills, in a stable order.
+    /// The skills that the model can load, in a stable order.
     pub skills: Vec<Skill>,
+    /// The skills and templates that the user can send as `/name`.
+    pub commands: Vec<Skill>,
     /// What could not be used, and why.
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -124,37 +103,47 @@ impl Catalog {
         let given = |source: &str, name: &str, text: &str| {
             Ok(Document { name: name.into(), source: source.into(), text: decode(text.as_bytes()) })
         };
-        let mut definitions: Vec<_> = BUILTINS.iter().map(|(name, text)| given(BUILTIN_SOURCE, name, text)).collect();
-        let mut skills = vec![];
-        if let Some(user) = &sources.user {
-            definitions.extend(ambient_markdown_files(&user.join("subagents")));
-            skills.extend(files::ambient_skill_files(&user.join("skills")));
-        }
+        let builtins = BUILTINS.iter().map(|(name, text)| given(BUILTIN_SOURCE, name, text)).collect();
+        let mut files = Layer { definitions: builtins, ..Layer::default() };
+        files.extend(Layer::read(|owner, kind| {
+            let folder = if owner == CLAUDE { &sources.claude } else { &sources.user };
+            Some(folder.as_ref()?.join(kind))
+        }));
         for folder in &sources.folders {
             if !folder.is_dir() {
-                definitions.push(Err(Diagnostic::new(
-                    folder.display(),
-                    None,
-                    "not a folder; create it or stop listing it",
-                )));
+                let message = "not a folder; create it or stop listing it";
+                files.definitions.push(Err(Diagnostic::new(folder.display(), None, message)));
             }
-            definitions.extend(ambient_markdown_files(folder));
+            files.definitions.extend(ambient_markdown_files(folder));
         }
-        definitions.extend(sources.inline.iter().map(|(name, text)| given("inline", name, text)));
+        files.definitions.extend(sources.inline.iter().map(|(name, text)| given("inline", name, text)));
         if let Some(records) = &sources.trust {
-            let project = Project::find(workspace, sources.user.as_deref());
-            if project.is_trusted(records) {
-                definitions.extend(project.definitions);
-                skills.extend(project.skills);
-            } else if !project.is_empty() {
-                let message = "the project's definitions and skills are new or changed, and were not loaded; \
-                               review them with `remit trust`";
-                catalog.diagnostics.push(Diagnostic::new(project.folder().display(), None, message));
-            }
+            files.extend(catalog.trusted_part(Project::find(workspace, sources.user.as_deref()), records));
         }
-        catalog.add_definitions(definitions, &sources.disabled);
-        catalog.add_skills(skills);
+        catalog.add_definitions(files.definitions, sources);
+        catalog.add_skills(files.commands, files.skills);
         catalog
+    }
+
+    fn trusted_part(&mut self, project: Project, records: &Path) -> Layer {
+        if project.is_empty() || project.is_trusted(records) {
+            return project.files;
+        }
+        let trusted = project.trusted_in_first_format(records).unwrap_or_default();
+        if trusted.all().count() < project.files.all().count() {
+            let message = format!(
+                "the project's files in {} are new or changed, and were not {}loaded; review them with `remit trust`",
+                project.folders().join(", "),
+                if trusted.all().next().is_some() { "all " } else { "" },
+            );
+            self.diagnostics.push(Diagnostic::new(project.folder().display(), None, message));
+        }
+        trusted
+    }
+
+    /// What `/name` stands for, in any case.
+    pub fn command(&self, name: &str) -> Option<&Skill> {
+        self.commands.iter().find(|command| command.name.eq_ignore_ascii_case(name))
     }
 
     /// The definition called `name`, in any case.
@@ -162,11 +151,13 @@ impl Catalog {
         self.definitions.iter().find(|definition| definition.is_named(name))
     }
 
-    fn add_definitions(&mut self, documents: Vec<Result<Document, Diagnostic>>, disabled: &[String]) {
+    fn add_definitions(&mut self, documents: Documents, sources: &Sources) {
         let mut selected: Vec<Definition> = vec![];
         for document in documents {
-            match document.and_then(|document| Definition::parse(&document, &mut self.diagnostics)) {
-                Ok(definition) if disabled.iter().any(|name| definition.is_named(name)) => {}
+            match document
+                .and_then(|document| Definition::parse_among(&document, &sources.tools, &mut self.diagnostics))
+            {
+                Ok(definition) if sources.disabled.iter().any(|name| definition.is_named(name)) => {}
                 Ok(definition) => replace_or_push(&mut selected, definition, |known| &known.name),
                 Err(diagnostic) => self.diagnostics.push(diagnostic),
             }
@@ -187,14 +178,31 @@ impl Catalog {
         self.definitions = selected;
     }
 
-    fn add_skills(&mut self, documents: Vec<Result<Document, Diagnostic>>) {
-        for document in documents {
-            match document.and_then(|document| Ok((Page::parse(&document)?, document.source))) {
-                Ok((Page { name, description, body }, source)) => {
-                    replace_or_push(&mut self.skills, Skill { name, description, body, source }, |known| &known.name);
+    /// A skill takes the place of a command with its name.
+    fn add_skills(&mut self, commands: Documents, skills: Documents) {
+        let mut selected: Vec<Parsed> = vec![];
+        for (documents, is_skill) in [(commands, false), (skills, true)] {
+            for document in documents {
+                match document.and_then(|document| Parsed::read(&document, is_skill)) {
+                    Ok(parsed) => replace_or_push(&mut selected, parsed, |known| &known.skill.name),
+                    Err(diagnostic) => self.diagnostics.push(diagnostic),
                 }
-                Err(diagnostic) => self.diagnostics.push(diagnostic),
             }
+        }
+        // One line for a key, however many files set it.
+        for (key, instead) in UNHONOURED_KEYS {
+            let setters = Vec::from_iter(selected.iter().filter(|parsed| parsed.unhonoured.contains(&key)));
+            let Some(first) = setters.first() else { continue };
+            let names = Vec::from_iter(setters.iter().map(|parsed| format!("/{}", parsed.file_name))).join(", ");
+            let message = format!("`{key}` is not honoured in {names}: {instead}");
+            self.diagnostics.push(Diagnostic::new(&first.skill.source, None, message));
+        }
+        for Parsed { skill, file_name, is_for_model, is_for_user, .. } in selected {
+            // Claude Code calls a skill by its folder's name, whatever it calls itself.
+            for name in [slash_name(&skill.name), file_name].into_iter().filter(|_| is_for_user) {
+                replace_or_push(&mut self.commands, Skill { name, ..skill.clone() }, |known| &known.name);
+            }
+            self.skills.extend(is_for_model.then_some(skill));
         }
     }
 }

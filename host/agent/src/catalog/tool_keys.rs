@@ -40,6 +40,7 @@ struct Rule {
 
 struct Reader<'a> {
     front: &'a Frontmatter<'a>,
+    other_tools: &'a [String],
     list: ToolList,
     rules: Vec<Rule>,
     /// The line of the key being read.
@@ -47,10 +48,17 @@ struct Reader<'a> {
     warnings: &'a mut Vec<Diagnostic>,
 }
 
-pub(super) fn read(front: &Frontmatter<'_>, warnings: &mut Vec<Diagnostic>) -> Result<ToolList, Diagnostic> {
-    let mut reader = Reader { front, list: ToolList::default(), rules: vec![], line: 1, warnings };
+/// A definition that lists no tools can only read, unless it `inherits_by_default`.
+pub(super) fn read(
+    front: &Frontmatter<'_>,
+    other_tools: &[String],
+    inherits_by_default: bool,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<ToolList, Diagnostic> {
+    let mut reader = Reader { front, other_tools, list: ToolList::default(), rules: vec![], line: 1, warnings };
     match reader.field(&["tools", "allowedtools"]) {
         Some(field) => reader.grants(&field.value),
+        None if inherits_by_default => reader.grant("inherit"),
         None => reader.list.names = READ_TOOLS.into(),
     }
     reader.restrictions()?;
@@ -106,6 +114,9 @@ impl<'a> Reader<'a> {
             _ if name.eq_ignore_ascii_case("inherit") => {
                 self.list.inherit = true;
                 self.list.names.extend(ASSIGNABLE_TOOLS);
+            }
+            ([], None) if name.starts_with("mcp__") || self.other_tools.iter().any(|it| loose(it) == loose(name)) => {
+                self.list.others.push(name.into());
             }
             ([], _) => self.warn(format!("`{item}` is not a tool that a delegate can be given, and is ignored")),
             (tools, None) => self.list.names.extend(tools),
@@ -182,6 +193,7 @@ impl<'a> Reader<'a> {
     fn not_understood(&mut self) {
         self.warn("this restriction is not understood, so only Read, Glob and Grep are kept".into());
         self.list.inherit = false;
+        self.list.others.clear();
         self.list.names.retain(|tool| READ_TOOLS.contains(tool));
     }
 

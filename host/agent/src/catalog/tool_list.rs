@@ -18,6 +18,8 @@ pub struct ToolList {
     pub inherit: bool,
     /// The assignable tools that it holds.
     pub names: Vec<&'static str>,
+    /// The MCP and plugin tools that it names, as they were written.
+    pub others: Vec<String>,
     /// What it must not have, as it was written. This decides for the tools that are not assignable.
     pub denied: Vec<String>,
     /// If set, Bash runs only commands that begin with one of these.
@@ -30,6 +32,12 @@ impl ToolList {
         let server = tool.rmatch_indices("__").map(|(end, _)| &tool[..end]);
         let names: Vec<_> = [tool].into_iter().chain(server).chain(tool.strip_prefix("mcp__")).map(loose).collect();
         self.denied.iter().map(|denied| loose(denied)).any(|denied| names.iter().any(|name| fits(&denied, name)))
+    }
+
+    /// Those of [`Self::others`] that stand for none of `tools`.
+    pub(crate) fn missing_among(&self, tools: &[String]) -> Vec<&str> {
+        let is_missing = |written: &&str| !tools.iter().any(|tool| stands_for(written, tool));
+        self.others.iter().map(String::as_str).filter(is_missing).collect()
     }
 
     /// Narrows Bash to the commands that also begin with one of `prefixes`.
@@ -58,12 +66,19 @@ impl ToolList {
             Some(commands) if *name == "Bash" => commands.iter().map(|prefix| format!("Bash({prefix})")).collect(),
             _ => vec![name.to_string()],
         };
-        self.names.iter().flat_map(label).chain(self.inherit.then(|| "inherit".into())).collect()
+        self.names
+            .iter()
+            .flat_map(label)
+            .chain(self.others.iter().cloned())
+            .chain(self.inherit.then(|| "inherit".into()))
+            .collect()
     }
 
     /// The limit that this list sets on a parent holding `parents_tools`. `also` are granted whatever the list says.
     pub(crate) fn limit(&self, source: Rule, parents_tools: &[String], also: &[&str]) -> Limit {
-        let is_inherited = |tool: &str| self.inherit && !ASSIGNABLE_TOOLS.contains(&tool) && !self.denies(tool);
+        let is_named = |tool: &str| self.others.iter().any(|written| stands_for(written, tool));
+        let is_inherited =
+            |tool: &str| (self.inherit || is_named(tool)) && !ASSIGNABLE_TOOLS.contains(&tool) && !self.denies(tool);
         let tools: Vec<_> = parents_tools
             .iter()
             .map(String::as_str)
@@ -76,5 +91,15 @@ impl ToolList {
         let stays_inside = self.denied.iter().any(|name| loose(name) == "externaldirectory");
         let limit = limit.only(Permission::everything().into_iter().filter(|kind| !(stays_inside && is_outside(kind))));
         self.commands.iter().fold(limit, |limit, commands| limit.commands(commands.clone()))
+    }
+}
+
+/// Whether `written` names `tool`: a plugin in any spelling, or an MCP tool exactly, by a pattern or by its server.
+fn stands_for(written: &str, tool: &str) -> bool {
+    match written.starts_with("mcp__") {
+        true => {
+            fits(written, tool) || (written.matches("__").count() == 1 && tool.starts_with(&format!("{written}__")))
+        }
+        false => loose(written) == loose(tool),
     }
 }

@@ -41,7 +41,10 @@ impl Roster {
         let unusable =
             shared.models.fallbacks.iter().chain(of_definitions).filter_map(|name| shared.models.resolve(name).err());
         warnings.extend(unusable.map(|error| format!("A fallback is left out: {error}")));
-        Self { pins: resolve_pins(&catalog, &shared.models), catalog, surroundings, warnings, mode, shared }
+        let pins = resolve_pins(&catalog, &shared.models);
+        let tools = shared.tools.names(&shared.ceiling);
+        warnings.extend(catalog.definitions.iter().flat_map(|definition| definition.wants(&tools, &pins)));
+        Self { pins, catalog, surroundings, warnings, mode, shared }
     }
 
     /// Refuses a definition that no agent may run now.
@@ -75,6 +78,24 @@ impl Roster {
                 format!("{} pins a model, and no other is used in its place: {error}", definition.name),
             )
         })
+    }
+}
+
+impl Definition {
+    /// What it names and this session lacks.
+    fn wants(&self, tools: &[String], pins: &Pins) -> Vec<String> {
+        let lacking = |tool| format!("{}: no MCP server or plugin offers `{tool}` here", self.source);
+        let mut wants = Vec::from_iter(self.tools.missing_among(tools).into_iter().map(lacking));
+        // Definitions for Claude Code nearly all pin one of these, whichever provider their user has.
+        if let Some(pin) = self.model.as_deref().filter(|pin| ["haiku", "sonnet", "opus"].contains(pin))
+            && pins.get(pin).is_some_and(Result::is_err)
+        {
+            wants.push(format!(
+                "{}: it cannot run until the config's `aliases` say which model `{pin}` is",
+                self.source
+            ));
+        }
+        wants
     }
 }
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use remit_protocol::{Code, Event, Mode, Permission, Provider, Rule, ThinkingLevel, ToolError};
 use remit_sandbox::shell::ShellConfig;
-use remit_sandbox::workspace::Policy;
+use remit_sandbox::workspace::{Deny, Policy};
 use remit_sandbox::{Grant, Limit, Workspace};
 use remit_tools::bash::Bash;
 use remit_tools::draft::Drafts;
 use remit_tools::journal::Journal;
-use remit_tools::{Approver, Caller, Consent, Tool, Tools};
+use remit_tools::{Approver, Caller, Consent, Hook, Tool, Tools};
 use tokio::sync::mpsc;
 
 use super::past::{Opening, Past};
@@ -47,6 +47,8 @@ pub struct SessionBuilder {
     own_tools: Vec<Arc<dyn Tool>>,
     allowed: Vec<Permission>,
     askable: Vec<Permission>,
+    denied: Vec<Deny>,
+    hooks: Vec<Arc<dyn Hook>>,
     approver: Option<Arc<dyn Approver>>,
     approval_expiry: Option<Duration>,
     models: Models,
@@ -61,6 +63,8 @@ pub struct SessionBuilder {
     explore_while_planning: bool,
     in_draft: bool,
     limits: Limits,
+    caps: Vec<Limits>,
+    refusal: Option<String>,
     max_turns: Option<u32>,
     store: Option<Arc<dyn Store>>,
     undo_baselines: Option<PathBuf>,
@@ -144,11 +148,13 @@ impl SessionBuilder {
     }
 
     /// Where definitions and skills are read from, beyond the builtins. This adds to earlier calls, and to
-    /// [`Self::definition`]. The folders `user` and `trust` replace earlier ones only if they are set.
+    /// [`Self::definition`]. The folders `user`, `claude` and `trust` replace earlier ones only if they are set.
     pub fn sources(mut self, sources: Sources) -> Self {
-        let Sources { user, folders, inline, trust, disabled } = sources;
-        self.definition_folders.extend(user.iter().chain(&folders).cloned());
+        let Sources { user, claude, folders, inline, trust, disabled, tools } = sources;
+        self.definition_folders.extend(user.iter().chain(&claude).chain(&folders).cloned());
         self.sources.user = user.or(self.sources.user);
+        self.sources.claude = claude.or(self.sources.claude);
+        self.sources.tools.extend(tools);
         self.sources.trust = trust.or(self.sources.trust);
         self.sources.folders.extend(folders);
         self.sources.inline.extend(inline);
@@ -176,9 +182,10 @@ impl SessionBuilder {
         self
     }
 
-    /// Adds and grants a tool of your own. Delegates get it only through `tools: inherit`.
+    /// Adds and grants a tool of your own. A delegate gets it if its definition names it, or has `tools: inherit`.
     pub fn tool(mut self, tool: Arc<dyn Tool>) -> Self {
         self.granted_tools.push(tool.name().into());
+        self.sources.tools.push(tool.name().into());
         self.own_tools.push(tool);
         self
     }
@@ -205,6 +212,36 @@ impl SessionBuilder {
     /// is denied without a question.
     pub fn askable(mut self, permissions: impl IntoIterator<Item = Permission>) -> Self {
         self.askable.extend(permissions);
+        self
+    }
+
+    /// Forbids `permissions`, whatever is allowed or approved. Relative paths start at the workspace, and can be patterns.
+    /// `tool=NAME` takes any tool away. A command's prefix only limits what is typed.
+    pub fn deny(self, permissions: impl IntoIterator<Item = Permission>) -> Self {
+        self.deny_as("the session's settings", permissions)
+    }
+
+    /// Like [`Self::deny`], naming `source`, such as a flag or a file, in each refusal.
+    pub fn deny_as(mut self, source: &str, permissions: impl IntoIterator<Item = Permission>) -> Self {
+        self.denied.extend(permissions.into_iter().map(|permission| Deny::new(permission, source)));
+        self
+    }
+
+    /// Adds a hook, which is told of each prompt, of each tool call of every agent, and when an agent would stop.
+    pub fn hook(mut self, hook: Arc<dyn Hook>) -> Self {
+        self.hooks.push(hook);
+        self
+    }
+
+    /// Adds limits that [`Self::limits`] cannot raise.
+    pub fn capped_at(mut self, cap: Limits) -> Self {
+        self.caps.push(cap);
+        self
+    }
+
+    /// Has [`Self::build`] fail for `reason`, as when rules that should bind the session cannot be read.
+    pub fn refused(mut self, reason: String) -> Self {
+        self.refusal = Some(reason);
         self
     }
 
@@ -247,8 +284,12 @@ impl SessionBuilder {
 
     /// Opens the session. A new one writes nothing until something happens in it; a resumed one is read now.
     pub fn build(mut self) -> Result<Session, SessionError> {
+        if let Some(reason) = self.refusal {
+            return Err(SessionError::Refused(reason));
+        }
         let mut policy = self.policy.take().unwrap_or_default();
         policy.read_only.append(&mut self.definition_folders);
+        policy.denies.append(&mut self.denied);
         self.close_own_files(&mut policy);
         let workspace = Arc::new(Workspace::open(&self.workspace, policy)?.with_shell(self.shell.clone()));
         let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::default()));
@@ -268,6 +309,7 @@ impl SessionBuilder {
         let drafts = Arc::new(Drafts::new(workspace.clone(), store.drafts_folder(&id), self.in_draft));
         let lanes = Arc::new(Lanes::new(self.lanes.unwrap_or(DEFAULT_LANES), &past.delegates));
         let tools = Tools::new(workspace, Consent::new(allowed, self.approver, self.approval_expiry), journal);
+        tools.set_hooks(id.clone(), self.hooks);
         let mut agents_own: Vec<Arc<dyn Tool>> = vec![Arc::new(Bash::new(self.shell))];
         agents_own.extend(delegation::tools(&drafts, &lanes));
         agents_own.push(Arc::new(SkillTool::default()));
@@ -298,6 +340,7 @@ impl SessionBuilder {
                 || WITH_TASK.contains(&&**name)
         };
         let ceiling = Grant::new(ceiling.without_tools(known.into_iter().filter(|name| !is_granted(name))));
+        let ceiling = tools.workspace().denies().narrow(ceiling);
 
         past.follow_move(&recorder, &log)?;
         let mut main = Caller::new(ceiling.clone()).logging_to(log.clone());
@@ -327,7 +370,7 @@ impl SessionBuilder {
             main,
             inbox,
             negotiation,
-            budget: Budget::default().within(self.limits),
+            budget: self.caps.into_iter().fold(Budget::default().within(self.limits), |budget, cap| budget.within(cap)),
             own_words: OwnWords { instead: self.system_prompt, appended: self.instructions },
             explore_while_planning: self.explore_while_planning,
             may_have_old_drafts: (!past.delegates.is_empty()).into(),

@@ -28,8 +28,10 @@ struct Mention {
 
 impl Session {
     /// `text` followed by each file that it mentions as `@path`, each read by a logged call of Read. Of one that cannot
-    /// be attached, a `notice` says why.
+    /// be attached, a `notice` says why. If `text` is `/name` and arguments, that skill or command takes its place first.
     pub async fn with_mentions(&self, text: &str) -> Vec<Content> {
+        let expanded = self.expand_command(text).await;
+        let text = expanded.as_deref().unwrap_or(text);
         // Nothing that needs approval is inside this grant, so a mention never raises a question.
         let allowed = self.tools().consent().allowed(MAIN_AGENT);
         let reader = self.0.main.narrowed(Limit::new(Rule::Mention).only(allowed));

@@ -7,6 +7,7 @@ mod mentions;
 mod past;
 mod prompt;
 mod selection;
+mod slash;
 mod sources;
 
 use std::collections::HashSet;
@@ -74,6 +75,9 @@ pub enum SessionError {
     /// The session cannot be rewound to this time.
     #[error("no prompt or branch of this session has the time {0}")]
     NoTurning(u64),
+    /// Rules that should bind it cannot be read.
+    #[error("{0}")]
+    Refused(String),
     /// There is no model.
     #[error("no model is set; name one as PROVIDER/MODEL")]
     NoModel,

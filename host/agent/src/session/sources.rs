@@ -23,7 +23,7 @@ pub trait ToolSource: Send + Sync {
 /// What a [`ToolSource`] has to offer.
 #[derive(Default)]
 pub struct Found {
-    /// The main agent is granted these. Delegates get them only through `tools: inherit`.
+    /// The main agent is granted these. A delegate gets them through `tools: inherit`, and an MCP server's by name too.
     pub tools: Vec<Arc<dyn Tool>>,
     /// What the user should hear, such as why there are none.
     pub warnings: Vec<String>,

@@ -136,7 +136,7 @@ async fn tools_of(frontmatter: &str) -> Vec<String> {
 async fn a_definition_without_tools_is_read_only_and_a_star_is_the_assignable_set() {
     assert_eq!(tools_of("name: custom").await, ["Glob", "Grep", "Read"]);
     assert_eq!(tools_of("tools: '*'").await, ["Bash", "BrowserPreview", "Edit", "Glob", "Grep", "Read", "Write"]);
-    assert_eq!(tools_of("tools: Read, Probe, Task, Skill, SubmitPlan").await, ["Read"]);
+    assert_eq!(tools_of("tools: Read, Probe, Task, Skill, SubmitPlan").await, ["Probe", "Read"]);
 }
 
 #[tokio::test]

@@ -18,4 +18,4 @@ mod site;
 mod window;
 
 pub use config::{ModelConfig, PriceConfig, ProviderConfig};
-pub use presets::{default_aliases, default_model, key_variables, preset_model};
+pub use presets::{default_aliases, default_model, is_preset, key_variables, preset_model, secret_variables};

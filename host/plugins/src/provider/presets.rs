@@ -237,3 +237,14 @@ pub fn default_aliases(env: &dyn Fn(&str) -> Option<String>) -> BTreeMap<String,
 pub fn key_variables() -> Vec<&'static str> {
     all().filter_map(|preset| preset.default_model.and(preset.key_variables().next())).collect()
 }
+
+/// Every variable in which a preset looks for a key, a token or a cloud's secret.
+pub fn secret_variables() -> Vec<&'static str> {
+    let of_aws = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+    all().flat_map(|preset| preset.key_variables()).chain(of_aws).collect()
+}
+
+/// Whether a provider called `id` needs no configuration.
+pub fn is_preset(id: &str) -> bool {
+    named(id).is_some()
+}

@@ -124,6 +124,12 @@ impl Site<'_> {
         let Filled { config, login, has_usual_address, address_variable } = filled;
         let info =
             ProviderInfo { id: id.into(), vendor: config.vendor.clone(), display_name: config.display_name.clone() };
+        let permits = &self.runtime.loader.permits;
+        let is_moved_preset = presets::is_preset(id) && !has_usual_address;
+        let address = config.base_url.as_deref().and_then(|text| address::parse(text).ok());
+        if let Err(remedy) = permits.check_provider(id, address.as_ref(), is_moved_preset) {
+            return Ok(Arc::new(Unready { info, remedy }));
+        }
         let Some(access) = self.access(&config, login, key)? else {
             return Ok(Arc::new(Unready { info, remedy: missing_key(&config) }));
         };
@@ -148,7 +154,8 @@ impl Site<'_> {
             adapter: Default::default(),
             adapter_timeout: seconds("adapter-timeout", config.adapter_timeout)?.unwrap_or(adapter::TIME_LIMIT),
             base_url,
-            has_usual_address,
+            // Otherwise an address that comes with the key would replace the one that was permitted.
+            has_usual_address: has_usual_address && permits.providers.is_none(),
             proxies: config.proxy.as_deref().map_or_else(|| self.proxies.clone(), Proxies::only),
             ca_file: config.ca_file.as_ref().map(|path| self.path(path)),
             headers: headers(&config.headers)?,

@@ -18,6 +18,7 @@ use super::guest::{Loaded, State};
 use super::source::Source;
 use super::ticker::Ticker;
 use crate::error::{PluginError, quoted};
+use crate::permits::Permits;
 use crate::wit::VERSION;
 
 /// Smaller components compile too quickly to be worth a word.
@@ -46,14 +47,15 @@ type Slot = Arc<OnceCell<Option<Arc<Loaded>>>>;
 
 /// Compiles each component once for all who ask.
 pub(crate) struct Loader {
+    pub permits: Permits,
     cache: Cache,
     engine: OnceLock<Result<(Engine, Arc<Ticker>), String>>,
     loaded: Mutex<HashMap<(Source, &'static str), Slot>>,
 }
 
 impl Loader {
-    pub fn new(cache_dir: Option<PathBuf>) -> Arc<Self> {
-        Arc::new(Self { cache: Cache::new(cache_dir), engine: OnceLock::new(), loaded: Mutex::default() })
+    pub fn new(cache_dir: Option<PathBuf>, permits: Permits) -> Arc<Self> {
+        Arc::new(Self { permits, cache: Cache::new(cache_dir), engine: OnceLock::new(), loaded: Mutex::default() })
     }
 
     pub async fn load(
@@ -102,6 +104,11 @@ impl Loader {
         let name = source.name();
         let invalid = |reason: &str| PluginError::Invalid { name: name.clone(), reason: quoted(reason) };
         let wasm = source.read()?;
+        let must_be_listed = self.permits.components.is_some() && matches!(source, Source::File { .. });
+        if must_be_listed && !self.permits.lists(&super::source::sha256(&wasm)) {
+            let reason = format!("its digest is not among the `plugins` of {}", self.permits.source);
+            return Err(PluginError::Invalid { name, reason });
+        }
         // After the magic number come a version and a layer, which is 1 for a component.
         if !matches!(*wasm, [0, b'a', b's', b'm', _, _, 1, 0, ..]) {
             return Err(invalid("it is not a WASM component; a core module must first be wrapped as one"));

@@ -101,7 +101,7 @@ impl Conversation {
     pub fn send(&mut self, text: String, images: Vec<Content>) {
         let content = [Handle::current().block_on(self.session.with_mentions(&text)), images].concat();
         if self.work.is_some() {
-            self.queued.push(text);
+            self.queued.push(said(&content));
             return self.session.steer(content);
         }
         let (session, cancel) = (self.session.clone(), CancellationToken::new());

@@ -36,7 +36,7 @@ pub async fn run(options: &Options, prompt: Option<String>) -> Outcome {
         return Err(usage("this is not an interactive terminal; use `remit run PROMPT`"));
     }
     let (host, options) = (Host::from_env()?, options.clone());
-    let images = attachments::images(&options.images)?;
+    let images = attachments::images(&options, &host)?;
     let signalled = signal_to_leave()?;
     let console = Console::open(paint)?;
     let inputs = console.sender();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use remit::Paths;
 use remit::protocol::Content;
+use remit::sandbox::Workspace;
 
 use crate::attachments;
 
@@ -27,19 +28,20 @@ impl PastedImages {
     }
 
     /// Reads the images if `text` is nothing but their paths. A log that happens to name one attaches nothing.
-    pub fn notice(&mut self, text: &str, paths: &Paths, workspace: &Path) -> Result<()> {
+    pub fn notice(&mut self, text: &str, paths: &Paths, workspace: &Workspace) -> Result<()> {
         let text = text.trim();
         if text.len() > MAX_PASTE_BYTES {
             return Ok(());
         }
-        let image = |word: &str| image_at(word, paths, workspace);
+        let image = |word: &str| image_at(word, paths, workspace.root());
         // Terminals quote as a shell would, or not at all.
         let bare: Option<Vec<_>> = text.lines().map(|line| image(line.trim())).collect();
         let files = bare
             .or_else(|| Some(vec![image(&text.trim_matches(['\'', '"']).replace("\\ ", " "))?]))
             .unwrap_or_default();
-        let read =
-            |file: &PathBuf| attachments::image(file).with_context(|| format!("{} is not attached", file.display()));
+        let read = |file: &PathBuf| {
+            attachments::image(file, workspace).with_context(|| format!("{} is not attached", file.display()))
+        };
         let content = files.iter().map(read).collect::<Result<Vec<_>>>()?.concat();
         if !content.is_empty() {
             self.0.retain(|earlier| earlier.text != text);

@@ -1,4 +1,4 @@
-//! `config.yaml`. Only the user's own file is ever read: a repository cannot supply one.
+//! `config.yaml`, which only the user can supply.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,6 +10,7 @@ use remit_plugins::{PluginConfig, ProviderConfig};
 use remit_protocol::{Permission, ThinkingLevel};
 use remit_sandbox::shell::ShellSettings;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::spelling;
 
@@ -59,6 +60,10 @@ pub struct Config {
     pub plugins: BTreeMap<String, PluginConfig>,
     /// What needs no asking, as for `--allow`.
     pub allow: Vec<Permission>,
+    /// What nothing allows, as for `--deny`.
+    pub deny: Vec<Permission>,
+    /// Commands to run around tool calls and prompts, in Claude Code's shape.
+    pub hooks: serde_json::Value,
     /// Seconds after which an unanswered permission request is denied.
     pub approval_expiry: Option<u64>,
     /// Patterns added to the list of secret files. `!PATTERN` takes files off it.
@@ -92,8 +97,7 @@ impl Config {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let config: Result<Option<Self>, _> = spelling::deserialize(serde_yaml::Deserializer::from_str(text));
-        let config = config.map(Option::unwrap_or_default).map_err(|error| explained(&error, text))?;
+        let config = parse_yaml(text)?;
         // Other programs put a variable's value there. Sent as text, it would fail obscurely.
         let values = if text.contains("${") { serde_yaml::from_str(text).ok() } else { None };
         match values.as_ref().and_then(place_of_variable) {
@@ -105,6 +109,12 @@ impl Config {
             None => Ok(config),
         }
     }
+}
+
+/// Settings in the config's spelling. An empty text has the default ones.
+pub(super) fn parse_yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
+    let parsed: Result<Option<T>, _> = spelling::deserialize(serde_yaml::Deserializer::from_str(text));
+    parsed.map(Option::unwrap_or_default).map_err(|error| explained(&error, text))
 }
 
 /// The keys that lead to the first text with a `${`, each after a dot.
@@ -120,6 +130,8 @@ fn place_of_variable(value: &serde_yaml::Value) -> Option<String> {
         }
         Value::Mapping(entries) => entries
             .iter()
+            // So is a hook's command.
+            .filter(|(key, _)| key.as_str().is_none_or(|key| spelling::letters(key) != "hooks"))
             .find_map(|(key, inner)| Some(format!(".{}{}", key.as_str().unwrap_or("?"), place_of_variable(inner)?))),
         _ => None,
     }

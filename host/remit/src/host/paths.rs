@@ -115,6 +115,11 @@ impl Paths {
         Some(self.home.as_ref()?.join(".agents"))
     }
 
+    /// Those that the user keeps for Claude Code: `~/.claude`.
+    pub fn user_claude(&self) -> Option<PathBuf> {
+        Some(self.home.as_ref()?.join(".claude"))
+    }
+
     /// `path` with a leading `~` replaced by the home folder.
     pub fn expand(&self, path: PathBuf) -> PathBuf {
         match (&self.home, path.strip_prefix("~")) {

@@ -176,6 +176,6 @@ impl<'de, S: DeserializeSeed<'de>> Visitor<'de> for Name<S> {
     }
 }
 
-fn letters(word: &str) -> String {
+pub(super) fn letters(word: &str) -> String {
     word.to_lowercase().replace(['-', '_'], "")
 }

@@ -10,6 +10,7 @@ use remit_protocol::Content;
 use rmcp::model::Implementation;
 
 pub use client::{Client, ServerConfig, ServerConfigError, Transport};
+pub(crate) use client::{PermittedServers, downloader};
 pub use server::{ServeError, serve};
 
 fn implementation() -> Implementation {

@@ -14,6 +14,9 @@ use super::{Guard, Target, Workspace};
 use crate::net::Destination;
 use crate::{Grant, Limit};
 
+/// Stands for the port of a need that names only a host.
+const NO_PORT: u16 = 0;
+
 /// One item of a `deny` list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Deny {
@@ -64,7 +67,8 @@ impl Deny {
     }
 }
 
-/// The only hosts that may be reached.
+/// The only hosts that may be reached. It is no [`Limit`], which would turn `net=any` into leave for each of them by
+/// name, and so for the private addresses among them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostList {
     /// As `net=` takes them.
@@ -74,17 +78,11 @@ pub struct HostList {
 }
 
 impl HostList {
-    fn permissions(&self) -> Vec<Permission> {
-        self.hosts.iter().map(|host| Permission::Net(Some(host.to_lowercase()))).collect()
-    }
-
-    fn explanation(&self) -> String {
-        format!("not among the `hosts` of {}, which no approval widens. Work without it.", self.source)
-    }
-
-    fn limit(&self) -> Limit {
-        let others = Permission::everything().into_iter().filter(|kind| *kind != Permission::Net(None));
-        Limit::new(Rule::Policy).refusing_as(self.explanation()).only(others.chain(self.permissions()))
+    fn has(&self, destination: &Destination) -> bool {
+        let has_port_of_it =
+            |host: &String| Destination::parse(host, 0).is_some_and(|it| it.host() == destination.host());
+        let listed = Vec::from_iter(self.hosts.iter().map(|host| Permission::Net(Some(host.to_lowercase()))));
+        destination.is_covered_by(&listed) || (destination.port() == NO_PORT && self.hosts.iter().any(has_port_of_it))
     }
 }
 
@@ -102,10 +100,9 @@ impl Denies {
         Ok(Self { paths: DeniedPaths::new(workspace, &list)?, list, host_lists })
     }
 
-    /// `grant`, less the kinds of permission, the tools and the hosts that are ruled out.
+    /// `grant`, less the kinds of permission and the tools that are ruled out.
     pub fn narrow(&self, grant: Grant) -> Grant {
-        let limits = self.list.iter().filter_map(Deny::limit).chain(self.host_lists.iter().map(HostList::limit));
-        limits.fold(grant, |grant, limit| grant.narrow(limit))
+        self.list.iter().filter_map(Deny::limit).fold(grant, |grant, limit| grant.narrow(limit))
     }
 
     /// What is left of `held` for a program that has no agent's grant above it.
@@ -113,20 +110,20 @@ impl Denies {
         self.narrow(Grant::new(Limit::new(Rule::Session))).clamp(held)
     }
 
-    /// Refuses a need for a denied host, so that nobody is asked about it.
+    /// Refuses a need for a host that cannot be reached, so that nobody is asked about it.
     pub fn check(&self, need: &Permission) -> Result<(), ToolError> {
         let Permission::Net(Some(name)) = need else { return Ok(()) };
-        let named = Destination::parse(name, 0);
-        named.map_or(Ok(()), |destination| self.refuse_denied_host(&destination))
+        Destination::parse(name, NO_PORT).map_or(Ok(()), |destination| self.check_host(&destination))
     }
 
     /// Refuses a destination that is denied, or that a list of hosts leaves out.
     pub fn check_host(&self, destination: &Destination) -> Result<(), ToolError> {
         self.refuse_denied_host(destination)?;
-        match self.host_lists.iter().find(|list| !destination.is_covered_by(&list.permissions())) {
-            Some(list) => Err(ToolError::denied(Rule::Policy, format!("{destination} is {}", list.explanation()))),
-            None => Ok(()),
-        }
+        let Some(list) = self.host_lists.iter().find(|list| !list.has(destination)) else { return Ok(()) };
+        let (host, source) = (destination.host(), &list.source);
+        let message =
+            format!("{host} is not among the `hosts` of {source}, which no approval widens. Work without it.");
+        Err(ToolError::denied(Rule::Policy, message))
     }
 
     /// Refuses `destination` if `address`, to which its name has led, is denied.
@@ -153,9 +150,9 @@ impl Denies {
         self.list.iter().find(denies).map_or(Ok(()), |deny| Err(deny.refusal(destination.host())))
     }
 
-    /// Whether any host is denied, so that commands must not have sockets that bypass the proxy.
+    /// Whether any host is ruled out, so that commands must not have sockets that bypass the proxy.
     pub(crate) fn names_hosts(&self) -> bool {
-        self.list.iter().any(|deny| matches!(deny.permission, Permission::Net(_)))
+        !self.host_lists.is_empty() || self.list.iter().any(|deny| matches!(deny.permission, Permission::Net(_)))
     }
 
     /// The denies of commands, each with the words that such a command begins with.
@@ -176,6 +173,12 @@ impl Workspace {
     /// What is denied, beyond the hard denies that every workspace has.
     pub fn denies(&self) -> &std::sync::Arc<Denies> {
         &self.denies
+    }
+
+    /// Refuses `path` if a deny forbids reading it. This is for a file that the user hands over, which may be any other.
+    pub fn refuse_denied(&self, path: &Path) -> Result<(), ToolError> {
+        let target = self.locate(path)?;
+        self.denies.paths.hiding(target.absolute()).map_or(Ok(()), |deny| Err(deny.refusal(target)))
     }
 
     /// Whether a command that can write to the real `folder` could make a file there that it must not. Only what exists

@@ -96,6 +96,7 @@ impl Bench {
                 home: Some(self.base.join("home")),
                 temp: self.base.join("t"),
                 secrets: self.secrets.clone(),
+                ..Policy::default()
             };
             let allowed = self.expand(&self.allow).split_terminator(',').map(|item| item.parse().unwrap()).collect();
             let user =

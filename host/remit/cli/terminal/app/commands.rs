@@ -1,7 +1,7 @@
 //! Slash commands.
 
 use anyhow::{Result, anyhow, bail};
-use remit::Host;
+use remit::Session;
 use remit::catalog::{self, Diagnostic};
 use remit::protocol::Mode;
 use remit::protocol::text::one_line;
@@ -68,13 +68,13 @@ const KEYS: [(&str, &str); 12] = [
     ("ctrl+d", "leave"),
 ];
 
-/// The user's own commands.
-pub fn templates(host: &Host) -> Vec<Result<catalog::Page, Diagnostic>> {
-    templates::load(host, |name| FIXED.iter().any(|command| command.is_called(name)))
+/// The user's and the project's commands and skills.
+pub fn templates(session: &Session) -> Vec<Result<catalog::Skill, Diagnostic>> {
+    templates::load(session, |name| FIXED.iter().any(|command| command.is_called(name)))
 }
 
 /// Remit's own commands, less those that one of `templates` replaces.
-pub fn own(templates: &[catalog::Page]) -> impl Iterator<Item = &'static Command> {
+pub fn own(templates: &[catalog::Skill]) -> impl Iterator<Item = &'static Command> {
     let is_replaced = |command: &Command| templates.iter().any(|it| it.name.eq_ignore_ascii_case(command.name));
     FIXED.iter().chain(REPLACEABLE.iter().filter(move |command| !is_replaced(command)))
 }
@@ -115,7 +115,8 @@ impl App {
     }
 
     fn run_command(&mut self, name: &str, arguments: &str) -> Result<()> {
-        let template = templates(&self.host).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name));
+        let template =
+            templates(&self.conversation.session).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name));
         let Some(template) = template else {
             let command = own(&[]).find(|command| command.is_called(name)).ok_or_else(|| {
                 anyhow!("there is no command /{name}; /help lists them, and a space before it makes it a message")
@@ -125,11 +126,10 @@ impl App {
             }
             return (command.run)(self, arguments);
         };
-        let text = templates::expand(&template.body, arguments);
-        if text.trim().is_empty() {
+        if template.body.is_empty() && arguments.is_empty() {
             bail!("the template /{name} is empty");
         }
-        self.send(text);
+        self.send(format!("/{name} {arguments}"));
         Ok(())
     }
 
@@ -141,14 +141,18 @@ impl App {
     }
 
     fn help(&mut self, _: &str) -> Result<()> {
-        let templates = Vec::from_iter(templates(&self.host).into_iter().flatten());
+        let templates = Vec::from_iter(templates(&self.conversation.session).into_iter().flatten());
         self.print(|page| {
             glossary(
                 page,
                 "Commands",
                 own(&templates).map(|command| (format!("/{}", command.name), command.about.into())),
             );
-            glossary(page, "Your templates", templates.into_iter().map(|it| (format!("/{}", it.name), it.description)));
+            glossary(
+                page,
+                "Your templates and skills",
+                templates.into_iter().map(|it| (format!("/{}", it.name), it.description)),
+            );
             glossary(page, "Keys", KEYS.map(|(key, about)| (key.into(), about.into())));
         });
         Ok(())
@@ -226,12 +230,12 @@ impl App {
     }
 
     fn init(&mut self, wishes: &str) -> Result<()> {
-        self.send(templates::expand(include_str!("prompts/init.md"), wishes));
+        self.send([include_str!("prompts/init.md").trim(), wishes].join("\n\n").trim().into());
         Ok(())
     }
 
     fn review(&mut self, subject: &str) -> Result<()> {
-        self.send(templates::expand(include_str!("prompts/review.md"), subject));
+        self.send([include_str!("prompts/review.md").trim(), subject].join("\n\n").trim().into());
         Ok(())
     }
 

@@ -218,7 +218,7 @@ impl App {
             page.prose([span("Remit", STRONG), span(about, FAINT)]);
             self.conversation.reprint(page);
         });
-        for diagnostic in commands::templates(&self.host).into_iter().filter_map(Result::err) {
+        for diagnostic in commands::templates(&self.conversation.session).into_iter().filter_map(Result::err) {
             self.note(Tone::Warning, &diagnostic.to_string());
         }
     }

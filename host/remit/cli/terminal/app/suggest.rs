@@ -17,7 +17,7 @@ impl App {
         let suggestions = match word.split_at_checked(1) {
             _ if self.editor.is_recalling() || self.editor.is_command() => vec![],
             Some(("/", typed)) if self.editor.is_one_word() => {
-                let templates = Vec::from_iter(commands::templates(&self.host).into_iter().flatten());
+                let templates = Vec::from_iter(commands::templates(&self.conversation.session).into_iter().flatten());
                 let own = commands::own(&templates).map(|command| (command.name.to_owned(), command.about.to_owned()));
                 let templates = templates.iter().map(|it| (it.name.clone(), it.description.clone()));
                 let typed = typed.to_lowercase();

@@ -27,7 +27,7 @@ impl App {
 
     pub fn paste_in_editor(&mut self, text: &str) {
         self.editor.paste(text);
-        let workspace = self.conversation.session.tools().workspace().root();
+        let workspace = self.conversation.session.tools().workspace();
         let noticed = self.images.notice(text, &self.host.paths, workspace);
         self.report(noticed);
         self.complete();

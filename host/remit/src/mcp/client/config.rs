@@ -1,7 +1,7 @@
 //! One entry of `mcp-servers:` in `config.yaml`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use remit_protocol::Permission::{self, Edit, Net, Read, Write};
@@ -12,6 +12,8 @@ use serde::Deserialize;
 use super::Client;
 
 const START_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a program that downloads the server first.
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// An MCP server's settings: either a `command` or a `url`. Times are in seconds.
@@ -39,7 +41,7 @@ pub struct ServerConfig {
     pub api_key_env: Option<String>,
     /// The tools to offer, by the server's names for them. By default, all.
     pub tools: Option<Vec<String>>,
-    /// How long it may take to start and list its tools. 10 by default.
+    /// How long it may take to start and list its tools. 10 by default, and 120 through `npx` or `uvx`.
     pub start_timeout: Option<f64>,
     /// How long one call may take. 120 by default.
     pub timeout: Option<f64>,
@@ -61,7 +63,7 @@ pub enum Transport {
 #[error("the MCP server {name} {problem}")]
 pub struct ServerConfigError {
     name: String,
-    problem: String,
+    pub(crate) problem: String,
 }
 
 /// Settings that have been checked.
@@ -83,8 +85,7 @@ pub(super) enum Address {
 impl Server {
     pub(super) fn new(client: Client, name: &str, config: &ServerConfig) -> Result<Self, ServerConfigError> {
         let check = || {
-            let words = name.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-');
-            let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+            let name = plain_name(name);
             if name.is_empty() || name.len() > 40 {
                 return Err("needs a name of 1 to 40 ASCII letters, digits and dashes".into());
             }
@@ -94,11 +95,13 @@ impl Server {
                     "has a `${…}`, which is not expanded; name the variable in `pass-env` or `api-key-env`".into()
                 );
             }
+            let downloads = config.command.as_deref().and_then(downloader).is_some();
+            let start_timeout = if downloads { DOWNLOAD_TIMEOUT } else { START_TIMEOUT };
             Ok(Self {
                 client,
                 name,
                 address: address(config)?,
-                start_timeout: seconds("start-timeout", config.start_timeout, START_TIMEOUT)?,
+                start_timeout: seconds("start-timeout", config.start_timeout, start_timeout)?,
                 call_timeout: seconds("timeout", config.timeout, CALL_TIMEOUT)?,
                 config: config.clone(),
             })
@@ -110,6 +113,17 @@ impl Server {
     pub(super) fn variable(&self, name: &str) -> Result<String, String> {
         (self.client.env)(name).ok_or_else(|| format!("needs the variable {name}, which is not set"))
     }
+}
+
+/// `name` as it is part of a tool's name.
+pub(super) fn plain_name(name: &str) -> String {
+    let words = name.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-');
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+}
+
+/// The name of `command`, if it is one that downloads a package and runs it.
+pub(crate) fn downloader(command: &Path) -> Option<&'static str> {
+    ["npx", "bunx", "uvx"].into_iter().find(|name| command.ends_with(name))
 }
 
 fn address(config: &ServerConfig) -> Result<Address, String> {

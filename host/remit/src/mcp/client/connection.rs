@@ -20,7 +20,7 @@ use rmcp::{RoleClient, ServiceExt};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::config::{Address, Server, header};
+use super::config::{Address, Server, downloader, header};
 
 /// How long a server gets to hear that the session is over.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -34,6 +34,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) async fn open(server: &Server, workspace: &Arc<Workspace>, held: &[Permission]) -> Result<Self, String> {
+        server.check_limits(workspace).await?;
         // With no capability declared, a server cannot ask for the model, the user or their folders.
         let client = ClientConfig::new(ClientCapabilities::default(), crate::mcp::implementation());
         let (greeted, program) = match &server.address {
@@ -47,9 +48,8 @@ impl Connection {
             Ok(service) => Ok(Self { service, program }),
             Err(error) => {
                 let cause = last_words(program.as_ref()).await.unwrap_or_else(|| server.cause(&error));
-                let place =
-                    if program.is_some() { " in its sandbox, where `allow` says what it can reach" } else { "" };
-                Err(format!("did not start{place} ({cause})"))
+                let place = if program.is_some() { " in its sandbox" } else { "" };
+                Err(format!("did not start{place} ({cause}){}", server.remedy(workspace, held)))
             }
         }
     }
@@ -112,6 +112,26 @@ fn brief(text: &str) -> String {
 }
 
 impl Server {
+    /// What a program that did not start most likely lacks.
+    fn remedy(&self, workspace: &Workspace, held: &[Permission]) -> String {
+        let Address::Program(program) = &self.address else { return String::new() };
+        let paths = self.config.args.iter().map(Path::new).filter(|path| path.is_absolute());
+        let unreadable = paths.filter_map(|path| {
+            let target = workspace.locate(path).ok()?;
+            let need = workspace.to_read(&target).ok()?.filter(|need| !held.iter().any(|held| held.covers(need)))?;
+            let folder = target.absolute().parent().filter(|_| target.metadata().is_ok_and(|found| found.is_file()));
+            target.metadata().is_ok().then(|| folder.map_or(need, |folder| Permission::Read(folder.into())))
+        });
+        let is_offline = !held.iter().any(|held| matches!(held, Permission::Net(_)));
+        let download = (is_offline && downloader(program).is_some()).then_some(Permission::Net(None));
+        match Vec::from_iter(download.into_iter().chain(unreadable).map(|need| need.to_string())).join(", ") {
+            needs if needs.is_empty() => "; its `allow` says what it can reach".into(),
+            needs => {
+                format!("; add `{needs}` to its `allow`, or for a repository's server grant that with `remit trust`")
+            }
+        }
+    }
+
     /// The root of `error`, without the path and query of the address, which may hold a key.
     pub(super) fn cause(&self, error: &(dyn Error + 'static)) -> String {
         let root = std::iter::successors(Some(error), |error| beneath(*error)).last().unwrap_or(error).to_string();

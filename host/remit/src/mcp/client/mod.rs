@@ -2,6 +2,7 @@
 
 mod config;
 mod connection;
+mod limits;
 mod link;
 pub(crate) mod reply;
 mod tool;
@@ -13,7 +14,9 @@ use remit_plugins::Runtime;
 use remit_sandbox::Workspace;
 use remit_sandbox::shell::ShellConfig;
 
+pub(crate) use config::downloader;
 pub use config::{ServerConfig, ServerConfigError, Transport};
+pub(crate) use limits::PermittedServers;
 
 use crate::{Found, ToolSource};
 use config::Server;
@@ -30,12 +33,13 @@ pub struct Client {
     runtime: Arc<Runtime>,
     env: Arc<Env>,
     shell: ShellConfig,
+    limits: limits::Limits,
 }
 
 impl Client {
     /// A client that makes its HTTP connections through `runtime`, and sees no environment variables.
     pub fn new(runtime: Arc<Runtime>) -> Self {
-        Self { runtime, env: Arc::new(|_| None), shell: ShellConfig::default() }
+        Self { runtime, env: Arc::new(|_| None), shell: ShellConfig::default(), limits: Default::default() }
     }
 
     /// Looks up `pass-env`, `api-key-env` and the proxy variables with `env`.

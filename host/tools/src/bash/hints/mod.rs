@@ -135,9 +135,13 @@ impl Hinter<'_> {
 
     fn about_hidden(&self, path: &Path, shown: &str) -> Hint {
         let is_special = self.conditions.guards.iter().any(|guard| guard.kind == Kind::Other && guard.path == path);
-        let what = if is_special { "leads outside the sandbox" } else { "is secret or Remit's own" };
         let workspace = self.call.workspace();
         let rule = workspace.locate(path).and_then(|target| workspace.to_read(&target)).err().and_then(|it| it.rule);
+        let what = match &rule {
+            Some(Rule::Deny(denied)) => format!("is denied by `{denied}`"),
+            _ if is_special => "leads outside the sandbox".into(),
+            _ => "is secret or Remit's own".into(),
+        };
         Hint { rule, ..Hint::new(format!("{shown} {what}, so no tool can read or change it. Work without it.")) }
     }
 
