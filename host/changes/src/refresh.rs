@@ -48,11 +48,6 @@ impl<T: Stamped> Snapshot<T> {
             if *part == Part::Whole {
                 return Ok(found);
             }
-            // A file that has gained a name may have been written to by it, and its old name could be anywhere.
-            if found.entries().iter().any(|(path, now)| self.is_newly_linked(path, now)) {
-                *part = Part::Whole;
-                continue;
-            }
             let mut widened = part.paths();
             widened.retain(|(path, is_whole)| !is_whole && self.is_listed_otherwise(path, &found));
             if widened.is_empty() {
@@ -60,11 +55,6 @@ impl<T: Stamped> Snapshot<T> {
             }
             widened.iter().for_each(|(path, _)| part.add(path));
         }
-    }
-
-    fn is_newly_linked(&self, path: &Path, now: &impl Stamped) -> bool {
-        let linked_inode = |stamp: Option<&Stamp>| stamp.filter(|it| has_other_names(it)).map(|it| it.inode);
-        linked_inode(now.stamp()).is_some_and(|inode| linked_inode(self.get(path).and_then(T::stamp)) != Some(inode))
     }
 
     /// Whether the folder at `path` has been opened, closed or given another mode, which affects all that it holds.

@@ -14,8 +14,10 @@ use crate::support::{Bench, SECRET, assert_has, assert_lacks, expect};
 pub fn all() -> Vec<Trial> {
     crate::tests! {
         FULL: a_search_finds_what_a_fresh_one_does, undo_restores_what_each_prompt_began_with,
-            a_write_through_a_memory_map_is_seen, a_step_that_was_never_ended_has_its_amended_baseline;
-        BOTH: a_worker_sees_and_publishes_what_bash_would, a_new_secret_is_hidden_from_the_next_command;
+            a_write_through_a_memory_map_is_seen, a_step_that_was_never_ended_has_its_amended_baseline,
+            a_search_obeys_rules_that_were_changed_by_another_name;
+        BOTH: a_worker_sees_and_publishes_what_bash_would, a_new_secret_is_hidden_from_the_next_command,
+            a_write_by_a_new_name_is_seen, a_worker_can_change_a_file_that_it_has_linked;
     }
 }
 
@@ -172,4 +174,54 @@ for line in sys.stdin:
     }
     drop(input);
     python.wait().unwrap();
+}
+
+/// Each gives `a` a name that no search or baseline finds, and writes to it.
+const LINKED_WRITES: &[&str] = &[
+    "ln a other; echo WORD >> other; rm other",
+    "ln a other; echo WORD >> other; rm other; : > other",
+    "ln a node_modules/other; echo WORD >> node_modules/other",
+    "mkdir -p node_modules/in/ner; ln a node_modules/in/ner; echo WORD >> node_modules/in/ner/a",
+    "mkdir made; ln a made; echo WORD >> made/a; rm -r made",
+];
+
+fn a_write_by_a_new_name_is_seen(bench: Bench) {
+    let bench = large(bench);
+    let (journal, workspace) = (bench.tools().journal(), bench.tools().workspace());
+    let reset = || {
+        bench.plain("rm -rf a other node_modules; echo old > a; mkdir node_modules; echo node_modules >> .gitignore");
+        // Files are summarised only once they have stood for a moment.
+        std::thread::sleep(std::time::Duration::from_millis(120));
+        (0..3).for_each(|_| assert_has(&grep(&bench, "wren"), "No matches"));
+    };
+    for write in LINKED_WRITES.iter().map(|write| write.replace("WORD", "wren")) {
+        reset();
+        bench.main().ok("true");
+        bench.main().ok(&write);
+        assert_has(&grep(&bench, "wren"), "a:1");
+        journal.end_prompt(workspace);
+        journal.undo(workspace, journal.preview(workspace, &Selection::Last).unwrap(), Unconfirmed::Include).unwrap();
+        assert_eq!(bench.text("a"), "old\n", "{write}");
+    }
+    reset();
+    let worker = bench.writer();
+    worker.ok("true");
+    worker.ok(&LINKED_WRITES[0].replace("WORD", "wren"));
+    assert_eq!(bench.text("a"), "old\nwren\n");
+}
+
+fn a_worker_can_change_a_file_that_it_has_linked(bench: Bench) {
+    let bench = large(bench);
+    let worker = bench.writer();
+    ["true", "ln a other", "rm a; echo new > a"].iter().for_each(|command| _ = worker.ok(command));
+    assert_eq!(bench.plain("cat a other"), "new\nmark a\n");
+}
+
+fn a_search_obeys_rules_that_were_changed_by_another_name(bench: Bench) {
+    let bench = large(bench);
+    bench.plain("echo wren > b; echo b > ../outside/shared; ln ../outside/shared .ignore");
+    std::thread::sleep(std::time::Duration::from_millis(120));
+    (0..3).for_each(|_| assert_has(&grep(&bench, "wren"), "No matches"));
+    bench.plain(": > ../outside/shared");
+    assert_has(&grep(&bench, "wren"), "b:1");
 }

@@ -61,7 +61,8 @@ impl Rules {
         for (name, lists) in kinds.filter(|(name, _)| (*name == ".gitignore" || !self.is_gits) && holds(name)) {
             let named = folder.absolute().join(name);
             let Ok(file) = workspace.locate(&named) else { continue };
-            if file.absolute() != named {
+            // It can be changed by its other name.
+            if file.absolute() != named || file.stamp().ok().flatten().is_some_and(|stamp| stamp.links > 1) {
                 workspace.note_outside_rules(file.clone());
             }
             lists.extend(list(folder, &file));

@@ -5,6 +5,8 @@
 //! tree, so there is no second way of working: a scan is what happens when everything may have changed.
 
 #[cfg(target_os = "linux")]
+mod arrivals;
+#[cfg(target_os = "linux")]
 mod notifier;
 #[cfg(not(target_os = "linux"))]
 #[path = "unsupported.rs"]
@@ -106,7 +108,7 @@ impl Follower {
     }
 
     /// The part of the tree that may have changed since it last [caught up](Self::catch_up). The first time, that is all
-    /// of it. Writes through a memory map or through a hard link that lies elsewhere are not among these changes.
+    /// of it. Writes through a memory map, or by another name that a file had already, are not among these changes.
     pub fn changes(&mut self) -> Part {
         let mut state = self.watch.state.lock();
         state.start_if_due(&self.watch);

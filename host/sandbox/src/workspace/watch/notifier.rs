@@ -20,6 +20,7 @@ use rustix::io::Errno;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Change;
+use super::arrivals::Arrivals;
 use super::open_files::OpenFiles;
 use crate::workspace::walk::{Stamp, is_absent, open_folder, read_folder};
 use crate::workspace::{Target, is_local};
@@ -27,7 +28,7 @@ use crate::workspace::{Target, is_local};
 /// A tree with fewer entries is scanned in a few milliseconds.
 const WORTH_WATCHING: usize = 2000;
 /// What lies deeper is scanned.
-const MAX_DEPTH: usize = 100;
+pub(super) const MAX_DEPTH: usize = 100;
 /// The user's editor and build tools need watches too, and the kernel limits both numbers for each user.
 static PLACES: Semaphore = Semaphore::const_new(16);
 static MAX_FOLDERS: LazyLock<usize> = LazyLock::new(|| {
@@ -105,6 +106,7 @@ impl Notifier {
         let (queue, mut buffer) = (self.queue.clone(), [MaybeUninit::uninit(); 16 << 10]);
         let mut events = inotify::Reader::new(&*queue, &mut buffer);
         let (mut changes, mut new_folders, mut has_overflowed) = (Vec::new(), Vec::new(), false);
+        let mut arrivals = Arrivals::default();
         loop {
             let event = match events.next() {
                 Err(Errno::AGAIN) => break,
@@ -121,6 +123,7 @@ impl Notifier {
             if what.contains(ReadFlags::ISDIR) && what.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) {
                 new_folders.push(path.clone());
             }
+            arrivals.note(&path, what);
             let is_attributes = what.contains(ReadFlags::ISDIR | ReadFlags::ATTRIB);
             changes.push(if is_attributes { Change::AttributesOfFolder(path) } else { Change::Entry(path) });
         }
@@ -129,6 +132,9 @@ impl Notifier {
         }
         // They are reported whole, so what happened in them before they were watched is looked at too.
         new_folders.iter().try_for_each(|path| self.watch_from(path))?;
+        if arrivals.may_include_link(&self.top) {
+            return Ok(vec![Change::EVERYTHING]);
+        }
         changes.dedup();
         Ok(changes)
     }
