@@ -21,6 +21,7 @@ use crate::journal::Keep;
 const MAX_MERGED_BYTES: u64 = 16 << 20;
 const DELETED_THERE: &str = "was deleted in the workspace and changed in the draft";
 const DELETED_HERE: &str = "was changed in the workspace and deleted in the draft";
+const MOVED_HERE: &str = "was deleted or moved in the workspace, and moved elsewhere in the draft";
 
 #[derive(Default)]
 pub(super) struct Plan<'a> {
@@ -61,12 +62,19 @@ impl<'a> Plan<'a> {
     pub fn new(call: &Call, contents: &'a Contents) -> Result<Self, ToolError> {
         let (workspace, mut plan) = (call.workspace(), Self::default());
         let mut is_ignored = ignoring(workspace);
-        for change in &contents.changes {
+        let moved_from = renames(&Vec::from_iter(&contents.changes));
+        for (index, change) in contents.changes.iter().enumerate() {
             let target = workspace.unchecked(&change.path);
             let failed = |error| ToolError::io(shown(&change.path), &error);
             // First, because to compare with a secret would tell the caller whether the draft had guessed right.
             let place = call.writable(target.clone())?;
             let found = Version::at(target).map_err(failed)?;
+            let origin = moved_from.get(&index).map(|from| &*contents.changes[*from].path);
+            let lost_origin = origin.filter(|origin| matches!(workspace.unchecked(origin).stamp(), Ok(None)));
+            if let (Some(origin), None) = (lost_origin, &found) {
+                plan.conflicts.push(format!("{} {MOVED_HERE}", shown(origin)));
+                continue;
+            }
             let new = match judge(change, found.as_ref()) {
                 Verdict::Leave => continue,
                 Verdict::Take => taken(change, is_ignored(&change)).map_err(failed)?,
