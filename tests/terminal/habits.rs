@@ -144,6 +144,20 @@ fn history_is_searched_across_sessions() {
 }
 
 #[test]
+fn thinking_changes_for_the_next_prompt_and_outlasts_clear() {
+    let world = World::new();
+    let model = counting(&world);
+    let terminal = Terminal::open(&world, &[]);
+    terminal.ask("/thinking hard", "not a thinking level");
+    terminal.ask("/thinking high", "· thinking high");
+    terminal.send("/clear").ask("one", "Reply 1");
+    terminal.send("/thinking").sees("high  in use");
+    terminal.send("default").ask("two", "Reply 2");
+    let efforts = Vec::from_iter(model.requests().iter().map(|request| request.body["reasoning_effort"].clone()));
+    assert_eq!(efforts, [json!("high"), json!(null)]);
+}
+
+#[test]
 fn copy_sends_the_last_answer_to_the_clipboard() {
     let world = World::new();
     let _model = world.model(Script::new().on("go", [Reply::text("**Hi**")]));

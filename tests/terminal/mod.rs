@@ -10,6 +10,7 @@ mod page;
 mod progress;
 pub mod pty;
 mod restoring;
+mod rewind;
 mod screen;
 mod setup;
 mod show;

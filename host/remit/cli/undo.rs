@@ -137,7 +137,7 @@ fn choose(
             sessions.reverse();
             sessions.sort_by_cached_key(|session| Reverse(session.journal.last_written()));
         }
-        Selection::Prompt(_) | Selection::Agent(_) => sessions.truncate(1),
+        Selection::Prompt(_) | Selection::Agent(_) | Selection::Since(_) => sessions.truncate(1),
     }
     for session in sessions {
         match session.journal.preview(workspace, selection) {

@@ -134,7 +134,7 @@ async fn admit(
         caller: caller.clone(),
         inbox,
         system: roster.surroundings.delegate_prompt(&definition.body, &ownership, nested_instructions.as_deref()),
-        thinking: definition.thinking.or(shared.thinking),
+        thinking: definition.thinking.or(*shared.thinking.lock()),
         budget,
         max_turns: definition.max_turns,
         idle_timeout: Some(definition.idle_timeout),

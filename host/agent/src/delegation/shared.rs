@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use remit_protocol::ThinkingLevel;
 use remit_sandbox::Grant;
 use remit_tools::Tools;
@@ -21,7 +22,7 @@ pub(crate) struct Shared {
     pub(crate) sources: Sources,
     pub(crate) lanes: Arc<Lanes>,
     pub(crate) drafts: Arc<Drafts>,
-    pub(crate) thinking: Option<ThinkingLevel>,
+    pub(crate) thinking: Mutex<Option<ThinkingLevel>>,
     /// How many turns the main agent gets for a prompt. A delegate's are in its definition.
     pub(crate) max_turns: Option<u32>,
     /// Fixed when the session opens, so that midnight does not move the request prefix.

@@ -348,7 +348,7 @@ impl SessionBuilder {
             main = main.in_draft(drafts.open_for_session().map_err(StoreError::from)?);
         }
         let (models, sources, thinking, date) =
-            (self.models, self.sources, self.thinking, now.strftime("%F").to_string());
+            (self.models, self.sources, self.thinking.into(), now.strftime("%F").to_string());
         let mode = self.mode.or(past.mode).unwrap_or_default();
         let overview = past.overview.map_or_else(OnceLock::new, OnceLock::from);
         let agent_mode = recorder.alive.child_token();

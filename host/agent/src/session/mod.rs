@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
-use remit_protocol::{Content, EventKind, Mode, Model, ModelInfo, Spend, ToolError};
+use remit_protocol::{Content, EventKind, Mode, Model, ModelInfo, Spend, ThinkingLevel, ToolError};
 use remit_sandbox::workspace::WorkspaceError;
 use remit_tools::journal::CommandChanges;
 use remit_tools::{Caller, DuplicateTool, LogError, Tools};
@@ -198,6 +198,16 @@ impl Session {
     pub fn anticipate_prompt(&self) {
         self.0.controls.lock().model.iter().for_each(|model| model.prepare());
         self.tools().prepare(&self.0.main);
+    }
+
+    /// How hard models think, unless a definition says otherwise. `None` leaves it to each model.
+    pub fn thinking(&self) -> Option<ThinkingLevel> {
+        *self.0.shared.thinking.lock()
+    }
+
+    /// Sets that for the next prompt, and for the delegates that start from now on.
+    pub fn set_thinking(&self, level: Option<ThinkingLevel>) {
+        *self.0.shared.thinking.lock() = level;
     }
 
     /// Stops the running prompt and all its delegates. [`Self::prompt`] returns once they are gone.

@@ -270,7 +270,7 @@ impl Session {
             model,
             fallbacks: self.0.shared.models.resolve_fallbacks(&self.0.shared.models.fallbacks),
             system,
-            thinking: self.0.shared.thinking,
+            thinking: self.thinking(),
             budget: budget.clone(),
             max_turns: self.0.shared.max_turns,
             idle_timeout: None,

@@ -21,8 +21,8 @@ const STEP_FILES: [&str; 5] = ["jsonl", "pack", INDEX, PACK, AMENDMENTS];
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Record {
-    /// The first line.
-    Begin { version: u32, time: u64, cause: Cause, title: String },
+    /// The first line. `micros` is the part of its second, which early stores lack.
+    Begin { version: u32, time: u64, micros: Option<u32>, cause: Cause, title: String },
     /// A change that is about to be made.
     Change(Transition),
     /// The tree was copied, because a command is about to run on it directly.
@@ -47,13 +47,17 @@ pub(super) enum Cause {
     Redo {
         of: u64,
     },
+    /// Undoes the prompt `from` and every one since.
+    Rewind {
+        from: u64,
+    },
 }
 
 impl Cause {
     /// The step that this one reverses as a whole.
     pub(super) fn reverses(self) -> Option<u64> {
         match self {
-            Self::Prompt => None,
+            Self::Prompt | Self::Rewind { .. } => None,
             Self::Undo { of } => of,
             Self::Redo { of } => Some(of),
         }
@@ -184,15 +188,17 @@ impl Store {
         for (age, &number) in numbers.iter().rev().enumerate() {
             bytes += self.kept_by(number);
             // An undo still needs the steps that it reverses.
-            let is_needed = cause.reverses() == Some(number) || cause == Cause::Undo { of: None };
+            let is_needed =
+                cause.reverses() == Some(number) || matches!(cause, Cause::Undo { of: None } | Cause::Rewind { .. });
             if (bytes > MAX_STEP_BYTES || age + 1 >= MAX_STEPS) && !is_needed {
                 self.remove(number, &STEP_FILES);
             }
         }
         let number = numbers.last().map_or(1, |last| last + 1);
         let mut step = self.resume(number)?.ok_or_else(|| io::Error::other("another process is writing to it"))?;
-        let time = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
-        step.append(&[Record::Begin { version: VERSION, time, cause, title }])?;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let (time, micros) = (now.as_secs(), Some(now.subsec_micros()));
+        step.append(&[Record::Begin { version: VERSION, time, micros, cause, title }])?;
         Ok(step)
     }
 

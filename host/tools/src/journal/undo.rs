@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 use remit_protocol::{FileDiff, Omission, Rule};
@@ -30,6 +30,8 @@ pub enum Selection {
     Prompt(u64),
     /// All that the agent with this id did.
     Agent(String),
+    /// Every prompt that made its first change at this time or later, as one step.
+    Since(SystemTime),
     /// The latest undo.
     Redo,
 }
@@ -80,7 +82,7 @@ impl Journal {
         let prompt = |step: &Logged| Prompt {
             number: step.number,
             title: step.title.clone(),
-            time: SystemTime::UNIX_EPOCH + Duration::from_secs(step.time.min(u32::MAX.into())),
+            time: step.time,
             paths: history::spans(&[step], None).len(),
             agents: agents_in([step]),
         };
@@ -107,9 +109,18 @@ impl Journal {
                 let otherwise = format!("nothing to undo for {id}; changes are recorded for {known}");
                 (plan(workspace, &steps, Some(id), subject, Cause::Undo { of: None }), otherwise)
             }
+            Selection::Since(time) => {
+                let steps = Vec::from_iter(prompts().skip_while(|step| step.time < *time));
+                let from = steps.first().map(|step| step.number);
+                let since = |from| {
+                    plan(workspace, &steps, None, format!("the changes from prompt {from} on"), Cause::Rewind { from })
+                };
+                (from.and_then(since), "nothing has changed since".into())
+            }
             Selection::Redo => {
-                let mut undos =
-                    steps.iter().rev().filter(|step| !step.is_reversed && matches!(step.cause, Cause::Undo { .. }));
+                let mut undos = steps.iter().rev().filter(|step| {
+                    !step.is_reversed && matches!(step.cause, Cause::Undo { .. } | Cause::Rewind { .. })
+                });
                 (undos.find_map(of_undo), "nothing to redo in this session".into())
             }
         };

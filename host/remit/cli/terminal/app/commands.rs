@@ -45,7 +45,9 @@ const FIXED: [Command; 12] = [
 ];
 
 /// A template of the same name takes the place of one of these.
-const REPLACEABLE: [Command; 5] = [
+const REPLACEABLE: [Command; 7] = [
+    Command { name: "thinking", about: "how hard the model thinks", any_time: true, run: App::thinking },
+    Command { name: "rewind", about: "go back to an earlier prompt", any_time: false, run: App::offer_turnings },
     Command { name: "copy", about: "copy the last answer", any_time: true, run: App::copy },
     Command { name: "review", about: "review the uncommitted changes", any_time: false, run: App::review },
     Command { name: "init", about: "write an AGENTS.md for this project", any_time: false, run: App::init },
@@ -53,7 +55,7 @@ const REPLACEABLE: [Command; 5] = [
     Command { name: "delete", about: "delete an earlier session", any_time: true, run: App::ask_to_delete },
 ];
 
-const KEYS: [(&str, &str); 12] = [
+const KEYS: [(&str, &str); 13] = [
     ("enter", "send; during a run, steer"),
     ("ctrl+j", "new line; also alt+enter, or \\ then enter"),
     ("↑ ↓", "earlier prompts"),
@@ -62,6 +64,7 @@ const KEYS: [(&str, &str); 12] = [
     ("@", "attach a file; a pasted path attaches an image"),
     ("!", "run a command yourself, and show the model its output"),
     ("esc", "interrupt"),
+    ("esc esc", "go back to an earlier prompt"),
     ("ctrl+o", "browse the transcript and open delegates"),
     ("ctrl+t", "fold or unfold the running delegates"),
     ("shift+tab", "next mode"),
@@ -102,6 +105,8 @@ impl App {
         let ran = match choice {
             Choice::Run(name, argument) => self.run_command(name, &argument),
             Choice::Undo(plan, unconfirmed) => self.roll_back(plan, unconfirmed),
+            Choice::Turning(turning) => self.ask_about_files(turning),
+            Choice::Rewind(turning, files) => self.rewind(turning, files),
             Choice::Delete(id) => self.delete(&id),
             Choice::Recall(text) => return self.editor.put_before(&text),
         };
@@ -227,6 +232,24 @@ impl App {
     fn compact(&mut self, instructions: &str) -> Result<()> {
         self.conversation.compact(instructions.into());
         Ok(())
+    }
+
+    fn thinking(&mut self, level: &str) -> Result<()> {
+        const LEVELS: [&str; 8] = ["default", "off", "minimal", "low", "medium", "high", "xhigh", "max"];
+        if level.is_empty() {
+            let current = self.thinking_level().unwrap_or("default".into());
+            let entry = |level: &str| (level.into(), if level == current { "in use" } else { "" }.into(), level.into());
+            return self.offer("Thinking:", "thinking", LEVELS.map(entry).into());
+        }
+        let chosen = (!level.eq_ignore_ascii_case("default")).then(|| level.parse()).transpose();
+        self.conversation.session.set_thinking(chosen.map_err(anyhow::Error::msg)?);
+        self.note(Tone::Good, &format!("From the next prompt on, thinking is: {}.", level.to_lowercase()));
+        Ok(())
+    }
+
+    /// As `--thinking` spells it; `None` if it is left to the model.
+    pub fn thinking_level(&self) -> Option<String> {
+        Some(serde_json::to_value(self.conversation.session.thinking()?).ok()?.as_str()?.into())
     }
 
     fn init(&mut self, wishes: &str) -> Result<()> {

@@ -89,14 +89,15 @@ impl App {
         }
         let placeholder = match self.conversation.work {
             _ if self.is_leaving => "Press ctrl+c again to leave",
+            None if self.is_going_back => "Press esc again to go back to an earlier prompt",
             Some(_) => "Type to steer",
             None => "Ask anything · @ for files · / for commands",
         };
         let cursor = self.editor.draw(page, (height / 3).max(1), placeholder);
-        match self.what_enter_does() {
-            Some(remark) => page.clip([span(format!("  {remark}"), WARNING)]),
-            None => page.blank(),
+        if let Some(remark) = self.what_enter_does() {
+            page.clip([span(format!("  {remark}"), WARNING)]);
         }
+        page.blank();
         if !self.completion.draw(page) {
             self.status(page);
         }
@@ -132,7 +133,8 @@ impl App {
             context,
             span(words::cost(&view.spent), FAINT),
         ];
-        let facts: Vec<_> = facts.into_iter().flat_map(|fact| [span(" · ", FAINT), fact]).collect();
+        let thinking = self.thinking_level().map(|level| span(format!("thinking {level}"), FAINT));
+        let facts: Vec<_> = thinking.into_iter().chain(facts).flat_map(|fact| [span(" · ", FAINT), fact]).collect();
         let is_roomy = width(&facts) + model.id().len() <= page.room();
         page.prose([span(if is_roomy { model.id() } else { model.name }, FAINT)].into_iter().chain(facts));
     }

@@ -16,7 +16,7 @@ use crate::terminal::picker::Picked;
 
 impl App {
     pub fn press(&mut self, key: KeyEvent, at: Instant) -> io::Result<()> {
-        let was_leaving = take(&mut self.is_leaving);
+        let (was_leaving, was_going_back) = (take(&mut self.is_leaving), take(&mut self.is_going_back));
         if control(&key) == Some('z') {
             return self.console.suspend();
         }
@@ -31,7 +31,7 @@ impl App {
                 self.choose(choice);
             }
         } else if !self.offer_to_card(key, at) && !self.offer_to_completion(key) {
-            self.press_in_editor(key, was_leaving);
+            self.press_in_editor(key, was_leaving, was_going_back);
             self.complete();
         }
         Ok(())
@@ -74,13 +74,18 @@ impl App {
         true
     }
 
-    fn press_in_editor(&mut self, key: KeyEvent, was_leaving: bool) {
+    fn press_in_editor(&mut self, key: KeyEvent, was_leaving: bool, was_going_back: bool) {
         let (is_working, is_empty) = (self.conversation.work.is_some(), self.editor.is_empty());
         match (key.code, control(&key)) {
             _ if cancels(&key) && is_working => self.conversation.interrupt(),
             (_, Some('c')) if !is_empty => drop(self.editor.take()),
             (_, Some('c')) if !was_leaving => self.is_leaving = true,
             (_, Some('c' | 'd')) if is_empty => self.exit = Some(Exit::Done),
+            (KeyCode::Esc, _) if is_empty && was_going_back => {
+                let offered = self.offer_turnings("");
+                self.report(offered);
+            }
+            (KeyCode::Esc, _) if is_empty => self.is_going_back = true,
             (_, Some('r')) => self.search_history(),
             (_, Some('o')) => self.browser = Some(Browser::default()),
             (_, Some('t')) => {

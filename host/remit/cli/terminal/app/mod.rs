@@ -6,6 +6,7 @@ mod changes;
 mod commands;
 mod draw;
 mod keys;
+mod rewind;
 mod sessions;
 mod suggest;
 mod writing;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use crossterm::event::KeyEvent;
 use ratatui::text::Line;
 use remit::Host;
+use remit::log::Turning;
 use remit::protocol::RunStatus;
 use remit::tools::journal::{Plan, Unconfirmed};
 
@@ -55,6 +57,8 @@ pub struct App {
     pub progress: Option<Progress>,
     /// Whether the last key was a Ctrl-C with nothing to stop or clear.
     pub is_leaving: bool,
+    /// Whether the last key was an Esc with nothing to stop or close.
+    pub is_going_back: bool,
     /// False too where the terminal does not say.
     has_focus: bool,
     pub exit: Option<Exit>,
@@ -65,6 +69,10 @@ pub enum Choice {
     /// A command, with this argument.
     Run(&'static str, String),
     Undo(Plan, Unconfirmed),
+    /// A point to go back to, before it is settled what becomes of the files.
+    Turning(Turning),
+    /// That point, with the files to roll back if any are to be.
+    Rewind(Turning, Option<(Plan, Unconfirmed)>),
     /// The session with this id.
     Delete(String),
     /// An earlier prompt, for the editor.
@@ -92,6 +100,7 @@ impl App {
             browser: None,
             progress: None,
             is_leaving: false,
+            is_going_back: false,
             has_focus: false,
             exit: None,
             console,

@@ -86,6 +86,7 @@ impl App {
     fn switch(&mut self, mut options: Options) -> Result<()> {
         (options.continue_latest, options.chosen_id) = (false, None);
         let next = Conversation::open(&self.host, &options, self.console.sender())?;
+        next.session.set_thinking(self.conversation.session.thinking());
         self.print_resume_hint();
         std::mem::replace(&mut self.conversation, next).close();
         self.print(|_| {});
