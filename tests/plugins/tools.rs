@@ -59,7 +59,7 @@ fn it_changes_nothing_in_plan_mode() {
 }
 
 #[test]
-fn a_delegate_has_it_only_by_inheriting_and_then_only_for_what_it_owns() {
+fn a_delegate_has_it_only_by_name_or_by_inheriting_and_then_only_for_what_it_owns() {
     let world = world();
     for (name, tools) in [("heir", "inherit"), ("asker", "Read, Write, SortLines")] {
         let definition = format!("---\nname: {name}\ndescription: Sorts.\ntools: {tools}\n---\nSort.\n");
@@ -67,11 +67,12 @@ fn a_delegate_has_it_only_by_inheriting_and_then_only_for_what_it_owns() {
     }
     let call =
         |agent, own| world.remit(&["tool", "--allow", "edit", "--as", agent, "--own", own, "SortLines", ARGUMENTS]);
-    for (agent, own) in [("worker", "list.txt"), ("asker", "list.txt"), ("heir", "other.txt")] {
+    for (agent, own) in [("worker", "list.txt"), ("asker", "other.txt"), ("heir", "other.txt")] {
         assert_eq!(call(agent, own).exits(1).json()["code"], "denied", "{agent}");
     }
     assert_eq!(world.read("list.txt"), UNSORTED);
     call("heir", "list.txt").exits(0);
+    call("asker", "list.txt").exits(0);
 }
 
 #[test]
