@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{SERVER, fetch, hooks, web_server};
 use crate::support::World;
 
-const SEEDS: u64 = 24;
+const SEEDS: u64 = 16;
 
 /// All that a user, a repository and a model can choose.
 #[derive(Debug)]

@@ -99,10 +99,13 @@ impl Index {
         found.is_ok_and(|at| self.entries[at].flags[0] & STAGE == 0 && self.entries[at].flags[1] & SKIP_WORKTREE == 0)
     }
 
-    /// The paths in `folder`, at any depth, that it [watches](Self::watches).
-    pub fn watched_in(&self, folder: &Path) -> Vec<PathBuf> {
-        let paths = self.entries.iter().map(|entry| Path::new(std::ffi::OsStr::from_bytes(self.path_of(entry))));
-        paths.filter(|path| path.starts_with(folder) && self.watches(path)).map(Path::to_owned).collect()
+    /// The files at or under `top` that it [watches](Self::watches).
+    pub fn watched_in(&self, top: &Path) -> Vec<PathBuf> {
+        let start = top.as_os_str().as_bytes();
+        let from_top = &self.entries[self.entries.partition_point(|entry| self.path_of(entry) < start)..];
+        let paths = from_top.iter().map(|entry| self.path_of(entry)).take_while(|path| path.starts_with(start));
+        let paths = paths.map(|path| Path::new(std::ffi::OsStr::from_bytes(path)));
+        paths.filter(|path| path.starts_with(top) && self.watches(path)).map(Path::to_owned).collect()
     }
 
     /// A copy in which the entries for `paths` have the mark `skip-worktree`, or lack it.

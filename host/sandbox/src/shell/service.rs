@@ -109,6 +109,11 @@ impl ServiceHandle {
         String::from_utf8_lossy(&self.errors.lock()).into()
     }
 
+    /// The first few connections that its proxy refused.
+    pub fn refusals(&self) -> Vec<ToolError> {
+        self.process.refusals()
+    }
+
     /// Kills it, and returns when it and its descendants are gone.
     pub async fn stop(&mut self) {
         self.process.kill();

@@ -49,7 +49,11 @@ impl Connection {
             Err(error) => {
                 let cause = last_words(program.as_ref()).await.unwrap_or_else(|| server.cause(&error));
                 let place = if program.is_some() { " in its sandbox" } else { "" };
-                Err(format!("did not start{place} ({cause}){}", server.remedy(workspace, held)))
+                // A package manager would only say that it was forbidden.
+                let refused = program.and_then(|program| program.into_inner().refusals().into_iter().next());
+                let refused = refused.map(|refusal| format!(". {}", refusal.message.trim_end_matches('.')));
+                let (refused, remedy) = (refused.unwrap_or_default(), server.remedy(workspace, held));
+                Err(format!("did not start{place} ({cause}){refused}{remedy}"))
             }
         }
     }
