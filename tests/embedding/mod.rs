@@ -4,6 +4,8 @@
 mod home;
 mod library;
 mod mcp_client;
+mod mcp_login;
+mod mcp_versions;
 mod published;
 mod spans;
 mod wire;

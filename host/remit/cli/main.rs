@@ -7,6 +7,7 @@ mod doctor;
 mod exec;
 mod exit;
 mod inspect;
+mod login;
 mod monorepo;
 mod options;
 mod progress;
@@ -75,8 +76,11 @@ enum Command {
     Trust(trust::Args),
     /// Serve an editor on stdio, over the Agent Client Protocol
     Acp(serve::AcpArgs),
-    /// Serve the confined tools to an MCP client on stdio
-    Mcp,
+    /// Serve the confined tools to an MCP client on stdio, or sign in to a remote MCP server
+    Mcp {
+        #[command(subcommand)]
+        action: Option<login::Action>,
+    },
     /// Print the JSON Schema of the events that `run --json` prints
     Schema,
     /// Print a completion script for a shell
@@ -127,7 +131,8 @@ async fn dispatch(Cli { prompt, headless, options, command }: Cli) -> Outcome {
         Command::Undo(args) => undo::run(&options, args),
         Command::Trust(args) => trust::run(&options, args),
         Command::Acp(args) => serve::acp(&options, args).await,
-        Command::Mcp => serve::mcp(&options).await,
+        Command::Mcp { action: None } => serve::mcp(&options).await,
+        Command::Mcp { action: Some(action) } => login::run(action).await,
         Command::Schema => {
             std::io::Write::write_all(&mut std::io::stdout(), format!("{:#}\n", remit::event_schema()).as_bytes())?;
             Ok(Exit::Done)

@@ -396,7 +396,8 @@ impl SessionBuilder {
         let of_providers = self.models.providers.iter().flat_map(|provider| provider.private_paths());
         let of_store = self.store.iter().flat_map(|store| store.private_paths());
         let of_tools = self.own_tools.iter().flat_map(|tool| tool.private_paths());
-        let paths = of_providers.chain(of_store).chain(of_tools).chain(self.undo_baselines.clone());
+        let of_sources = self.deferred.sources.iter().flat_map(|source| source.private_paths());
+        let paths = of_providers.chain(of_store).chain(of_tools).chain(of_sources).chain(self.undo_baselines.clone());
         for path in paths.flat_map(std::path::absolute) {
             if !policy.private.contains(&path) {
                 policy.private.push(path);

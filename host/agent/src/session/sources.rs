@@ -18,6 +18,11 @@ use crate::on_demand::LoadTools;
 pub trait ToolSource: Send + Sync {
     /// The tools for one session. The first prompt waits for this, so it must bound its own time.
     async fn load(&self, workspace: &Arc<Workspace>) -> Found;
+
+    /// Where it keeps keys. A session closes these to every tool.
+    fn private_paths(&self) -> Vec<std::path::PathBuf> {
+        vec![]
+    }
 }
 
 /// What a [`ToolSource`] has to offer.

@@ -20,7 +20,7 @@ pub(super) fn servers(
     let named = config.mcp_servers.values().flat_map(|server| server.pass_env.iter().chain(&server.api_key_env));
     let names = named.map(String::as_str).chain(PROXY_VARIABLES);
     let variables: HashMap<_, _> = names.filter_map(|name| Some((name.to_owned(), env(name)?))).collect();
-    let client = client.with_env(move |name| variables.get(name).cloned());
+    let client = client.with_logins(paths.state.join("mcp-logins")).with_env(move |name| variables.get(name).cloned());
     let source = |(name, server): (&String, &ServerConfig)| {
         let mut server = server.clone();
         server.command = server.command.map(|command| paths.expand(command));

@@ -2,6 +2,7 @@
 //! MCP client, and [`Client`] gives a session the tools of MCP servers.
 
 pub(crate) mod client;
+mod framing;
 mod progress;
 mod server;
 
@@ -9,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use remit_protocol::Content;
 use rmcp::model::Implementation;
 
-pub use client::{Client, ServerConfig, ServerConfigError, Transport};
+pub use client::{Client, Login, LoginError, LoginOptions, ServerConfig, ServerConfigError, Transport};
 pub(crate) use client::{PermittedServers, downloader};
 pub use server::{ServeError, serve};
 

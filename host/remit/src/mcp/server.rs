@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{RwLock, watch};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::progress::Watchers;
 use crate::{Session, SessionBuilder, SessionError, ToolHandle};
 
 /// Clients give up on a call that is silent for long, typically a minute.
 const HEARTBEAT: Duration = Duration::from_secs(5);
+const LAST_ANSWERS: Duration = Duration::from_secs(5);
 const READ_ONLY_TOOLS: [&str; 4] = ["Read", "Glob", "Grep", "Skill"];
 /// They end a turn of Remit's own loop, which does not run here.
 const UNSERVED_TOOLS: [&str; 2] = ["SubmitPlan", "SubmitGoal"];
@@ -52,7 +53,9 @@ pub async fn serve(
     let (tools, step, calls) = (specs.map(describe).collect(), Arc::default(), TaskTracker::new());
     let server = Arc::new(Server { session, handle, tools, watchers, step, calls });
 
-    let served = match server.clone().serve_with_ct((input, output), stop.child_token()).await {
+    let (streams, relay) = super::framing::frame(input, output);
+    let relay = tokio::spawn(relay);
+    let served = match server.clone().serve_with_ct(streams, stop.child_token()).await {
         Ok(running) => {
             let _ = running.waiting().await;
             Ok(())
@@ -64,6 +67,8 @@ pub async fn serve(
     server.calls.wait().await;
     server.handle.finish().await;
     server.session.close().await;
+    // The last answers are still on their way, unless the client has stopped reading.
+    let _ = tokio::time::timeout(LAST_ANSWERS, AbortOnDropHandle::new(relay)).await;
     served
 }
 

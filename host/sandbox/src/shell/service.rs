@@ -114,6 +114,15 @@ impl ServiceHandle {
         self.process.refusals()
     }
 
+    /// Gives it `patience` to end by itself, then signals it, and kills it if that does not help either.
+    pub async fn wind_down(&mut self, patience: Duration) {
+        let Some(mut ended) = self.ended.take() else { return };
+        if tokio::time::timeout(patience, &mut ended).await.is_err() {
+            self.process.stop();
+            let _ = ended.await;
+        }
+    }
+
     /// Kills it, and returns when it and its descendants are gone.
     pub async fn stop(&mut self) {
         self.process.kill();

@@ -8,23 +8,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remit_protocol::Permission;
-use remit_protocol::text::{head_and_tail, visible};
 use remit_sandbox::Workspace;
 use remit_sandbox::shell::{Service, ServiceHandle};
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{ClientCapabilities, ClientConfig};
-use rmcp::service::{ClientInitializeError, RunningService, ServiceError};
+use rmcp::model::{ClientCapabilities, ClientConfig, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, RunningService};
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
-use rmcp::{RoleClient, ServiceExt};
+use rmcp::transport::{AuthClient, IntoTransport};
+use rmcp::{ClientLifecycleMode, ClientServiceExt, RoleClient};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::config::{Address, Server, downloader, header};
+use super::config::{Address, Server, header};
+use super::failure::{brief, is_refusal};
+use super::oauth;
 
 /// How long a server gets to hear that the session is over.
 const FAREWELL: Duration = Duration::from_secs(1);
-const MAX_CAUSE_CHARS: usize = 1_000;
 
 /// Dropping it kills the program, if there is one.
 pub(super) struct Connection {
@@ -35,25 +36,37 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) async fn open(server: &Server, workspace: &Arc<Workspace>, held: &[Permission]) -> Result<Self, String> {
         server.check_limits(workspace).await?;
-        // With no capability declared, a server cannot ask for the model, the user or their folders.
-        let client = ClientConfig::new(ClientCapabilities::default(), crate::mcp::implementation());
-        let (greeted, program) = match &server.address {
-            Address::Program(program) => {
-                let Service { stdin, stdout, handle } = start(server, program, workspace, held).await?;
-                (client.serve((stdout, stdin)).await, Some(Mutex::new(handle)))
-            }
-            Address::Web { url, headers } => (client.serve(reach(server, url, headers.clone()).await?).await, None),
-        };
-        match greeted {
-            Ok(service) => Ok(Self { service, program }),
-            Err(error) => {
-                let cause = last_words(program.as_ref()).await.unwrap_or_else(|| server.cause(&error));
-                let place = if program.is_some() { " in its sandbox" } else { "" };
-                // A package manager would only say that it was forbidden.
-                let refused = program.and_then(|program| program.into_inner().refusals().into_iter().next());
-                let refused = refused.map(|refusal| format!(". {}", refusal.message.trim_end_matches('.')));
-                let (refused, remedy) = (refused.unwrap_or_default(), server.remedy(workspace, held));
-                Err(format!("did not start{place} ({cause}){refused}{remedy}"))
+        let mut greeting = Greeting::Initialize;
+        loop {
+            let (greeted, program) = match &server.address {
+                Address::Program(program) => {
+                    let Service { stdin, stdout, handle } = start(server, program, workspace, held).await?;
+                    (greeting.send((stdout, stdin)).await, Some(Mutex::new(handle)))
+                }
+                Address::Web { url, headers } => {
+                    (reach(server, workspace, url, headers.clone(), &greeting).await?, None)
+                }
+            };
+            let error = match greeted {
+                Ok(service) => return Ok(Self { service, program }),
+                Err(error) => error,
+            };
+            let last_words = last_words(program.as_ref()).await;
+            let cause = server.cause(&error);
+            match &greeting {
+                Greeting::Initialize if is_refusal(&error) => greeting = Greeting::Discover { first_refusal: cause },
+                _ if server.wants_login(&error) => return Err(server.login_advice()),
+                Greeting::Discover { first_refusal } => {
+                    return Err(format!("refused both `initialize` ({first_refusal}) and `server/discover` ({cause})"));
+                }
+                Greeting::Initialize => {
+                    let place = if program.is_some() { " in its sandbox" } else { "" };
+                    let (cause, remedy) = (last_words.unwrap_or(cause), server.remedy(workspace, held));
+                    // A package manager would only say that it was forbidden.
+                    let refused = program.and_then(|program| program.into_inner().refusals().into_iter().next());
+                    let refused = refused.map(|refusal| format!(". {}", refusal.message.trim_end_matches('.')));
+                    return Err(format!("did not start{place} ({cause}){}{remedy}", refused.unwrap_or_default()));
+                }
             }
         }
     }
@@ -63,11 +76,43 @@ impl Connection {
         last_words(self.program.as_ref()).await
     }
 
-    pub(super) async fn close(self) {
+    /// Closes a program's input, and gives it `patience` to end by itself.
+    pub(super) async fn close(self, patience: Option<Duration>) {
         let _ = timeout(FAREWELL, self.service.cancel()).await;
-        if let Some(program) = self.program {
-            program.into_inner().stop().await;
+        match (self.program.map(Mutex::into_inner), patience) {
+            (Some(mut program), Some(patience)) => program.wind_down(patience).await,
+            (Some(mut program), None) => program.stop().await,
+            (None, _) => {}
         }
+    }
+}
+
+/// How a connection begins. MCP 2026-07-28 has `server/discover` in place of `initialize`. The old way is tried first,
+/// because a new server refuses it at once, while old ones are known to ignore, misread or die of the new.
+enum Greeting {
+    Initialize,
+    Discover { first_refusal: String },
+}
+
+type Greeted = Result<RunningService<RoleClient, ClientConfig>, ClientInitializeError>;
+
+impl Greeting {
+    async fn send<E: Error + Send + Sync + 'static, A>(
+        &self,
+        transport: impl IntoTransport<RoleClient, E, A>,
+    ) -> Greeted {
+        // With no capability declared, a server cannot ask for the model, the user or their folders.
+        let mut client = ClientConfig::new(ClientCapabilities::default(), crate::mcp::implementation());
+        let lifecycle = match self {
+            Self::Initialize => {
+                client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+                ClientLifecycleMode::Initialize
+            }
+            Self::Discover { .. } => {
+                ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] }
+            }
+        };
+        client.serve_with_lifecycle(transport, lifecycle).await
     }
 }
 
@@ -90,72 +135,29 @@ async fn start(
 
 async fn reach(
     server: &Server,
+    workspace: &Arc<Workspace>,
     url: &Url,
     mut headers: HashMap<HeaderName, HeaderValue>,
-) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+    greeting: &Greeting,
+) -> Result<Greeted, String> {
     if let Some(name) = &server.config.api_key_env {
         headers.extend([header("authorization", &format!("Bearer {}", server.variable(name)?))?]);
     }
     let http = server.client.runtime.http_client(url, &*server.client.env).await;
+    let http = http.map_err(|error| format!("cannot be reached ({error})"))?;
+    let signed_in =
+        if server.has_own_token() { Ok(None) } else { oauth::signed_in(&server.client, url, workspace).await };
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-    Ok(StreamableHttpClientTransport::with_client(
-        http.map_err(|error| format!("cannot be reached ({error})"))?,
-        config,
-    ))
+    Ok(match signed_in.map_err(|error| format!("cannot use your login ({})", server.cause(&error)))? {
+        Some(login) => {
+            greeting.send(StreamableHttpClientTransport::with_client(AuthClient::new(http, login), config)).await
+        }
+        None => greeting.send(StreamableHttpClientTransport::with_client(http, config)).await,
+    })
 }
 
 async fn last_words(program: Option<&Mutex<ServiceHandle>>) -> Option<String> {
     let mut program = program?.lock().await;
     program.stop().await;
     Some(brief(&program.errors())).filter(|words| !words.is_empty())
-}
-
-fn brief(text: &str) -> String {
-    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    visible(&head_and_tail(&words, MAX_CAUSE_CHARS, |_| " … ".into())).into()
-}
-
-impl Server {
-    /// What a program that did not start most likely lacks.
-    fn remedy(&self, workspace: &Workspace, held: &[Permission]) -> String {
-        let Address::Program(program) = &self.address else { return String::new() };
-        let paths = self.config.args.iter().map(Path::new).filter(|path| path.is_absolute());
-        let unreadable = paths.filter_map(|path| {
-            let target = workspace.locate(path).ok()?;
-            let need = workspace.to_read(&target).ok()?.filter(|need| !held.iter().any(|held| held.covers(need)))?;
-            let folder = target.absolute().parent().filter(|_| target.metadata().is_ok_and(|found| found.is_file()));
-            target.metadata().is_ok().then(|| folder.map_or(need, |folder| Permission::Read(folder.into())))
-        });
-        let is_offline = !held.iter().any(|held| matches!(held, Permission::Net(_)));
-        let download = (is_offline && downloader(program).is_some()).then_some(Permission::Net(None));
-        match Vec::from_iter(download.into_iter().chain(unreadable).map(|need| need.to_string())).join(", ") {
-            needs if needs.is_empty() => "; its `allow` says what it can reach".into(),
-            needs => {
-                format!("; add `{needs}` to its `allow`, or for a repository's server grant that with `remit trust`")
-            }
-        }
-    }
-
-    /// The root of `error`, without the path and query of the address, which may hold a key.
-    pub(super) fn cause(&self, error: &(dyn Error + 'static)) -> String {
-        let root = std::iter::successors(Some(error), |error| beneath(*error)).last().unwrap_or(error).to_string();
-        brief(&match &self.address {
-            Address::Web { url, .. } => root.replace(url.as_str(), &url.origin().ascii_serialization()),
-            Address::Program(_) => root,
-        })
-    }
-}
-
-/// rmcp keeps some causes in fields that `source` does not lead to.
-fn beneath<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
-    use rmcp::transport::streamable_http_client::StreamableHttpError;
-    if let Some(ClientInitializeError::TransportError { error, .. }) = error.downcast_ref() {
-        Some(&*error.error)
-    } else if let Some(ServiceError::TransportSend(error)) = error.downcast_ref() {
-        Some(&*error.error)
-    } else if let Some(StreamableHttpError::<reqwest::Error>::Client(error)) = error.downcast_ref() {
-        Some(error)
-    } else {
-        error.source()
-    }
 }

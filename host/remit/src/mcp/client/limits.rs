@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use remit_sandbox::Workspace;
 use remit_sandbox::net::Destination;
+use reqwest::Url;
 
 use super::config::{Address, Server};
 use super::{Client, ServerConfig};
@@ -46,12 +47,7 @@ impl Server {
             return Err(format!("is not permitted by {}", permitted.source));
         }
         if let Address::Web { url, .. } = &self.address {
-            let destination =
-                url.host_str().zip(url.port_or_known_default()).and_then(|(host, port)| Destination::new(host, port));
-            let verdict = workspace.denies().check_host(&destination.ok_or("has no host in its `url`")?);
-            verdict.map_err(|error| {
-                format!("cannot be reached: {}", error.message.trim_end_matches(". Work without it."))
-            })?;
+            check_host(workspace, url)?;
         }
         let Some(seal) = seal else { return Ok(()) };
         match tokio::task::spawn_blocking(move || seal()).await {
@@ -59,6 +55,14 @@ impl Server {
             _ => Err("has changed since it was trusted; review it with `remit trust`".into()),
         }
     }
+}
+
+/// Refuses an address whose host is denied.
+pub(super) fn check_host(workspace: &Workspace, url: &Url) -> Result<(), String> {
+    let destination =
+        url.host_str().zip(url.port_or_known_default()).and_then(|(host, port)| Destination::new(host, port));
+    let verdict = workspace.denies().check_host(&destination.ok_or("has no host in its `url`")?);
+    verdict.map_err(|error| format!("cannot be reached: {}", error.message.trim_end_matches(". Work without it.")))
 }
 
 impl PermittedServers {

@@ -1,6 +1,7 @@
 //! One session's connection to one server. Every wait on it is bounded, and one that is lost is made again.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use remit_protocol::{Code, Permission, ToolError};
 use remit_sandbox::Workspace;
@@ -15,6 +16,7 @@ use super::connection::Connection;
 
 /// What servers answer, with HTTP 400 or 404, when they have restarted and forgotten the session.
 const SESSION_UNKNOWN: [i32; 2] = [-32000, -32001];
+const TIME_TO_FINISH: Duration = Duration::from_secs(2);
 
 pub(super) struct Link {
     pub server: Arc<Server>,
@@ -55,6 +57,11 @@ impl Link {
                 Ok(result) => return Ok(result),
                 Err(error) => error,
             };
+        if server.wants_login(&error) {
+            // The next call looks for a login anew.
+            self.current.lock().await.take_if(|current| Arc::ptr_eq(current, &connection));
+            return Err(fail(Code::Unavailable, server.login_advice()));
+        }
         let is_lost = match &error {
             ServiceError::McpError(refusal) => server.config.url.is_some() && SESSION_UNKNOWN.contains(&refusal.code.0),
             error => matches!(error, ServiceError::TransportClosed | ServiceError::TransportSend(_)),
@@ -70,10 +77,20 @@ impl Link {
         ))
     }
 
+    /// Ends the connection as the protocol asks: a program has time to finish its work.
     pub(super) async fn close(&self) {
+        self.end(Some(TIME_TO_FINISH)).await;
+    }
+
+    /// Like [`Self::close`], but a program is killed at once.
+    pub(super) async fn kill(&self) {
+        self.end(None).await;
+    }
+
+    async fn end(&self, patience: Option<Duration>) {
         let last = self.current.lock().await.take().and_then(Arc::into_inner);
         if let Some(connection) = last {
-            connection.close().await;
+            connection.close(patience).await;
         }
     }
 

@@ -2,11 +2,14 @@
 
 mod config;
 mod connection;
+mod failure;
 mod limits;
 mod link;
+mod oauth;
 pub(crate) mod reply;
 mod tool;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -17,6 +20,7 @@ use remit_sandbox::shell::ShellConfig;
 pub(crate) use config::downloader;
 pub use config::{ServerConfig, ServerConfigError, Transport};
 pub(crate) use limits::PermittedServers;
+pub use oauth::{Login, LoginError, LoginOptions};
 
 use crate::{Found, ToolSource};
 use config::Server;
@@ -34,12 +38,19 @@ pub struct Client {
     env: Arc<Env>,
     shell: ShellConfig,
     limits: limits::Limits,
+    logins: Option<PathBuf>,
 }
 
 impl Client {
     /// A client that makes its HTTP connections through `runtime`, and sees no environment variables.
     pub fn new(runtime: Arc<Runtime>) -> Self {
-        Self { runtime, env: Arc::new(|_| None), shell: ShellConfig::default(), limits: Default::default() }
+        Self {
+            runtime,
+            env: Arc::new(|_| None),
+            shell: ShellConfig::default(),
+            limits: Default::default(),
+            logins: None,
+        }
     }
 
     /// Looks up `pass-env`, `api-key-env` and the proxy variables with `env`.
@@ -52,6 +63,13 @@ impl Client {
     #[must_use]
     pub fn with_shell(self, shell: ShellConfig) -> Self {
         Self { shell, ..self }
+    }
+
+    /// Keeps the tokens of [`Self::log_in`] in `folder`, which a session that has a server of this client closes to
+    /// every tool. By default there are no logins.
+    #[must_use]
+    pub fn with_logins(self, folder: PathBuf) -> Self {
+        Self { logins: Some(folder), ..self }
     }
 
     /// Checks `config`, and starts nothing. Each session that is given the result gets a connection of its own.
@@ -72,5 +90,9 @@ impl ToolSource for Source {
                 Found { tools: vec![], warnings: vec![warning] }
             }
         }
+    }
+
+    fn private_paths(&self) -> Vec<PathBuf> {
+        Vec::from_iter(self.0.client.logins.clone())
     }
 }

@@ -103,7 +103,7 @@ impl Tool for Remote {
     fn stop_writers(&self) {
         if self.link.held.iter().any(Permission::changes_files) {
             let link = self.link.clone();
-            self.link.runtime.spawn(async move { link.close().await });
+            self.link.runtime.spawn(async move { link.kill().await });
         }
     }
 
