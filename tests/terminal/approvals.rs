@@ -74,7 +74,8 @@ fn a_request_that_expires_takes_its_card_away() {
 fn a_long_command_is_shown_exactly_and_says_that_there_is_more() {
     let world = World::new();
     let command = format!("echo '{HOSTILE}'{}touch hidden", "\n".repeat(30));
-    let _server = world.model(Script::new().on("run", [Reply::call("Bash", json!({"command": command}))]));
+    let server = Script::new().on("run", [Reply::call("Bash", json!({"command": command}))]).serve().unwrap();
+    world.use_model(&server, "approve: commands\n");
     let terminal = Terminal::sized(&world, &[], 60, 24);
     let screen = terminal.send("run").sees(LISTENING);
     assert_has(&screen, "$ echo '\\u{1b}]0;owned");

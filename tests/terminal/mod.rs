@@ -5,6 +5,7 @@ mod chromium;
 mod commands;
 mod delegation;
 mod editor;
+mod effects;
 mod habits;
 mod page;
 mod progress;

@@ -15,7 +15,7 @@ pub use delegate::{DelegateResult, DelegateStatus, DraftResult, ReportSections};
 pub use diff::{DiffLine, FileChange, FileDiff, Hunk, LineChange, Omission};
 pub use event::{Attribution, Event, EventKind, Mode, ProposalKind, RunResult, RunStatus, SESSION_FORMAT, Workaround};
 pub use message::{Content, Message, Part, ToolCall};
-pub use permission::{Answer, Decision, Permission, PermissionParseError, PermissionRequest, Verdict};
+pub use permission::{Answer, Decision, Permission, PermissionParseError, PermissionRequest, Stage, Verdict};
 pub use provider::{
     Channel, ErrorKind, Model, ModelInfo, Progress, Provider, ProviderError, ProviderInfo, Reply, Request, Stop,
     ThinkingLevel,

@@ -150,6 +150,32 @@ pub struct PermissionRequest {
     pub remember: Vec<Permission>,
     /// The exact command, diff, plan or question.
     pub detail: String,
+    /// Whether [`Answer::AllForSession`] and [`Answer::AllInProject`] are on offer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offers_all: bool,
+    /// Set if this is about the changes of a command that began without asking.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
+}
+
+/// How far a command has come when its changes are asked about. None of them has reached the workspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// It waits at its first change, whose path is the request's `detail`. To allow it is to allow the later ones too.
+    Held,
+    /// It has ended in a private view, and the request's `detail` is its diff.
+    Ended,
+}
+
+impl Stage {
+    /// A sentence for whoever must answer.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Held => "The command waits at its first change. If you allow it, it goes on, and may change more.",
+            Self::Ended => "The command has run in a private view. None of this has reached the workspace.",
+        }
+    }
 }
 
 /// A user's answer to a [`PermissionRequest`].
@@ -159,6 +185,10 @@ pub enum Answer {
     Once,
     /// Allow this call, and [`PermissionRequest::remember`] for the same agent until the session closes.
     Session,
+    /// Allow this call, and all edits and sandboxed commands of every agent until the session closes.
+    AllForSession,
+    /// The same, and in every later session in this workspace.
+    AllInProject,
     /// Refuse. The reason, which may be empty, goes to the model.
     Deny(String),
     /// Answer a question that came with choices: one of them, or other words. To any other request, this is a refusal.
@@ -173,6 +203,10 @@ pub enum Verdict {
     Once,
     /// Allowed for the session.
     Session,
+    /// Allowed, with all edits and sandboxed commands for the session.
+    AllForSession,
+    /// Allowed, with all edits and sandboxed commands in the project.
+    AllInProject,
     /// Refused by the user.
     Denied,
     /// Refused because nobody could be asked.

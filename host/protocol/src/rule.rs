@@ -33,6 +33,12 @@ pub enum Rule {
     ApprovedOnce,
     /// The user allowed this call, and its like for the session.
     ApprovedForSession,
+    /// The user allowed all edits and sandboxed commands for the session.
+    AllForSession,
+    /// The user allowed all edits and sandboxed commands in the project.
+    AllInProject,
+    /// The command ran without asking, and changed nothing that needs approval.
+    NoEffects,
     /// The user refused.
     User,
     /// Nobody answered in time.
@@ -77,6 +83,9 @@ const NAMES: &[(Rule, &str)] = &[
     (Rule::Grant, "grant"),
     (Rule::ApprovedOnce, "approved once"),
     (Rule::ApprovedForSession, "approved for the session"),
+    (Rule::AllForSession, "all approved for the session"),
+    (Rule::AllInProject, "all approved in the project"),
+    (Rule::NoEffects, "no effects"),
     (Rule::User, "user"),
     (Rule::Expired, "expired"),
     (Rule::Aborted, "aborted"),

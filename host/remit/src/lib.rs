@@ -98,7 +98,7 @@ pub mod sandbox {
 pub mod tools {
     pub use remit_tools::bash::Attached;
     pub use remit_tools::{
-        Activity, Approver, Ask, Call, Caller, Consent, DuplicateTool, LogError, MAIN_AGENT, Question, Readable, Tool,
-        Tools, files, journal,
+        Activity, Approval, Approver, Ask, Call, Caller, Consent, DuplicateTool, LogError, MAIN_AGENT, Question,
+        Readable, Standing, Tool, Tools, files, journal,
     };
 }

@@ -9,7 +9,7 @@ pub mod journal;
 mod state;
 
 pub use door::{
-    Approver, Ask, Call, Caller, Claim, Consent, DuplicateTool, EventSink, Guide, Heard, Hook, LogError, MAIN_AGENT,
-    Moment, Occasion, PathLock, Question, Reaction, Readable, Tool, Tools, execute_with,
+    Approval, Approver, Ask, Call, Caller, Claim, Consent, DuplicateTool, EventSink, Guide, Heard, Hook, LogError,
+    MAIN_AGENT, Moment, Occasion, PathLock, Question, Reaction, Readable, Standing, Tool, Tools, execute_with,
 };
 pub use state::Activity;

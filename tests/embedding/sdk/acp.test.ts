@@ -230,7 +230,7 @@ test("the model is an option", async (t) => {
   });
   assert.deepEqual(
     configOptions.map((option) => option.currentValue),
-    ["agent", "mock/two"],
+    ["agent", "mock/two", "commands"],
   );
   await editor.prompt(sessionId, "greet");
   assert.equal(world.requests[0].model, "two");

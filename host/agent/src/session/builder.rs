@@ -12,7 +12,7 @@ use remit_sandbox::{Grant, Limit, Workspace};
 use remit_tools::bash::Bash;
 use remit_tools::draft::Drafts;
 use remit_tools::journal::Journal;
-use remit_tools::{Approver, Caller, Consent, Hook, Tool, Tools};
+use remit_tools::{Approval, Approver, Caller, Consent, Hook, Tool, Tools};
 use tokio::sync::mpsc;
 
 use super::past::{Opening, Past};
@@ -51,6 +51,8 @@ pub struct SessionBuilder {
     hooks: Vec<Arc<dyn Hook>>,
     approver: Option<Arc<dyn Approver>>,
     approval_expiry: Option<Duration>,
+    approval: Approval,
+    project_answers: Option<PathBuf>,
     models: Models,
     model: Option<String>,
     default_model: Option<String>,
@@ -94,6 +96,10 @@ impl SessionBuilder {
         shell: ShellConfig => shell;
         /// Who answers for what is askable and not allowed. With nobody, that is denied at once.
         approver: Arc<dyn Approver> => Some(approver);
+        /// What the approver is asked about: by default each command, before it runs.
+        approval: Approval => approval;
+        /// A private folder in which the answer "always in this project" is kept.
+        project_answers: PathBuf => Some(project_answers);
         /// How long a request may wait before it is denied. By default, for ever.
         approval_expiry: Duration => Some(approval_expiry);
         /// The main agent's model: `PROVIDER/MODEL`, an alias, or a bare name that matches one model.
@@ -308,7 +314,11 @@ impl SessionBuilder {
         let can_ask = self.approver.as_ref().is_some_and(|approver| approver.takes_choices());
         let drafts = Arc::new(Drafts::new(workspace.clone(), store.drafts_folder(&id), self.in_draft));
         let lanes = Arc::new(Lanes::new(self.lanes.unwrap_or(DEFAULT_LANES), &past.delegates));
-        let tools = Tools::new(workspace, Consent::new(allowed, self.approver, self.approval_expiry), journal);
+        let mut consent = Consent::new(allowed, self.approver, self.approval_expiry);
+        if let Some(folder) = &self.project_answers {
+            consent = consent.remembering_project(workspace.root(), folder);
+        }
+        let tools = Tools::new(workspace, consent, journal);
         tools.set_hooks(id.clone(), self.hooks);
         let mut agents_own: Vec<Arc<dyn Tool>> = vec![Arc::new(Bash::new(self.shell))];
         agents_own.extend(delegation::tools(&drafts, &lanes));
@@ -319,6 +329,7 @@ impl SessionBuilder {
         for tool in remit_tools::files::all().into_iter().chain(agents_own).chain(self.own_tools).chain(mode_tools) {
             tools.register(tool)?;
         }
+        tools.set_approval(self.approval);
         if can_ask {
             tools.register(Arc::new(AskTool))?;
         }
@@ -397,7 +408,8 @@ impl SessionBuilder {
         let of_store = self.store.iter().flat_map(|store| store.private_paths());
         let of_tools = self.own_tools.iter().flat_map(|tool| tool.private_paths());
         let of_sources = self.deferred.sources.iter().flat_map(|source| source.private_paths());
-        let paths = of_providers.chain(of_store).chain(of_tools).chain(of_sources).chain(self.undo_baselines.clone());
+        let own = self.undo_baselines.iter().chain(&self.project_answers).cloned();
+        let paths = of_providers.chain(of_store).chain(of_tools).chain(of_sources).chain(own);
         for path in paths.flat_map(std::path::absolute) {
             if !policy.private.contains(&path) {
                 policy.private.push(path);

@@ -40,6 +40,10 @@ pub enum Omission {
     TooLarge,
     /// The content is the same, and the mode is not.
     OnlyMode,
+    /// The content and the mode are the same, and the date is not.
+    OnlyDate,
+    /// It is an ignored folder, and stands for the changes in it.
+    Folder,
 }
 
 /// Changed lines that lie close together, with a few unchanged ones around them.

@@ -7,7 +7,8 @@ use super::{DiffLine, FileChange, FileDiff, Hunk, LineChange, Omission};
 
 const NO_FILE: &str = "/dev/null";
 const NO_NEWLINE: &str = "\\ No newline at end of file";
-const OMISSIONS: [Omission; 4] = [Omission::Binary, Omission::Cut, Omission::TooLarge, Omission::OnlyMode];
+const OMISSIONS: [Omission; 6] =
+    [Omission::Binary, Omission::Cut, Omission::TooLarge, Omission::OnlyMode, Omission::OnlyDate, Omission::Folder];
 
 impl FileDiff {
     /// `diffs` as one unified diff. It holds the files' own text, so pass it through
@@ -58,6 +59,8 @@ impl Omission {
             Self::Cut => "[The diff is cut here; the change goes on.]",
             Self::TooLarge => "[It changed, and is too large to compare.]",
             Self::OnlyMode => "[Only its mode changed.]",
+            Self::OnlyDate => "[Only its date changed.]",
+            Self::Folder => "[Files in this ignored folder changed.]",
         }
     }
 }

@@ -58,7 +58,7 @@ pub async fn run(options: &Options, args: Args) -> Outcome {
     drop(terminal);
     handle.finish().await;
     session.close().await;
-    drop(session);
+    drop((handle, session));
     explain(&outcome);
     // The program's code can be any number, and all that had to be put away has been.
     std::process::exit(exit_code(&outcome))

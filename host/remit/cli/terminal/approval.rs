@@ -27,6 +27,8 @@ enum Choice {
     Once,
     Session,
     Deny,
+    AllForSession,
+    AllInProject,
     /// One of the choices of a model's question, counted from 0.
     Offered(usize),
     /// An answer to such a question in the user's own words, after so many choices.
@@ -39,6 +41,8 @@ impl Choice {
             Self::Once => 1,
             Self::Session => 2,
             Self::Deny => 3,
+            Self::AllForSession => 4,
+            Self::AllInProject => 5,
             Self::Offered(index) | Self::Other(index) => index + 1,
         }
     }
@@ -103,11 +107,17 @@ impl Approval {
     }
 
     fn choices(&self) -> Vec<Choice> {
-        match (self.question.choices.len(), self.question.request.remember.is_empty()) {
-            (0, true) => vec![Choice::Once, Choice::Deny],
-            (0, false) => vec![Choice::Once, Choice::Session, Choice::Deny],
-            (offered, _) => (0..offered).map(Choice::Offered).chain([Choice::Other(offered)]).collect(),
+        let (request, offered) = (&self.question.request, self.question.choices.len());
+        if offered > 0 {
+            return (0..offered).map(Choice::Offered).chain([Choice::Other(offered)]).collect();
         }
+        let is_offered = |choice: &Choice| match choice {
+            Choice::Session => !request.remember.is_empty(),
+            Choice::AllForSession | Choice::AllInProject => request.offers_all,
+            _ => true,
+        };
+        let all = [Choice::Once, Choice::Session, Choice::Deny, Choice::AllForSession, Choice::AllInProject];
+        all.into_iter().filter(is_offered).collect()
     }
 
     /// Whether this is a question of the model's, and no request for leave.
@@ -152,6 +162,8 @@ impl Approval {
         match choice {
             Choice::Once => self.answer(Answer::Once),
             Choice::Session => self.answer(Answer::Session),
+            Choice::AllForSession => self.answer(Answer::AllForSession),
+            Choice::AllInProject => self.answer(Answer::AllInProject),
             Choice::Offered(index) => self.answer(Answer::Reply(self.question.choices[index].clone())),
             Choice::Deny | Choice::Other(_) => self.reason = Some(Field::default()),
         }
@@ -167,6 +179,7 @@ impl Approval {
         let title = match proposal(request) {
             _ if self.is_inquiry() => "A question for you".into(),
             Some(noun) => format!("Approve this {noun}?"),
+            None if request.stage.is_some() => format!("A command of {} asks to change the workspace", self.asker),
             None => format!("{} asks to use {}", self.asker, request.tool),
         };
         let behind = Some(self.question.behind()).filter(|behind| *behind > 0);
@@ -175,7 +188,8 @@ impl Approval {
             [span(title, STRONG)].into_iter().chain(job),
             behind.map(|behind| span(format!(" · {behind} more waiting"), STRONG)),
         );
-        self.draw_detail(page, height.saturating_sub(RESERVED_LINES).max(3));
+        let reserved = RESERVED_LINES + if request.offers_all { 2 } else { 0 };
+        self.draw_detail(page, height.saturating_sub(reserved).max(3));
         let cursor = match &self.reason {
             Some(words) if self.is_inquiry() => {
                 let cursor = words.draw(page, "Answer: ");
@@ -223,6 +237,8 @@ impl Approval {
                 (Choice::Deny, Some(_)) => "Ask for changes".into(),
                 (Choice::Once, None) => "Allow once".into(),
                 (Choice::Deny, None) => "Deny, and say why".into(),
+                (Choice::AllForSession, _) => "Allow all edits and sandboxed commands for this session".into(),
+                (Choice::AllInProject, _) => "Allow them always in this project".into(),
                 (Choice::Session, _) => {
                     format!("Allow {} for this session: {}", request.agent, words::listed(&request.remember))
                 }
@@ -256,16 +272,25 @@ fn detail(Question { request, diffs, choices, .. }: &Question, command: Option<&
     if proposal(request).is_some() {
         return page;
     }
-    page.prose([span("Needs ", FAINT), span(needs(&request.needs), PLAIN)]);
     let command = command.filter(|_| request.tool == "Bash");
+    // With no colours, so that no part of it can be made to look like a comment.
+    let show_command = |page: &mut Page| {
+        command.inspect(|command| page.hanging(span("$ ", FAINT), |page| page.exact([Span::styled(*command, STRONG)])));
+    };
+    match request.stage {
+        Some(stage) => {
+            show_command(&mut page);
+            page.say(stage.explanation(), FAINT);
+        }
+        None => page.prose([span("Needs ", FAINT), span(needs(&request.needs), PLAIN)]),
+    }
     if !diffs.is_empty() {
         page.diff(diffs, "", usize::MAX);
     } else if command != Some(&request.detail) {
         page.exact([Span::raw(&request.detail)]);
     }
-    if let Some(command) = command {
-        // With no colours, so that no part of it can be made to look like a comment.
-        page.hanging(span("$ ", FAINT), |page| page.exact([Span::styled(command, STRONG)]));
+    if request.stage.is_none() {
+        show_command(&mut page);
     }
     page
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc::Sender;
 
 use async_trait::async_trait;
 use remit::protocol::{Answer, Content, Event, EventKind, RunStatus};
-use remit::tools::{Approver, Question};
+use remit::tools::{Approval, Approver, Question};
 use remit::{Host, Prompt, Session, log};
 use remit_tools::bash::LatestOutput;
 use tokio::runtime::Handle;
@@ -64,7 +64,10 @@ impl Approver for AskTheUser {
 impl Conversation {
     pub fn open(host: &Host, options: &Options, inputs: Sender<Input>) -> anyhow::Result<Self> {
         let events = inputs.clone();
-        let builder = options.session_with_model(host)?.approver(Arc::new(AskTheUser(inputs.clone())));
+        let builder = options
+            .session_with_model(host)?
+            .approver(Arc::new(AskTheUser(inputs.clone())))
+            .approval(host.config.approve.unwrap_or(Approval::Effects));
         let session = builder.on_event(move |event| drop(events.send(Input::Event(event.clone().into())))).build()?;
         let past = if options.names_a_session() { log::transcript(&**session.store(), session.id())? } else { vec![] };
         let loaded_until = past.last().map_or(0, |event| event.at);

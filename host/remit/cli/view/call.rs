@@ -176,6 +176,8 @@ impl Asked {
             Some(Verdict::Once) if self.request.needs.is_empty() => "approved",
             Some(Verdict::Once) => "allowed once",
             Some(Verdict::Session) => "allowed for the session",
+            Some(Verdict::AllForSession) => "all allowed for the session",
+            Some(Verdict::AllInProject) => "all allowed in this project",
             Some(Verdict::Denied) => "denied by the user",
             Some(Verdict::Unattended) => "denied: nobody to ask",
             Some(Verdict::Expired) => "denied: not answered in time",
@@ -185,7 +187,7 @@ impl Asked {
 
     pub fn tone(&self) -> Tone {
         match self.verdict {
-            Some(Verdict::Once | Verdict::Session) => Tone::Good,
+            Some(Verdict::Once | Verdict::Session | Verdict::AllForSession | Verdict::AllInProject) => Tone::Good,
             Some(Verdict::Aborted) | None => Tone::Warning,
             Some(Verdict::Denied | Verdict::Unattended | Verdict::Expired) => Tone::Bad,
         }

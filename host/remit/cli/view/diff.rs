@@ -1,6 +1,6 @@
 //! Diffs as the numbered lines that the terminal and the review page show.
 
-use remit::protocol::{DiffLine, FileDiff, Hunk, LineChange};
+use remit::protocol::{DiffLine, FileChange, FileDiff, Hunk, LineChange};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -33,6 +33,11 @@ pub fn lines(diffs: &[FileDiff]) -> Vec<Line> {
     let mut lines = Vec::new();
     for diff in diffs {
         lines.push(Line::unnumbered(Kind::File, &diff.path));
+        match diff.change {
+            FileChange::Created if diff.hunks.is_empty() => lines.push(Line::unnumbered(Kind::Remark, "[New]")),
+            FileChange::Deleted => lines.push(Line::unnumbered(Kind::Remark, "[Deleted]")),
+            FileChange::Created | FileChange::Modified => {}
+        }
         for (index, hunk) in diff.hunks.iter().enumerate() {
             if index > 0 {
                 lines.push(Line::unnumbered(Kind::Gap, "⋮"));

@@ -12,8 +12,10 @@ use remit_tools::{Approver, Question};
 use super::updates::Updates;
 use super::{cards, diff};
 
-pub(super) const ONCE: &str = "once";
-pub(super) const SESSION: &str = "session";
+const ONCE: &str = "once";
+const SESSION: &str = "session";
+const ALL_FOR_SESSION: &str = "all-for-session";
+const ALL_IN_PROJECT: &str = "all-in-project";
 const CHOICE: &str = "choice-";
 const DENY: &str = "deny";
 
@@ -25,14 +27,11 @@ impl Approver for EditorApprover {
     async fn approve(&self, Question { request, diffs, choices, .. }: Question) -> Answer {
         let Some(asked) = self.ask(&request, &diffs, &choices) else { return Answer::Deny(String::new()) };
         match asked.block_task().await.map(|response| response.outcome) {
-            Ok(RequestPermissionOutcome::Selected(chosen)) => match &*chosen.option_id.to_string() {
-                ONCE => Answer::Once,
-                SESSION => Answer::Session,
-                id => {
-                    let choice = id.strip_prefix(CHOICE).and_then(|index| choices.get(index.parse::<usize>().ok()?));
-                    choice.map_or(Answer::Deny(String::new()), |choice| Answer::Reply(choice.clone()))
-                }
-            },
+            Ok(RequestPermissionOutcome::Selected(chosen)) => {
+                let id = chosen.option_id.to_string();
+                let choice = id.strip_prefix(CHOICE).and_then(|index| choices.get(index.parse::<usize>().ok()?));
+                allowance(&id).or(choice.cloned().map(Answer::Reply)).unwrap_or(Answer::Deny(String::new()))
+            }
             _ => Answer::Deny(String::new()),
         }
     }
@@ -61,6 +60,7 @@ impl EditorApprover {
         };
         let needs = (!is_proposal).then(|| {
             let asks = format!("{} asks for {}", request.agent, listed(&request.needs));
+            let asks = request.stage.iter().fold(asks, |asks, stage| format!("{asks}\n{}", stage.explanation()));
             ToolCallContent::from(cards::fenced(&asks))
         });
         let fields = ToolCallUpdateFields::new()
@@ -80,11 +80,31 @@ pub(super) fn answers(request: &PermissionRequest) -> Vec<PermissionOption> {
         let name = format!("Allow {} for this session", listed(&request.remember));
         PermissionOption::new(SESSION, visible(&name), PermissionOptionKind::AllowAlways)
     });
+    let for_all =
+        [(ALL_FOR_SESSION, "for this session"), (ALL_IN_PROJECT, "always in this project")].map(|(id, when)| {
+            PermissionOption::new(
+                id,
+                format!("Allow all edits and sandboxed commands {when}"),
+                PermissionOptionKind::AllowAlways,
+            )
+        });
     [PermissionOption::new(ONCE, yes, PermissionOptionKind::AllowOnce)]
         .into_iter()
         .chain(for_session)
+        .chain(for_all.into_iter().filter(|_| request.offers_all))
         .chain([PermissionOption::new(DENY, no, PermissionOptionKind::RejectOnce)])
         .collect()
+}
+
+/// What the option with this id allows, if anything.
+pub(super) fn allowance(id: &str) -> Option<Answer> {
+    match id {
+        ONCE => Some(Answer::Once),
+        SESSION => Some(Answer::Session),
+        ALL_FOR_SESSION => Some(Answer::AllForSession),
+        ALL_IN_PROJECT => Some(Answer::AllInProject),
+        _ => None,
+    }
 }
 
 fn replies(choices: &[String]) -> Vec<PermissionOption> {

@@ -107,7 +107,10 @@ impl Thread {
         match option {
             settings::MODE => self.session.set_mode(value.parse().map_err(refused)?),
             settings::MODEL => drop(self.session.set_model(value).map_err(refused)?),
-            _ => return Err(refused(format!("there is no option `{option}`; the options are mode and model"))),
+            settings::APPROVE => self.session.tools().set_approval(settings::approval(value).map_err(refused)?),
+            _ => {
+                return Err(refused(format!("there is no option `{option}`; the options are mode, model and approve")));
+            }
         }
         self.updates.lock().show_mode(self.session.mode());
         Ok(self.show_options())

@@ -9,6 +9,7 @@ use remit_agent::catalog::read_ambient_text;
 use remit_plugins::{PluginConfig, ProviderConfig};
 use remit_protocol::{Permission, ThinkingLevel};
 use remit_sandbox::shell::ShellSettings;
+use remit_tools::Approval;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -64,6 +65,8 @@ pub struct Config {
     pub deny: Vec<Permission>,
     /// Commands to run around tool calls and prompts, in Claude Code's shape.
     pub hooks: serde_json::Value,
+    /// What the terminal asks about. By default, effects.
+    pub approve: Option<Approval>,
     /// Seconds after which an unanswered permission request is denied.
     pub approval_expiry: Option<u64>,
     /// Patterns added to the list of secret files. `!PATTERN` takes files off it.

@@ -223,6 +223,7 @@ impl Host {
             .fallback_models(&config.fallback_models)
             .explore_while_planning(config.explore_while_planning)
             .store(Arc::new(self.store()))
+            .project_answers(self.paths.state.join("allowed-projects"))
             .undo_baselines(self.paths.baselines());
         builder = self.with_rules(builder, &workspace);
         builder = self.plugins.iter().fold(builder, |builder, plugin| builder.tool(plugin.clone()));

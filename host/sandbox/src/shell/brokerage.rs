@@ -9,6 +9,7 @@ use cap_std::fs::Dir;
 
 use super::launcher::{Charter, LinkedCache, Rights, Sockets, Step};
 use super::plan::{Plan, allow};
+use super::reach::Servers;
 use super::shared::Shared;
 use super::{Reach, ShellConfig, launcher, ports, spelling};
 use crate::Workspace;
@@ -94,6 +95,8 @@ impl Brokerage {
             proxy_port: proxy.local_addr()?.port(),
             granted: ports::granted(&reach.hosts).iter().flat_map(ports::addresses).collect(),
             parents_ledger: reach.parents_ledger.clone().map(Into::into),
+            is_kept_from_servers: reach.servers != Servers::Open,
+            held: reach.held.clone().map(Into::into),
             reserved_ports,
             is_trial: false,
         };

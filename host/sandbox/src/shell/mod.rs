@@ -26,7 +26,7 @@ mod toolchains;
 
 pub use config::{ShellConfig, ShellSettings};
 pub use git::{GitNeeds, GitSetup};
-pub use launcher::{Bar, Refusal, Streams, share_one_helper};
+pub use launcher::{Bar, HeldChange, Refusal, Ruling, Streams, share_one_helper};
 pub use process::{Cause, End, Process};
 pub use reach::Reach;
 pub use sandbox::{Program, Sandbox};

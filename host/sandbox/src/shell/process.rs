@@ -2,16 +2,19 @@
 
 use std::io::PipeReader;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use remit_protocol::ToolError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tokio::sync::watch;
 
+use super::launcher::Notice;
 use super::ports::Forward;
 use super::sandbox::Cell;
-use super::{Refusal, Sandbox, Tier, memory};
+use super::{HeldChange, Refusal, Ruling, Sandbox, Tier, memory};
 use crate::net::Gatekeeper;
 use crate::net::proxy::Proxy;
 use crate::workspace::disk_usage;
@@ -84,6 +87,10 @@ pub struct Process {
     forwards: Mutex<Vec<Arc<Forward>>>,
     cause: OnceLock<(Cause, Instant)>,
     refused: Mutex<Vec<Refusal>>,
+    /// The change at which its broker waits.
+    held: watch::Sender<Option<HeldChange>>,
+    /// Whether its broker has held any. What was ruled then must not pass to another program.
+    was_held: AtomicBool,
 }
 
 impl Process {
@@ -100,8 +107,9 @@ impl Process {
             gatekeeper,
             sandbox.config().upstreams.clone(),
         );
-        let (cell, cause, refused) = (Mutex::new(Some(cell)), OnceLock::new(), Mutex::default());
-        Arc::new(Self { sandbox, cell, pid, proxy, forwards: forwards.into(), cause, refused })
+        let (cause, refused, held, was_held) = Default::default();
+        let (cell, forwards) = (Mutex::new(Some(cell)), forwards.into());
+        Arc::new(Self { sandbox, cell, pid, proxy, forwards, cause, refused, held, was_held })
     }
 
     /// Its id, and that of its process group, as its agent's commands know it.
@@ -118,14 +126,41 @@ impl Process {
     /// those, as it does where something is hidden in a writable folder.
     pub fn refused_calls(&self) -> Vec<Refusal> {
         if let Some(cell) = &*self.cell.lock() {
-            self.note_refusals(cell);
+            self.hear_broker(cell);
         }
         self.refused.lock().clone()
     }
 
-    fn note_refusals(&self, cell: &Cell) {
+    /// Waits for its broker to [hold a change](super::Reach::hold_changes). Its time stands still until [`Self::rule`].
+    pub async fn next_held_change(&self) -> HeldChange {
+        let mut held = self.held.subscribe();
+        loop {
+            if let Some(change) = held.borrow_and_update().clone() {
+                return change;
+            }
+            // The sender is `self`'s, and so is still there.
+            let _ = held.changed().await;
+        }
+    }
+
+    /// Answers the change that is held.
+    pub fn rule(&self, ruling: &Ruling) {
+        if let (Some(_), Some(cell)) = (self.held.send_replace(None), &*self.cell.lock()) {
+            cell.keeper.rule(ruling);
+        }
+    }
+
+    fn hear_broker(&self, cell: &Cell) {
         let mut refused = self.refused.lock();
-        for refusal in cell.keeper.refusals() {
+        for notice in cell.keeper.notices() {
+            let refusal = match notice {
+                Notice::Refused(refusal) => refusal,
+                Notice::Held(change) => {
+                    self.was_held.store(true, Ordering::Relaxed);
+                    self.held.send_replace(Some(change));
+                    continue;
+                }
+            };
             refused.retain(|earlier| *earlier != refusal);
             refused.push(refusal);
             if refused.len() > MAX_REFUSALS {
@@ -204,15 +239,19 @@ impl Process {
             let wait = Timespec::try_from(TICK.min(limit).saturating_sub(ticked.elapsed())).unwrap_or_default();
             let mut events = vec![PollFd::from_borrowed_fd(cell.keeper.channel(), PollFlags::IN)];
             events.extend(output.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+            events.extend(
+                cell.reach.held.as_ref().map(|_| PollFd::from_borrowed_fd(cell.keeper.broker(), PollFlags::IN)),
+            );
             let _ = poll(&mut events, Some(&wait));
             if !events[0].revents().is_empty() {
                 break;
             }
             relay(&mut output);
-            self.note_refusals(&cell);
+            self.hear_broker(&cell);
             if ticked.elapsed() >= TICK.min(limit) {
                 let spent = std::mem::replace(&mut ticked, Instant::now()).elapsed();
-                limit = limit.saturating_sub(if self.proxy.is_asking() { Duration::ZERO } else { spent });
+                let is_waiting = self.proxy.is_asking() || self.held.borrow().is_some();
+                limit = limit.saturating_sub(if is_waiting { Duration::ZERO } else { spent });
                 if limit.is_zero() {
                     self.interrupt_for(Cause::Time);
                     limit = Duration::MAX;
@@ -262,14 +301,16 @@ impl Process {
         if self.is_guarded(&cell) && self.is_overflowing() {
             self.kill_for(Cause::Space);
         }
-        self.note_refusals(&cell);
+        self.hear_broker(&cell);
         self.cell.lock().take();
         self.forwards.lock().clear();
         match (self.cause.get(), exit) {
             (Some((cause, _)), _) => End::Stopped(cause.clone()),
             (None, Err(_)) => End::Stopped(if was_alive { Cause::Unsupervised } else { Cause::Asked }),
             (None, Ok(exit)) => {
-                self.sandbox.idle.lock().get_or_insert(cell);
+                if !self.was_held.load(Ordering::Relaxed) {
+                    self.sandbox.idle.lock().get_or_insert(cell);
+                }
                 End::Exited { code: exit.code, had_leftovers: exit.had_leftovers }
             }
         }

@@ -68,12 +68,41 @@ pub struct Reach {
     pub(super) streams: Vec<(PathBuf, Rights)>,
     /// Where the brokers of its agent's parent record their servers.
     pub(super) parents_ledger: Option<PathBuf>,
+    pub(super) servers: Servers,
+    /// The folder below which its broker holds each change.
+    pub(super) held: Option<PathBuf>,
     /// What the kernel's rules are tied to. If any of it is replaced, they must be made anew.
     anchors: Vec<Option<Guard>>,
     listings: Vec<Option<Stamp>>,
 }
 
+/// How a program stands to the servers that its agent and that agent's parent run.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Servers {
+    #[default]
+    Open,
+    Closed {
+        are_running: bool,
+    },
+}
+
 impl Reach {
+    /// Keeps the program from every server but its own. While others `are_running`, the full tier can do that only by
+    /// giving it no Unix sockets.
+    pub fn keep_from_servers(&mut self, are_running: bool) {
+        self.servers = Servers::Closed { are_running };
+    }
+
+    /// Whether servers may be running that the program cannot reach.
+    pub fn misses_servers(&self) -> bool {
+        self.servers == Servers::Closed { are_running: true }
+    }
+
+    /// Has each change below `folder` wait for [`Process::rule`](super::Process::rule). That takes a broker.
+    pub fn hold_changes(&mut self, folder: &Path) {
+        self.held = Some(folder.into());
+    }
+
     /// Lets in the file or folder at the canonical `path`.
     pub fn open(&mut self, path: &Path, writable: bool) {
         self.add(Opening::real(path, writable));
@@ -214,7 +243,7 @@ impl Sandbox {
         reach.guard(self.hidden.iter().filter_map(|path| Guard::at(path.clone(), true).ok().flatten()));
         reach.guards.sort_by(|one, other| one.path.cmp(&other.path).then(other.hidden.cmp(&one.hidden)));
         reach.guards.dedup_by(|later, first| later.path == first.path);
-        let parent = self.ports.parent.lock().upgrade();
+        let parent = self.ports.parent.lock().upgrade().filter(|_| reach.servers == Servers::Open);
         reach.parents_ledger = parent.and_then(|parent| Some(parent.brokerage.as_ref()?.ledger().into()));
         if self.guards_in_place() { self.show_cleaned_configs(workspace, reach) } else { Ok(()) }
     }

@@ -18,7 +18,7 @@ use super::launcher::{Keeper, Launch, LinkedCache, Rights, Sockets, Step, Stream
 use super::plan::{Plan, allow};
 use super::ports::Ports;
 use super::process::Gauge;
-use super::reach::{Opening, enclosing};
+use super::reach::{Opening, Servers, enclosing};
 use super::{Process, Reach, ShellConfig, Support, Tier, caches, git, spelling, system_secrets};
 use crate::Workspace;
 use crate::net::Gatekeeper;
@@ -312,7 +312,7 @@ impl Sandbox {
             linger: program.linger,
             has_terminal: program.has_terminal,
         };
-        let forwards = self.forwards(&cell.reach.hosts);
+        let forwards = if cell.reach.servers == Servers::Open { self.forwards(&cell.reach.hosts) } else { vec![] };
         let pid = cell.keeper.launch(&launch, streams).map_err(failed)?;
         Ok(Process::new(self.clone(), cell, pid, gatekeeper, forwards))
     }
@@ -374,12 +374,18 @@ impl Sandbox {
 
     /// The steps of a keeper that has no broker.
     fn steps(&self, plan: &Plan, reach: &Reach) -> io::Result<Vec<Step>> {
+        if reach.held.is_some() {
+            return Err(io::Error::other("only a broker can hold changes"));
+        }
         let (mut steps, sockets) = match self.tier {
             Tier::None => return Ok(vec![Step::DropPrivileges]),
             Tier::Reduced if reach.hosts.contains(&Permission::Net(None)) => (plan.rules(), Sockets::Internet),
             Tier::Reduced => (plan.rules(), Sockets::None),
             Tier::Full => {
                 let mut steps = plan.mounts(&self.path().join("root"), &self.path().join("pts"));
+                if reach.servers != Servers::Open {
+                    steps.extend([Step::OwnNetwork, Step::Loopback]);
+                }
                 steps.extend([Step::Listen, Step::LimitTasks { most: self.config.settings().max_processes.into() }]);
                 match (plan.has_caseless_guard(), Support::of_machine().allows_moves()) {
                     (false, true) => {
@@ -397,7 +403,7 @@ impl Sandbox {
                         return Err(io::Error::other(cause));
                     }
                 }
-                (steps, Sockets::Private)
+                (steps, if reach.misses_servers() { Sockets::PrivateInternet } else { Sockets::Private })
             }
         };
         steps.extend([Step::DropPrivileges, Step::Seal { sockets }]);

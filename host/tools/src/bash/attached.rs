@@ -8,6 +8,7 @@ use std::time::Duration;
 use remit_protocol::{Code, Permission, ToolCall, ToolError, ToolOutcome};
 use remit_sandbox::shell::{Process, Program, Streams};
 
+use super::effects::{Clearance, Trust};
 use super::output::Report;
 use super::{Asker, hints, watched};
 use crate::{Ask, Call, Caller, Tools, execute_with};
@@ -47,7 +48,8 @@ impl Attached {
 
         let (held, launcher) = (call.caller().grant().clamp(&call.held_unasked()), shell.clone());
         let start = move |call: &Call| {
-            let (conditions, report) = launcher.prepare(call, &held, &command, false)?;
+            let (conditions, report) =
+                launcher.prepare(call, Clearance { held, trust: Trust::Allowed }, &command, false)?;
             let program = Program { arguments, environment, has_terminal, ..Program::default() };
             let streams = Streams { input: Some(input), output, errors };
             let process =

@@ -7,6 +7,7 @@ mod background;
 mod denied;
 mod description;
 mod digest;
+mod effects;
 mod hints;
 mod latest;
 mod output;
@@ -16,6 +17,7 @@ mod view;
 mod words;
 mod writers;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +33,8 @@ use crate::{Ask, Call, Caller, Consent, MAIN_AGENT, Tool, journal};
 pub use attached::Attached;
 pub use denied::names_command;
 pub use digest::plain;
+pub(crate) use effects::BuildOutput;
+use effects::{Clearance, Trust};
 pub use latest::LatestOutput;
 use output::{Output, Report};
 pub(crate) use shell::Shells;
@@ -115,12 +119,13 @@ impl Tool for Bash {
         let caller = call.caller();
         let shell = caller.state().shells.of(caller.grant());
         let _turn = shell.turn.lock().await;
-        let held = self.authorize(call, &shell, &args).await?;
+        let clearance = self.authorize(call, &shell, &args).await?;
 
+        let trust = clearance.trust.clone();
         let is_background = args.background == Some(true);
         let (readied, command) = (shell.clone(), args.command.clone());
         let (conditions, report) =
-            call.blocking(move |call| readied.prepare(call, &held, &command, is_background)).await?;
+            call.blocking(move |call| readied.prepare(call, clearance, &command, is_background)).await?;
         if conditions.is_direct() {
             journal::before_command(call).await?;
         }
@@ -128,15 +133,18 @@ impl Tool for Bash {
             return Err(ToolError::new(Code::Aborted, "Interrupted before it began."));
         }
         caller.activity().commands.push(args.command.clone());
-        let gatekeeper: Arc<dyn Gatekeeper> =
-            if is_background { Arc::new(Unasked) } else { Arc::new(Asker(call.clone())) };
+        let gatekeeper: Arc<dyn Gatekeeper> = match trust {
+            Trust::OnTrial { .. } => Arc::new(effects::Offline),
+            Trust::Allowed if is_background => Arc::new(Unasked),
+            Trust::Allowed => Arc::new(Asker(call.clone())),
+        };
         let (launcher, command) = (shell.clone(), args.command.clone());
         let started = call.blocking(move |call| launcher.launch(call, conditions, &command, gatekeeper)).await?;
         self.writers.note(caller, &started.process);
         let seconds = args.timeout.unwrap_or(if is_background { MAX_SECONDS } else { DEFAULT_SECONDS });
         match is_background {
             true => background::keep(call, &shell, started, report, &args.command, seconds).await,
-            false => await_end(call, &shell, started, report, args.command, seconds).await,
+            false => await_end(call, &shell, started, trust, report, args.command, seconds).await,
         }
     }
 
@@ -165,8 +173,8 @@ impl Tool for Bash {
 }
 
 impl Bash {
-    /// Gets leave for the command and its `needs`. Returns all that it then holds.
-    async fn authorize(&self, call: &Call, shell: &Arc<Shell>, args: &Args) -> Result<Vec<Permission>, ToolError> {
+    /// Gets leave for the command and its `needs`, or puts it on trial.
+    async fn authorize(&self, call: &Call, shell: &Arc<Shell>, args: &Args) -> Result<Clearance, ToolError> {
         let mut ask = match call.is_allowed(&Permission::Bash(None)) {
             true => Ask { needs: vec![Permission::Bash(None)], ..Ask::default() },
             false => words::ask(&args.command),
@@ -187,6 +195,13 @@ impl Bash {
                 .await?
             }
         };
+        let wants_asking = args.background == Some(true) || args.needs.iter().any(|need| need.starts_with("bash"));
+        if needs.is_empty()
+            && !wants_asking
+            && let Some(clearance) = effects::put_on_trial(call, &ask)
+        {
+            return Ok(clearance);
+        }
         if !ask.remember.is_empty() || call.is_allowed(&Permission::Bash(None)) {
             ask.remember.extend(needs.iter().cloned());
         }
@@ -198,7 +213,7 @@ impl Bash {
         if call.caller().id() == MAIN_AGENT && self.config.has_broker() && words::spares_git(&args.command) {
             unasked.retain(|held| *held != Permission::Git);
         }
-        Ok(call.caller().grant().clamp(&[unasked, needs].concat()))
+        Ok(Clearance { held: call.caller().grant().clamp(&[unasked, needs].concat()), trust: Trust::Allowed })
     }
 }
 
@@ -270,6 +285,7 @@ async fn await_end(
     call: &Call,
     shell: &Arc<Shell>,
     started: Started,
+    trust: Trust,
     mut report: Report,
     command: String,
     seconds: u64,
@@ -286,12 +302,25 @@ async fn await_end(
         let has_passed = matches!(end, End::Exited { code: 0, .. });
         (output.into_text(call, &command, has_passed), end)
     };
+    let mut refusal = None;
+    let rule_on_changes = async {
+        if let Trust::OnTrial { remember } = &trust {
+            refusal = Some(effects::rule_on_changes(call, &process, remember).await);
+        }
+        std::future::pending::<Infallible>().await
+    };
     let (text, end) = tokio::select! {
         watched = watched(call, &process, watch) => watched?,
+        never = rule_on_changes => match never {},
         never = shown.report(call) => match never {},
     };
     report.output = text;
-    report.ended(&end, seconds);
-    hints::add(&mut report, call, &conditions, &process);
+    match refusal {
+        Some(refusal) => report.fail(refusal),
+        None => {
+            report.ended(&end, seconds);
+            hints::add(&mut report, call, &conditions, &process);
+        }
+    }
     shell.conclude(call, report).await
 }

@@ -12,6 +12,7 @@ use remit_sandbox::shell::{Process, Program, Sandbox, ShellConfig, Streams};
 use tokio::task::JoinHandle;
 
 use super::arrivals::Arrivals;
+use super::effects::{Clearance, Trust};
 use super::output::Report;
 use super::publish::publish;
 use super::view::{Conditions, PrivateFiles, Views, editable};
@@ -110,6 +111,8 @@ pub(super) struct Shell {
     /// With the path of the shell program.
     sandbox: Mutex<Option<(Arc<Sandbox>, Arc<Path>)>>,
     views: Mutex<Views>,
+    /// How far the changes that are yet to be published are trusted.
+    trust: Mutex<Trust>,
     arrivals: Mutex<Arrivals>,
     /// Each ends when a background command has.
     pub jobs: Mutex<Vec<JoinHandle<()>>>,
@@ -171,7 +174,7 @@ impl Shell {
     pub fn prepare(
         &self,
         call: &Call,
-        held: &[Permission],
+        Clearance { mut held, trust }: Clearance,
         command: &str,
         is_background: bool,
     ) -> Result<(Conditions, Report), ToolError> {
@@ -194,7 +197,19 @@ impl Shell {
             })?;
             report.add_earlier(earlier);
         }
-        Ok((self.views.lock().prepare(call, self.sandbox()?.0, held, command, is_background, running > 0)?, report))
+        let (sandbox, is_doubted) = (self.sandbox()?.0, trust.doubt(call).is_some());
+        // Leave to run a command is leave for its changes too.
+        held.extend((!is_doubted).then_some(Permission::Edit(None)));
+        let mut conditions = self.views.lock().prepare(call, sandbox, &held, command, is_background, running > 0)?;
+        if is_doubted && conditions.is_direct() {
+            conditions.reach.hold_changes(call.workspace().root());
+        }
+        if trust.is_on_trial() {
+            call.tools().consent().build_output().forget_missing(call.workspace());
+            conditions.reach.keep_from_servers(running > 0 || parents_jobs(call).is_some());
+        }
+        *self.trust.lock() = trust;
+        Ok((conditions, report))
     }
 
     /// This blocks.
@@ -226,7 +241,7 @@ impl Shell {
         gatekeeper: Arc<dyn Gatekeeper>,
     ) -> Result<Arc<Process>, ToolError> {
         let (sandbox, shell) = self.sandbox()?;
-        if let Some(parents) = call.caller().state().parent.upgrade().and_then(|parent| parent.shells.with_jobs()) {
+        if let Some(parents) = parents_jobs(call) {
             sandbox.set_parent(&parents);
         }
         program.folder.clone_from(&conditions.shown.folder);
@@ -259,6 +274,14 @@ impl Shell {
             arrivals = seen.since(&sandbox, unpublished.began);
             seen.name_new_in_home(&sandbox, report);
         }
-        publish(call, unpublished, &arrivals, report)
+        let mut trust = self.trust.lock();
+        publish(call, unpublished, &trust, &arrivals, report)?;
+        *trust = Trust::Allowed;
+        Ok(())
     }
+}
+
+/// The sandbox in which the background commands of the caller's parent run.
+fn parents_jobs(call: &Call) -> Option<Arc<Sandbox>> {
+    call.caller().state().parent.upgrade()?.shells.with_jobs()
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remit_protocol::{Code, Content, Decision, FileDiff, Permission, Rule, ToolCall, ToolError, ToolOutcome};
+use remit_protocol::{Code, Content, Decision, FileDiff, Permission, Rule, Stage, ToolCall, ToolError, ToolOutcome};
 use remit_sandbox::workspace::{Target, Zone};
 use remit_sandbox::{Limit, Workspace};
 use serde::de::DeserializeOwned;
@@ -22,12 +22,14 @@ pub struct Ask {
     pub detail: String,
     /// The changes that `detail` spells out, if it is a diff.
     pub diffs: Vec<FileDiff>,
+    /// Set if this is about the changes of a command that has begun.
+    pub stage: Option<Stage>,
 }
 
 impl Ask {
     /// One need, which "allow for this session" remembers as it is.
     pub fn one(need: Permission, detail: impl Into<String>) -> Self {
-        Self { needs: vec![need.clone()], remember: vec![need], detail: detail.into(), diffs: vec![] }
+        Self { needs: vec![need.clone()], remember: vec![need], detail: detail.into(), ..Self::default() }
     }
 
     /// Shows the user these changes.
@@ -149,6 +151,16 @@ impl Call {
             self.0.decision.lock().rule = rule;
         }
         Ok(())
+    }
+
+    /// Whether a hook, or the user at a hook's request, has approved it before it began.
+    pub(crate) fn is_approved(&self) -> bool {
+        self.0.approval.lock().is_some()
+    }
+
+    /// Records why it was let through without a question.
+    pub(crate) fn allowed_by(&self, rule: Rule) {
+        self.0.decision.lock().rule = rule;
     }
 
     pub(super) fn approve(&self, rule: Rule) {

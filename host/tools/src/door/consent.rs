@@ -1,5 +1,7 @@
 //! Which uses of a grant need no asking, and the one queue in which the others wait.
 
+mod standing;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -9,7 +11,11 @@ use parking_lot::Mutex;
 use remit_protocol::{Answer, Code, EventKind, FileDiff, Permission, PermissionRequest, Rule, ToolError, Verdict};
 use tokio::sync::watch;
 
-use super::{Ask, Call};
+use super::{Ask, Call, Caller};
+use crate::bash::BuildOutput;
+use crate::files::text::listed;
+pub use standing::{Approval, Standing};
+use standing::{EDITS_AND_COMMANDS, Terms};
 
 /// Whoever answers for the user.
 #[async_trait]
@@ -53,6 +59,8 @@ pub struct Consent {
     expiry: Option<Duration>,
     /// What was allowed for the session, by agent name.
     remembered: Mutex<Vec<(Arc<str>, Permission)>>,
+    terms: Mutex<Terms>,
+    build_output: BuildOutput,
     /// Held by the head of the queue. Tokio's mutex is fair, and a dropped waiter leaves from anywhere.
     head: tokio::sync::Mutex<()>,
     queue_length: watch::Sender<usize>,
@@ -68,9 +76,10 @@ impl Consent {
 
     /// All that the agent named `agent` may do unasked, before its grant is applied.
     pub fn allowed(&self, agent: &str) -> Vec<Permission> {
+        let wide = self.rule_for_all().map(|_| EDITS_AND_COMMANDS);
         let remembered = self.remembered.lock();
         let own = remembered.iter().filter(|(name, _)| &**name == agent).map(|(_, permission)| permission);
-        self.allowed.iter().chain(own).cloned().collect()
+        self.allowed.iter().chain(own).chain(wide.iter().flatten()).cloned().collect()
     }
 
     /// What every agent may do unasked from the session's start, before its grant is applied.
@@ -83,6 +92,9 @@ impl Consent {
         if let Some(held) = self.allowed.iter().find(|held| held.covers(need)) {
             return Some(Rule::Allow(held.clone()));
         }
+        if let Some(rule) = is_edit_or_command(need).then(|| self.rule_for_all()).flatten() {
+            return Some(rule);
+        }
         let remembered = self.remembered.lock();
         let (_, held) = remembered.iter().find(|(name, held)| &**name == agent && held.covers(need))?;
         Some(Rule::Remembered(held.clone()))
@@ -91,6 +103,16 @@ impl Consent {
     /// Whether there is anybody to ask.
     pub fn is_attended(&self) -> bool {
         self.approver.is_some()
+    }
+
+    /// How many requests are waiting for an answer.
+    pub fn queue_length(&self) -> usize {
+        *self.queue_length.borrow()
+    }
+
+    /// What commands may change without a question, under [`Approval::Effects`].
+    pub(crate) fn build_output(&self) -> &BuildOutput {
+        &self.build_output
     }
 
     /// Records that a need was denied for want of anybody to ask.
@@ -110,10 +132,12 @@ impl Consent {
         if ask.needs.is_empty() {
             return Ok(rule);
         }
-        let wanted = ask.needs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let wanted = listed(ask.needs.iter().map(ToString::to_string));
         let (code, rule, why) = match self.ask(call, ask).await {
             (Verdict::Once, _) => return Ok(Some(Rule::ApprovedOnce)),
             (Verdict::Session, _) => return Ok(Some(Rule::ApprovedForSession)),
+            (Verdict::AllForSession, _) => return Ok(Some(Rule::AllForSession)),
+            (Verdict::AllInProject, _) => return Ok(Some(Rule::AllInProject)),
             (Verdict::Denied, reason) if reason.is_empty() => (Code::Rejected, Rule::User, "the user refused".into()),
             (Verdict::Denied, reason) => (Code::Rejected, Rule::User, format!("the user refused, saying: {reason}")),
             (Verdict::Expired, _) => (Code::Rejected, Rule::Expired, "nobody answered in time".into()),
@@ -148,6 +172,8 @@ impl Consent {
             agent: caller.name().to_string(),
             call_id: call.id().into(),
             tool: call.tool_name().into(),
+            offers_all: self.approval() == Approval::Effects && ask.needs.iter().any(is_edit_or_command),
+            stage: ask.stage,
             needs: ask.needs,
             remember: ask.remember,
             detail: ask.detail,
@@ -171,7 +197,7 @@ impl Consent {
             () = expiry => (Verdict::Expired, String::new()),
             answered = async {
                 head = Some(self.head.lock().await);
-                self.put_to(&**approver, caller.name(), request, ask.diffs, choices).await
+                self.put_to(&**approver, caller, request, ask.diffs, choices).await
             } => answered,
         };
         place.verdict = verdict;
@@ -183,28 +209,51 @@ impl Consent {
     async fn put_to(
         &self,
         approver: &dyn Approver,
-        agent: &str,
+        caller: &Caller,
         request: PermissionRequest,
         diffs: Vec<FileDiff>,
         choices: Vec<String>,
     ) -> (Verdict, String) {
+        let agent = caller.name();
         // An earlier answer may have covered this request while it waited.
-        let is_answered = |need| matches!(self.rule_for(agent, need), Some(Rule::Remembered(_)));
+        let is_answered = |need| {
+            matches!(self.rule_for(agent, need), Some(Rule::Remembered(_) | Rule::AllForSession | Rule::AllInProject))
+        };
         if !request.needs.is_empty() && request.needs.iter().all(is_answered) {
             return (Verdict::Session, String::new());
         }
-        let (remember, is_inquiry) = (request.remember.clone(), !choices.is_empty());
+        let (remember, offers_all, is_inquiry) = (request.remember.clone(), request.offers_all, !choices.is_empty());
         match approver.approve(Question { request, diffs, choices, queue_length: self.queue_length.subscribe() }).await
         {
             Answer::Session if !remember.is_empty() => {
                 self.remembered.lock().extend(remember.into_iter().map(|permission| (agent.into(), permission)));
                 (Verdict::Session, String::new())
             }
-            Answer::Once | Answer::Session => (Verdict::Once, String::new()),
+            Answer::AllInProject if offers_all => match self.allow_all_in_project() {
+                Ok(()) => (Verdict::AllInProject, String::new()),
+                Err(error) => {
+                    let text = format!("That answer cannot be stored ({error}), so it holds for this session only.");
+                    let _ = caller.emit(EventKind::Notice { text });
+                    self.allow_all_for_session()
+                }
+            },
+            Answer::AllForSession if offers_all => self.allow_all_for_session(),
+            Answer::Once | Answer::Session | Answer::AllForSession | Answer::AllInProject => {
+                (Verdict::Once, String::new())
+            }
             Answer::Reply(words) if is_inquiry => (Verdict::Once, words),
             Answer::Deny(reason) | Answer::Reply(reason) => (Verdict::Denied, reason),
         }
     }
+
+    fn allow_all_for_session(&self) -> (Verdict, String) {
+        self.terms.lock().allows_all_for_session = true;
+        (Verdict::AllForSession, String::new())
+    }
+}
+
+fn is_edit_or_command(need: &Permission) -> bool {
+    EDITS_AND_COMMANDS.iter().any(|wide| wide.covers(need))
 }
 
 /// A place in the queue. However it is left, even by being dropped, the queue and the log hear of it.

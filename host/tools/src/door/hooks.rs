@@ -250,7 +250,7 @@ impl Cleared {
         let ask = Ask { needs, detail: format!("{question}\n{}", self.call.arguments), ..Ask::default() };
         let consent = call.tools().consent();
         let (code, rule, why) = match consent.ask(call, ask).await {
-            (Verdict::Once | Verdict::Session, _) => {
+            (Verdict::Once | Verdict::Session | Verdict::AllForSession | Verdict::AllInProject, _) => {
                 call.approve(Rule::ApprovedOnce);
                 return Ok(());
             }

@@ -24,7 +24,7 @@ use tracing::Instrument;
 pub use call::{Ask, Call};
 pub use caller::{Caller, EventSink, Guide, LogError, MAIN_AGENT};
 pub use claims::Claim;
-pub use consent::{Approver, Consent, Question};
+pub use consent::{Approval, Approver, Consent, Question, Standing};
 pub use hooks::{Heard, Hook, Moment, Occasion, Reaction};
 pub use locks::PathLock;
 pub use readable::Readable;

@@ -11,6 +11,7 @@ mod commands;
 mod copy;
 mod differential;
 mod drafts;
+mod effects;
 mod git;
 mod git_settings;
 mod guards;
@@ -113,6 +114,7 @@ fn main() -> std::process::ExitCode {
         copy::all,
         differential::all,
         drafts::all,
+        effects::all,
         git::all,
         git_settings::all,
         guards::all,

@@ -45,12 +45,13 @@ const FIXED: [Command; 12] = [
 ];
 
 /// A template of the same name takes the place of one of these.
-const REPLACEABLE: [Command; 7] = [
+const REPLACEABLE: [Command; 8] = [
     Command { name: "thinking", about: "how hard the model thinks", any_time: true, run: App::thinking },
     Command { name: "rewind", about: "go back to an earlier prompt", any_time: false, run: App::offer_turnings },
     Command { name: "copy", about: "copy the last answer", any_time: true, run: App::copy },
     Command { name: "review", about: "review the uncommitted changes", any_time: false, run: App::review },
     Command { name: "init", about: "write an AGENTS.md for this project", any_time: false, run: App::init },
+    Command { name: "permissions", about: "what needs no asking; revoke it", any_time: true, run: App::permissions },
     Command { name: "name", about: "name this session", any_time: true, run: App::name },
     Command { name: "delete", about: "delete an earlier session", any_time: true, run: App::ask_to_delete },
 ];
@@ -104,6 +105,7 @@ impl App {
     pub fn choose(&mut self, choice: Choice) {
         let ran = match choice {
             Choice::Run(name, argument) => self.run_command(name, &argument),
+            Choice::Revoke(answer) => self.revoke(&answer),
             Choice::Undo(plan, unconfirmed) => self.roll_back(plan, unconfirmed),
             Choice::Turning(turning) => self.ask_about_files(turning),
             Choice::Rewind(turning, files) => self.rewind(turning, files),

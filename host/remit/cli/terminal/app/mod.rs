@@ -6,6 +6,7 @@ mod changes;
 mod commands;
 mod draw;
 mod keys;
+mod permissions;
 mod rewind;
 mod sessions;
 mod suggest;
@@ -66,6 +67,7 @@ pub struct App {
 
 /// What an entry of a list stands for.
 pub enum Choice {
+    Revoke(remit::tools::Standing),
     /// A command, with this argument.
     Run(&'static str, String),
     Undo(Plan, Unconfirmed),

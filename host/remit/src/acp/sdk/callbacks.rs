@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use super::feed::Feed;
 use super::{meta, own_part};
-use crate::acp::approval::{ONCE, SESSION, answers};
+use crate::acp::approval::{allowance, answers};
 use crate::acp::refused;
 use crate::mcp::client::reply;
 
@@ -81,13 +81,12 @@ impl Approver for Callbacks {
             Ok(response) => response,
             Err(error) => return Answer::Deny(format!("the approval failed: {}", error.message)),
         };
-        match response.outcome {
-            RequestPermissionOutcome::Selected(chosen) if chosen.option_id.to_string() == ONCE => Answer::Once,
-            RequestPermissionOutcome::Selected(chosen) if chosen.option_id.to_string() == SESSION => Answer::Session,
-            _ => {
-                Answer::Deny(own_part(response.meta).unwrap_or_default()["reason"].as_str().unwrap_or_default().into())
-            }
-        }
+        let allowed = match &response.outcome {
+            RequestPermissionOutcome::Selected(chosen) => allowance(&chosen.option_id.to_string()),
+            _ => None,
+        };
+        let reason = || own_part(response.meta).unwrap_or_default()["reason"].as_str().unwrap_or_default().into();
+        allowed.unwrap_or_else(|| Answer::Deny(reason()))
     }
 }
 

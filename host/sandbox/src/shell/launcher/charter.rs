@@ -30,6 +30,10 @@ pub(in crate::shell) struct Charter {
     pub granted: Vec<SocketAddr>,
     /// The ledger of the agent's parent, whose TCP servers they may connect to as well.
     pub parents_ledger: Option<OsString>,
+    /// Whether its commands may connect only to what they themselves listen on, and not to their agent's other servers.
+    pub is_kept_from_servers: bool,
+    /// The folder below which a change waits for the host's [`Ruling`].
+    pub held: Option<OsString>,
     /// The ports to which the host may send a key.
     pub reserved_ports: Vec<u16>,
     /// Whether its keeper is to try it out.
@@ -111,6 +115,35 @@ impl Identity {
     pub fn inode_in(record: &str) -> Option<u64> {
         record.split_once('-')?.0.parse().ok()
     }
+}
+
+/// What a broker tells the host.
+#[derive(Serialize, Deserialize)]
+pub(in crate::shell) enum Notice {
+    Refused(Refusal),
+    Held(HeldChange),
+}
+
+/// A change that a command has begun, and that its broker will not make without a [`Ruling`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeldChange {
+    /// What is to be made, changed, moved or removed, relative to the folder that is held.
+    pub path: OsString,
+    /// Whether that is a folder, or is to be one.
+    pub is_folder: bool,
+}
+
+/// What a command may change, from its [`HeldChange`] on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ruling {
+    /// Only that path, this once.
+    ThisOne,
+    /// This folder and all in it, relative to the folder that is held.
+    AllBelow(OsString),
+    /// All that it could if nothing were held.
+    Everything,
+    /// Nothing any more.
+    Nothing,
 }
 
 /// Something that a command tried and its broker refused.

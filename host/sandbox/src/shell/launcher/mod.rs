@@ -22,8 +22,8 @@ mod unsupported;
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 
-pub use charter::{Bar, Refusal};
-pub(super) use charter::{Brokered, Charter, Identity, LinkedCache, SharedFolder, Spare};
+pub use charter::{Bar, HeldChange, Refusal, Ruling};
+pub(super) use charter::{Brokered, Charter, Identity, LinkedCache, Notice, SharedFolder, Spare};
 #[cfg(target_os = "linux")]
 pub use linux::share_one_helper;
 #[cfg(target_os = "linux")]
@@ -39,6 +39,8 @@ pub(super) use unsupported::{Keeper, Supervisor, can_list_listeners, can_scope_s
 pub(super) enum Step<Text = Vec<u8>> {
     /// Takes a mount namespace of its own, from which nothing propagates.
     OwnMounts,
+    /// Takes a network namespace of its own.
+    OwnNetwork,
     /// Brings up the private loopback interface.
     Loopback,
     /// Mounts a new file system on a folder of the host's own making.
@@ -90,6 +92,8 @@ pub(super) enum Rights {
 pub(super) enum Sockets {
     /// The usual kinds, because namespaces keep them from the machine's.
     Private,
+    /// The same without Unix sockets, which reach across network namespaces by their paths.
+    PrivateInternet,
     /// Those that its broker makes.
     Brokered,
     /// IP sockets on the machine's own network.

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use super::{Exit, Launch, Refusal, Step, Streams};
+use super::{Exit, Launch, Notice, Ruling, Step, Streams};
 
 pub(crate) enum Supervisor {}
 
@@ -75,7 +75,15 @@ impl Keeper {
         match *self {}
     }
 
-    pub fn refusals(&self) -> Vec<Refusal> {
+    pub fn broker(&self) -> BorrowedFd<'_> {
+        match *self {}
+    }
+
+    pub fn rule(&self, _ruling: &Ruling) {
+        match *self {}
+    }
+
+    pub fn notices(&self) -> Vec<Notice> {
         match *self {}
     }
 

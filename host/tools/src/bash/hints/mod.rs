@@ -12,6 +12,7 @@ use remit_protocol::{Code, Permission, Rule, ToolError};
 use remit_sandbox::shell::{Process, Tier};
 use remit_sandbox::workspace::walk::Kind;
 
+use super::effects::KEPT_FROM_SERVERS;
 use super::output::Report;
 use super::view::{Conditions, ViewKind};
 use crate::Call;
@@ -54,6 +55,9 @@ pub(super) fn add(report: &mut Report, call: &Call, conditions: &Conditions, pro
         }
     }
     conditions.shown.notes.iter().for_each(|note| report.note(note));
+    if conditions.reach.misses_servers() && !report.is_ok() {
+        report.note(format!("Sandbox: {KEPT_FROM_SERVERS}"));
+    }
     if conditions.sandbox.tier() == Tier::None {
         return;
     }
@@ -112,6 +116,9 @@ impl Hinter<'_> {
     }
 
     fn not_listening(&self, port: &str) -> Hint {
+        if self.conditions.reach.misses_servers() {
+            return Hint::new(KEPT_FROM_SERVERS);
+        }
         let is_granted =
             |held: &Permission| matches!(held, Permission::Net(Some(name)) if name.ends_with(&format!(":{port}")));
         if self.conditions.held.iter().any(is_granted) {

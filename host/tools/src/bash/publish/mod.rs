@@ -17,6 +17,7 @@ use remit_changes::{Folders, Moment, New, Tracked};
 use remit_protocol::{Rule, ToolError};
 use remit_sandbox::workspace::walk::{Kind, Stamp};
 
+use super::effects::{Trust, review};
 use super::output::Report;
 use super::view::{Edits, Git, Outcome, Unpublished, View};
 use crate::Call;
@@ -37,6 +38,7 @@ const MOVED_AWAY: &str =
 pub(super) fn publish(
     call: &Call,
     unpublished: Unpublished,
+    trust: &Trust,
     arrivals: &[Stamp],
     report: &mut Report,
 ) -> io::Result<()> {
@@ -58,7 +60,8 @@ pub(super) fn publish(
         name_what_will_be_lost(call, arrivals, report);
         return Ok(());
     };
-    let mut publication = Publication { call, facts: &facts, edits: &edits, view: &mut *view, private, began, report };
+    let mut publication =
+        Publication { call, facts: &facts, edits: &edits, view: &mut *view, private, began, trust, report };
     let outcomes = publication.run(git.as_mut().map(|(changes, copy)| (changes, &**copy)), arrivals);
     view.conclude(outcomes)?;
     git.map_or(Ok(()), |(changes, copy)| copy.move_on(changes))
@@ -84,6 +87,7 @@ struct Publication<'a> {
     view: &'a mut dyn View,
     private: &'a mut BTreeSet<PathBuf>,
     began: Moment,
+    trust: &'a Trust,
     report: &'a mut Report,
 }
 
@@ -100,7 +104,8 @@ impl Publication<'_> {
 
         let refusal = sorted
             .refusal()
-            .or_else(|| git.as_ref().and_then(|(changes, copy)| self.git_refusal(changes, copy, &sorted)));
+            .or_else(|| git.as_ref().and_then(|(changes, copy)| self.git_refusal(changes, copy, &sorted)))
+            .or_else(|| self.users_refusal(&sorted));
         let stale = self.stale_reads(&sorted);
         let published = match refusal {
             Some(refusal) => Err(refusal),
@@ -119,6 +124,12 @@ impl Publication<'_> {
             Err(why) => self.report.fail(ToolError { message: format!("{REFUSED} {}", why.message), ..why }),
         }
         outcomes.into_iter().collect()
+    }
+
+    /// Asks about what a command on trial has changed.
+    fn users_refusal(&self, sorted: &Sorted) -> Option<ToolError> {
+        let writes = sorted.writes.iter().map(|write| (write.edit, write.old));
+        review(self.call, &self.edits.tree, writes, self.trust.doubt(self.call)?).err()
     }
 
     /// Git must not record what the workspace is not going to hold.

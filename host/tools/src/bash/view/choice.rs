@@ -48,6 +48,9 @@ impl Protection {
             || workspace.could_gain_denied_file(&workspace.top())
         {
             return Ok(false);
+        } else if !held.contains(&Permission::Edit(None)) && !sandbox.has_broker() {
+            // On the real files, only a broker can keep a change back until the user has agreed to it.
+            return Ok(false);
         } else if sandbox.guards_in_place() {
             return Ok(sandbox.can_guard(&self.guards) && self.guards.iter().all(|guard| guard.kind != Kind::Link));
         }

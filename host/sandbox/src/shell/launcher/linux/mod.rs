@@ -27,11 +27,11 @@ use helper::Helper;
 pub(crate) use landlock::{can_scope_signals, version as landlock_version};
 use parking_lot::Mutex;
 use rustix::io::Errno;
-use rustix::net::RecvFlags;
+use rustix::net::{RecvFlags, SendFlags};
 pub use template::share_one_helper;
 use wire::{Handles, Report, Stage};
 
-use super::{Exit, Launch, Refusal, SetupError, Step, Streams};
+use super::{Exit, Launch, Notice, Ruling, SetupError, Step, Streams};
 
 /// How long a fork may take to answer. One that a command has suspended never does.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -102,7 +102,7 @@ impl Supervisor {
 
     /// Forks a keeper that takes `steps`. Also returns the socket of a [`Step::Listen`].
     pub fn keeper(&self, steps: &[Step]) -> io::Result<(Keeper, Option<OwnedFd>)> {
-        let ((channel, theirs), (refusals, brokers)) = (channel_pair()?, UnixDatagram::pair()?);
+        let ((channel, theirs), (broker, brokers)) = (channel_pair()?, UnixDatagram::pair()?);
         let turn = self.turn.lock();
         wire::request(&self.channel, steps, &[theirs.as_fd(), brokers.as_fd()])?;
         drop((turn, theirs, brokers));
@@ -112,7 +112,7 @@ impl Supervisor {
             keepers.retain(|keeper| keeper.strong_count() > 0);
             keepers.push(Arc::downgrade(&children));
         }
-        Ok((Keeper { channel, refusals, _children: children }, listener))
+        Ok((Keeper { channel, broker, _children: children }, listener))
     }
 
     /// The ids of its commands' processes, and how many threads those have. Counting stops soon after `most`.
@@ -164,8 +164,8 @@ impl Drop for Supervisor {
 /// A confined process that runs one program at a time. Dropping it kills that program and its descendants.
 pub(crate) struct Keeper {
     channel: UnixStream,
-    /// From its broker, if it has one.
-    refusals: UnixDatagram,
+    /// To and from its broker, if it has one.
+    broker: UnixDatagram,
     _children: Arc<File>,
 }
 
@@ -187,15 +187,27 @@ impl Keeper {
         !wire::has_hung_up(self.channel.as_fd())
     }
 
-    /// What its broker has refused since this was last called. A refusal is sent before the call fails.
-    pub fn refusals(&self) -> Vec<Refusal> {
+    /// What its broker has said since this was last called. A refusal is sent before the call fails.
+    pub fn notices(&self) -> Vec<Notice> {
         let mut buffer = [0; 16 << 10];
         let next = || {
-            let (length, _) = rustix::net::recv(&self.refusals, &mut buffer, RecvFlags::DONTWAIT).ok()?;
+            let (length, _) = rustix::net::recv(&self.broker, &mut buffer, RecvFlags::DONTWAIT).ok()?;
             Some(postcard::from_bytes(&buffer[..length]).ok())
         };
         // A command can be refused faster than this reads.
         std::iter::from_fn(next).take(1024).flatten().collect()
+    }
+
+    /// Becomes readable once there are [`Self::notices`].
+    pub fn broker(&self) -> BorrowedFd<'_> {
+        self.broker.as_fd()
+    }
+
+    /// Answers a [`Notice::Held`].
+    pub fn rule(&self, ruling: &Ruling) {
+        if let Ok(message) = postcard::to_allocvec(ruling) {
+            let _ = rustix::net::send(&self.broker, &message, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        }
     }
 
     /// Becomes readable once [`Self::exit`] would not wait.
@@ -227,6 +239,8 @@ impl Drop for Keeper {
     /// Closing alone would go unnoticed while a fork of the host holds a copy of the socket.
     fn drop(&mut self) {
         self.stop();
+        // A broker that waits for a ruling would never notice.
+        self.rule(&Ruling::Nothing);
     }
 }
 

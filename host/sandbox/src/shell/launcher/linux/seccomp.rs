@@ -90,7 +90,7 @@ pub(super) fn install(sockets: Sockets) -> Result<()> {
     if guards_truncation {
         absent.add(libc::SYS_openat2, &[]);
     }
-    if guards_truncation && sockets != Sockets::Private {
+    if guards_truncation && !has_namespaces(sockets) {
         deny_truncation(&mut denied);
     }
     absent.fail_with(libc::ENOSYS)?;
@@ -114,23 +114,34 @@ fn denied(sockets: Sockets) -> Filter {
     };
     match sockets {
         Sockets::Private => allow_only(&[libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]),
+        Sockets::PrivateInternet => allow_only(&[libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]),
         Sockets::Internet => allow_only(&[libc::AF_INET, libc::AF_INET6]),
         Sockets::None => allow_only(&[]),
         Sockets::Brokered => {}
     }
-    if sockets != Sockets::Private {
+    if !has_namespaces(sockets) {
         deny_what_namespaces_would_divide(&mut filter);
+    } else if sockets == Sockets::PrivateInternet {
+        deny_datagram_pairs(&mut filter);
     }
     filter
 }
 
 fn deny_what_namespaces_would_divide(filter: &mut Filter) {
     SHARED_IPC.iter().for_each(|call| filter.add(*call, &[]));
-    // One end of a datagram pair can still send to any named socket.
+    deny_datagram_pairs(filter);
+    filter.add(libc::SYS_prlimit64, &[(0, Ne, 0)]);
+}
+
+/// One end of such a pair can still send to any named socket.
+fn deny_datagram_pairs(filter: &mut Filter) {
     for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
         filter.add(libc::SYS_socketpair, &[(1, MaskedEq(0xf), kind)]);
     }
-    filter.add(libc::SYS_prlimit64, &[(0, Ne, 0)]);
+}
+
+fn has_namespaces(sockets: Sockets) -> bool {
+    matches!(sockets, Sockets::Private | Sockets::PrivateInternet)
 }
 
 /// Before its third version, Landlock lets a file be emptied by calls that do not open it for writing.

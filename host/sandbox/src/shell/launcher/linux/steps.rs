@@ -48,6 +48,7 @@ impl Progress {
         let root = self.root.as_ref().map(AsFd::as_fd).ok_or(Errno::PROTO);
         match step {
             Step::OwnMounts => mounts::own_namespace(),
+            Step::OwnNetwork => own_network(),
             Step::Loopback => raise_loopback(),
             Step::Mount { kind, at, options } => mounts::mount(c_text(kind)?, c_text(at)?, c_text(options)?),
             Step::Forget { at } => mounts::forget(c_text(at)?),
@@ -92,6 +93,11 @@ fn drop_privileges() -> Result<()> {
     rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
 }
 
+fn own_network() -> Result<()> {
+    // SAFETY: this flag does not split the table of file descriptors.
+    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }
+}
+
 fn raise_loopback() -> Result<()> {
     let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
     // SAFETY: all zeros is a valid `ifreq`, which is what this request reads.
@@ -129,7 +135,7 @@ pub(super) fn describe(step: &Step) -> String {
         }
         Step::Allow { path, .. } => format!("add the Landlock rule for {}", shown(path)),
         Step::OwnMounts | Step::Forget { .. } | Step::Root { .. } | Step::Enter => "arrange its mounts".into(),
-        Step::Loopback | Step::Listen | Step::Socket { .. } => "set up its private network".into(),
+        Step::OwnNetwork | Step::Loopback | Step::Listen | Step::Socket { .. } => "set up its private network".into(),
         Step::Landlock | Step::ScopeSignals => "enforce Landlock".into(),
         Step::LimitTasks { .. } | Step::DropPrivileges => "drop privileges".into(),
         Step::Broker(_) => "start its broker".into(),

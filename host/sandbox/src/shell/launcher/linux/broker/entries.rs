@@ -16,7 +16,7 @@ impl Broker {
     pub(super) fn make_entry(&mut self, caller: &Caller, path: PathAt, what: NewEntry) -> Result<()> {
         let place = self.resolve(caller, path, LastLink::Name)?;
         let entry = place.vacancy()?;
-        self.check(&place, Access::Write)?;
+        self.check_as(&place, Access::Write, matches!(what, NewEntry::Folder { .. }))?;
         let (kind, mode) = match what {
             NewEntry::Symlink { to } => {
                 rustix::fs::symlinkat(caller.text(to)?, &entry.folder, &entry.name)?;
@@ -61,7 +61,7 @@ impl Broker {
             return Err(Errno::EXIST);
         }
         self.check(&from, Access::Move)?;
-        self.check(&to, Access::Move)?;
+        self.check_as(&to, Access::Move, from.is_folder() && (to.found.is_none() || to.is_folder()))?;
         self.keep_others_socket_in_place(&from)?;
         if flags.contains(RenameFlags::EXCHANGE) {
             self.keep_others_socket_in_place(&to)?;
@@ -82,7 +82,7 @@ impl Broker {
         // The new name would be a writable one. Across mounts the error is the same, and makes programs copy instead.
         match self.judge(&from, Access::Write) {
             Ok(()) if self.is_link_in_cache(&from) => return Err(Errno::XDEV),
-            Ok(()) => {}
+            Ok(()) => self.hold(&from, false)?,
             Err(Bar::Hidden) => self.check(&from, Access::Read)?,
             Err(_) => return Err(Errno::XDEV),
         }

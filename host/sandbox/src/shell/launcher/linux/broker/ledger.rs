@@ -11,7 +11,7 @@ use super::super::super::Identity;
 /// A folder that no command can reach, with an empty file for each record.
 pub(super) struct Ledger(OwnedFd);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Made {
     /// A Unix socket, or an entry of a shared folder.
     File(Identity),

@@ -22,6 +22,7 @@ mod calls;
 mod entries;
 mod filter;
 mod held;
+mod holding;
 mod ledger;
 mod listeners;
 mod long_paths;
@@ -39,6 +40,8 @@ mod udp;
 mod unix;
 mod waiting;
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
@@ -48,13 +51,14 @@ use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
 use rustix::process::{DumpableBehavior, Resource, Rlimit, Signal, WaitOptions};
 
-use super::super::{Bar, Brokered, Charter, Refusal};
+use super::super::{Bar, Brokered, Charter, Notice, Refusal};
 use super::wire::{self, Report};
 use super::{checked, forks};
 use caller::{Caller, Listener, Reply};
 use calls::Call;
 use held::HeldSockets;
-use ledger::Ledger;
+use holding::Holding;
+use ledger::{Ledger, Made};
 pub(crate) use listeners::can_list as can_list_listeners;
 use place::Place;
 use rules::{Access, Rules};
@@ -75,8 +79,10 @@ struct Broker {
     granted: Vec<std::net::SocketAddr>,
     parents_ledger: Option<Ledger>,
     reserved_ports: Vec<u16>,
-    /// Leads to the host.
-    refusals: OwnedFd,
+    /// What its own commands listen on, if they may connect to nothing else of their agent's.
+    only_servers: Option<RefCell<HashSet<Made>>>,
+    holding: Holding,
+    host: OwnedFd,
 }
 
 /// A keeper's way to its broker, which has yet to be given anything to do.
@@ -130,7 +136,7 @@ fn try_out() -> Result<()> {
 }
 
 impl Broker {
-    fn new(charter: Charter, refusals: OwnedFd) -> Result<Self> {
+    fn new(charter: Charter, host: OwnedFd) -> Result<Self> {
         Ok(Self {
             rules: Rules::new(&charter),
             ledger: Ledger::open(Path::new(&charter.ledger))?,
@@ -141,7 +147,9 @@ impl Broker {
             granted: charter.granted,
             parents_ledger: charter.parents_ledger.and_then(|path| Ledger::open(path.as_ref()).ok()),
             reserved_ports: charter.reserved_ports,
-            refusals,
+            only_servers: charter.is_kept_from_servers.then(RefCell::default),
+            holding: Holding::below(charter.held.map(Into::into)),
+            host,
         })
     }
 
@@ -180,15 +188,30 @@ impl Broker {
         }
     }
 
-    /// The one judgement of what may be done to a file.
     fn check(&self, place: &Place, access: Access) -> Result<()> {
+        self.check_as(place, access, place.is_folder())
+    }
+
+    /// The one judgement of what may be done to a file. `is_folder` says whether it is one, or is to become one.
+    fn check_as(&self, place: &Place, access: Access, is_folder: bool) -> Result<()> {
         self.judge(place, access).map_err(|bar| {
             if bar == Bar::ReadOnly && self.make_private(place, access) {
                 return AFRESH;
             }
             let path = place.path.to_string_lossy().into();
             self.refuse(&Refusal::File { path, is_change: access != Access::Read, bar }, Errno::ACCESS)
-        })
+        })?;
+        if access == Access::Read { Ok(()) } else { self.hold(place, is_folder) }
+    }
+
+    /// Records that one of its commands listens on `socket`.
+    fn add_server(&self, socket: Made) -> Result<()> {
+        self.only_servers.iter().for_each(|own| _ = own.borrow_mut().insert(socket));
+        self.ledger.add(socket)
+    }
+
+    fn may_reach(&self, socket: Made) -> bool {
+        self.only_servers.as_ref().map_or_else(|| self.ledger.has(socket), |own| own.borrow().contains(&socket))
     }
 
     fn judge(&self, place: &Place, access: Access) -> std::result::Result<(), Bar> {
@@ -201,8 +224,8 @@ impl Broker {
 
     /// Tells the host, unless that would mean waiting for it, and returns `errno`.
     fn refuse(&self, refusal: &Refusal, errno: Errno) -> Errno {
-        if let Ok(message) = postcard::to_allocvec(refusal) {
-            let _ = rustix::net::send(&self.refusals, &message, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        if let Ok(message) = postcard::to_allocvec(&Notice::Refused(refusal.clone())) {
+            let _ = rustix::net::send(&self.host, &message, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
         }
         errno
     }

@@ -43,6 +43,10 @@ impl Place {
         self.found.as_ref().ok_or(Errno::NOENT)
     }
 
+    pub fn is_folder(&self) -> bool {
+        self.found.as_ref().is_some_and(|found| found.metadata.is_dir())
+    }
+
     /// Where something new is to be made.
     pub fn vacancy(&self) -> Result<&Entry> {
         self.entry.as_ref().filter(|_| self.found.is_none()).ok_or(Errno::EXIST)

@@ -61,7 +61,7 @@ impl Broker {
             Err(Errno::INVAL) => self.check_port(address.port())?,
             Err(errno) => return Err(errno),
         }
-        self.ledger.add(Made::Listener { cookie: sockopt::socket_cookie(socket)? })
+        self.add_server(Made::Listener { cookie: sockopt::socket_cookie(socket)? })
     }
 
     /// A connection waits while its server's queue is full, and then goes to whatever listens there. So one to a command's
@@ -77,7 +77,9 @@ impl Broker {
         let cookies = listeners::on_port(address.port())?;
         if cookies.is_empty() {
             Err(Errno::CONNREFUSED)
-        } else if self.are_ours(&cookies) || self.parents_ledger.as_ref().is_some_and(|it| has_all(it, &cookies)) {
+        } else if cookies.iter().all(|&cookie| self.may_reach(Made::Listener { cookie }))
+            || self.parents_ledger.as_ref().is_some_and(|it| has_all(it, &cookies))
+        {
             set_option(socket, libc::IPPROTO_TCP, libc::TCP_SYNCNT, &1i32.to_ne_bytes())
         } else {
             Err(self.refuse(&Refusal::Connect(address), Errno::CONNREFUSED))

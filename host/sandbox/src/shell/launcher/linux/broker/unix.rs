@@ -42,7 +42,7 @@ impl Broker {
             thread.join().unwrap_or(Err(Errno::IO))
         });
         rustix::process::chdir(c"/").and(bound)?;
-        self.ledger.add(Made::File(entry.find()?.identity()))
+        self.add_server(Made::File(entry.find()?.identity()))
     }
 
     /// A new socket is recorded by what its name leads to after the `bind`. So another's socket gets no new name, or a
@@ -63,7 +63,7 @@ impl Broker {
         let place = self.resolve_text(caller, libc::AT_FDCWD, path, LastLink::Follow)?;
         match place.found.ok_or(Errno::NOENT)? {
             peer if !peer.metadata.file_type().is_socket() => Err(Errno::CONNREFUSED),
-            peer if self.ledger.has(Made::File(peer.identity())) => Ok(peer),
+            peer if self.may_reach(Made::File(peer.identity())) => Ok(peer),
             _ => Err(self.refuse(&Refusal::ConnectUnix(place.path.to_string_lossy().into()), Errno::ACCESS)),
         }
     }
