@@ -16,7 +16,7 @@ use super::candidates::Candidates;
 use super::needs::{ASCII_LOOKALIKES, Needs, trigram};
 use crate::files::text;
 
-const MAX_INDEX_BYTES: usize = 64 << 20;
+const MAX_INDEX_BYTES: usize = 128 << 20;
 const MAX_SLOTS: usize = 1 << u16::BITS;
 /// A larger file is always searched.
 pub(super) const MAX_SUMMARISED_BYTES: u64 = 4 << 20;
@@ -123,8 +123,10 @@ fn summarise(content: &[u8], slots: &mut Vec<u8>) -> Box<[u8]> {
     if text::is_binary(content) {
         return [0].into();
     }
+    // Most trigrams of a short text are new ones, and few of a long text's. This leaves about a quarter of the bits set.
+    let wanted = (content.len() * 3 / 2).min(2048 + content.len() / 4);
+    let count = wanted.next_power_of_two().clamp(1 << 9, MAX_SLOTS);
     // A byte per slot, packed afterwards, is much faster than setting bits one by one.
-    let count = (content.len() / 4).next_power_of_two().clamp(1 << 9, MAX_SLOTS);
     slots.resize(MAX_SLOTS, 0);
     let slots = &mut slots[..MAX_SLOTS];
     slots[..count].fill(0);
