@@ -116,17 +116,17 @@ impl Mirror {
     }
 
     /// Makes `part` of `copy` hold what is `wanted`, by doing only what differs from last time. `original` finds the
-    /// entry that a path is copied from. Returns whether anything differed.
+    /// entry that a path is copied from. Returns what differed.
     pub fn follow(
         &mut self,
         copy: &Tree,
         part: &Part,
         wanted: Snapshot<Source>,
         original: impl Fn(&Path) -> Target + Sync,
-    ) -> io::Result<bool> {
+    ) -> io::Result<Vec<Difference<Source>>> {
         let due = diff(&self.sources.within(part), &wanted);
         if due.is_empty() {
-            return Ok(false);
+            return Ok(due);
         }
         let originals: Vec<_> = due.iter().filter_map(|it| it.after.as_ref()?.original()).collect();
         clock::wait_until_settled(originals.iter().filter(|stamp| stamp.kind() != Kind::Folder));
@@ -148,7 +148,7 @@ impl Mirror {
         let exceptions = followed?;
         self.sources.replace(part, wanted);
         self.sources.update(exceptions);
-        Ok(true)
+        Ok(due)
     }
 
     /// Returns the entries that could not be made from their sources, and what they were made from instead.

@@ -197,7 +197,7 @@ impl GitCopy {
                 self.known.mirror.adapt(&self.copy, &index, marked)?;
             }
         }
-        Ok(followed)
+        Ok(!followed.is_empty())
     }
 
     /// Lets the copy into a sandbox.

@@ -96,8 +96,8 @@ pub(super) struct Shown {
     pub linked: Vec<PathBuf>,
     /// What the model must be told about the view.
     pub notes: Vec<String>,
-    /// Whether any of the view's files were made anew.
-    pub is_renewed: bool,
+    /// Whether files were made anew that git's index should know as unchanged.
+    pub is_index_outdated: bool,
 }
 
 /// What commands have done to a private view. All paths are relative to the workspace.

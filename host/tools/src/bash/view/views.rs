@@ -139,7 +139,7 @@ impl Views {
         shown.notes.append(&mut notes);
         if let (ViewKind::Copy, Some(copy), Some(git)) = (kind, &self.copy, &mut self.private_git)
             && follows_git
-            && (is_git_renewed || shown.is_renewed)
+            && (is_git_renewed || shown.is_index_outdated)
         {
             git.fit_index(workspace, |path| copy.original_and_copy(path)).map_err(failed)?;
         }

@@ -135,8 +135,9 @@ impl View for CopyView {
             (wanted, large) = contents::choose(request, part, &self.large, self.mirror.sources())?;
             Ok(wanted)
         })?;
-        let is_renewed = self.mirror.follow(&self.tree, &part, wanted, |path| workspace.unchecked(path))?;
+        let renewed = self.mirror.follow(&self.tree, &part, wanted, |path| workspace.unchecked(path))?;
         self.of_workspace.catch_up();
+        let is_index_outdated = may_be_in_index(request, &renewed);
         let notes = self.notes(request, &large);
         (self.large, self.followed) = (large, Some(request.began));
 
@@ -145,7 +146,7 @@ impl View for CopyView {
         reach.guard(request.guards.iter().cloned());
         reach.show(self.tree.path(), self.tree.path(), true);
         let linked = self.large.iter().filter(|it| it.is_linked).map(|it| it.path.clone()).collect();
-        Ok(Shown { folder: self.tree.path().into(), linked, notes, is_renewed, ..Shown::default() })
+        Ok(Shown { folder: self.tree.path().into(), linked, notes, is_index_outdated, ..Shown::default() })
     }
 
     fn edits(&mut self, _: &Workspace, stays_private: &FolderTest) -> io::Result<Option<Edits>> {
@@ -228,4 +229,12 @@ impl View for CopyView {
         );
         Some(ToolError::new(Code::Failed, message))
     }
+}
+
+/// Whether git's index may vouch for the original of a file that was copied anew. It cannot if that changed after it.
+fn may_be_in_index(request: &Request, renewed: &[Difference<Source>]) -> bool {
+    let index = request.git_folder.as_ref().map(|folder| request.workspace.unchecked(folder.join("index")));
+    let Some(Ok(Some(index))) = index.map(|index| index.stamp()) else { return false };
+    let mut originals = renewed.iter().filter_map(|it| it.after.as_ref()?.original());
+    originals.any(|original| original.kind() != Kind::Folder && original.changed <= index.modified)
 }
