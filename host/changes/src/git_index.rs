@@ -95,8 +95,17 @@ impl Index {
 
     /// Whether it has an entry for the file at `path` that git compares with the working tree.
     pub fn watches(&self, path: &Path) -> bool {
+        self.entry(path).is_some_and(|entry| entry.flags[0] & STAGE == 0 && entry.flags[1] & SKIP_WORKTREE == 0)
+    }
+
+    /// The id of the object that it stages for the file at `path`.
+    pub fn id_of(&self, path: &Path) -> Option<&[u8]> {
+        self.entry(path).map(|entry| &self.bytes[entry.offset + STAT_BYTES..][..self.id_bytes])
+    }
+
+    fn entry(&self, path: &Path) -> Option<&Entry> {
         let found = self.entries.binary_search_by(|entry| self.path_of(entry).cmp(path.as_os_str().as_bytes()));
-        found.is_ok_and(|at| self.entries[at].flags[0] & STAGE == 0 && self.entries[at].flags[1] & SKIP_WORKTREE == 0)
+        found.ok().map(|at| &self.entries[at])
     }
 
     /// The files at or under `top` that it [watches](Self::watches).

@@ -43,10 +43,20 @@ impl<'a> Tracked<'a> {
 
     /// Whether git tracks `path`, which is relative to the workspace, or anything inside it.
     pub fn holds(&self, path: &Path) -> bool {
+        self.is_in_index(path, Index::tracks)
+    }
+
+    /// Whether git's index has the object with this `id` for the file at `path`.
+    pub fn has_object(&self, path: &Path, id: &[u8]) -> bool {
+        self.is_in_index(path, |index, path| index.id_of(path) == Some(id))
+    }
+
+    /// Whether `test` holds for a part of the index that `path` belongs to, given the path from that repository's top.
+    fn is_in_index(&self, path: &Path, test: impl Fn(&Index, &Path) -> bool) -> bool {
         let (path, mut by_top) = (self.workspace.root().join(path), self.by_top.lock());
         for top in path.ancestors().skip(1) {
             if let Some(parts) = by_top.entry(top.into()).or_insert_with(|| self.parts_at(top)) {
-                return path.strip_prefix(top).is_ok_and(|path| parts.iter().any(|part| part.tracks(path)));
+                return path.strip_prefix(top).is_ok_and(|path| parts.iter().any(|part| test(part, path)));
             }
         }
         false

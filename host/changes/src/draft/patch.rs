@@ -11,6 +11,7 @@ use similar::DiffTag;
 
 use super::merge::{line_diff, lines};
 use super::{Drafted, Version, renames};
+use crate::Tracked;
 
 const CONTEXT_LINES: usize = 3;
 /// `git apply` takes no patch of a gibibyte.
@@ -29,8 +30,9 @@ pub enum PatchStyle {
 }
 
 /// A patch that is being written.
-struct Patch {
+struct Patch<'a> {
     style: PatchStyle,
+    tracked: Tracked<'a>,
     /// The workspace's path in its repository.
     prefix: PathBuf,
     has_sha256_ids: bool,
@@ -50,7 +52,8 @@ pub fn patch(workspace: &Workspace, changes: &[&Drafted], style: PatchStyle) -> 
     let prefix = repository.as_ref().and_then(|found| workspace.root().strip_prefix(&found.top).ok());
     let settings = repository.as_ref().map(|found| found.settings(workspace)).unwrap_or_default();
     let has_sha256_ids = settings.iter().any(|it| it.is("extensions", "objectformat") && it.text() == "sha256");
-    let mut patch = Patch { style, prefix: prefix.unwrap_or(Path::new("")).into(), has_sha256_ids, bytes: vec![] };
+    let prefix = prefix.unwrap_or(Path::new("")).into();
+    let mut patch = Patch { style, tracked: Tracked::new(workspace), prefix, has_sha256_ids, bytes: vec![] };
 
     let sources = renames(changes);
     let moved: HashSet<_> = sources.values().collect();
@@ -64,7 +67,7 @@ pub fn patch(workspace: &Workspace, changes: &[&Drafted], style: PatchStyle) -> 
     Ok(patch.bytes)
 }
 
-impl Patch {
+impl Patch<'_> {
     fn add(&mut self, change: &Drafted) -> io::Result<()> {
         let (path, old, new) = (&*change.path, change.old_file(), change.new_file());
         match old.zip(new) {
@@ -107,11 +110,12 @@ impl Patch {
 
     fn add_content(&mut self, path: &Path, old: Option<&Version>, new: Option<&Version>) -> io::Result<()> {
         let (old, new) = (old.map(|old| self.blob(old)).transpose()?, new.map(|new| self.blob(new)).transpose()?);
+        let old = old.map(|old| self.lfs_pointer(path, &old).unwrap_or(old));
         let (old_mode, new_mode) = (old.as_ref().map(|old| old.mode), new.as_ref().map(|new| new.mode));
         self.add_heading(path, path, old_mode, new_mode)?;
         if self.style == PatchStyle::ForGit {
             let mode = old_mode.filter(|_| old_mode == new_mode).map(|mode| format!(" {mode:o}")).unwrap_or_default();
-            let (old, new) = (self.id(old.as_ref()), self.id(new.as_ref()));
+            let (old, new) = (hex(&self.id(old.as_ref())), hex(&self.id(new.as_ref())));
             writeln!(self.bytes, "index {old}..{new}{mode}")?;
         }
         let side = |start, blob: &Option<Blob>| blob.as_ref().map_or("/dev/null".into(), |_| self.name(start, path));
@@ -192,15 +196,24 @@ impl Patch {
         Ok(Blob { mode: version.git_mode(), bytes })
     }
 
+    /// What Git LFS has staged in place of `file`, if it has. `git apply` compares a patch with that, and writes out new
+    /// content that is no pointer as it is.
+    fn lfs_pointer(&self, path: &Path, file: &Blob) -> Option<Blob> {
+        let bytes = file.bytes.as_deref().filter(|_| self.style == PatchStyle::ForGit)?;
+        let (hash, size) = (hex(&sha2::Sha256::digest(bytes)), bytes.len());
+        let text = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{hash}\nsize {size}\n");
+        let pointer = Blob { mode: file.mode, bytes: Some(text.into()) };
+        self.tracked.has_object(path, &self.id(Some(&pointer))).then_some(pointer)
+    }
+
     /// All zeros for a missing file.
-    fn id(&self, blob: Option<&Blob>) -> String {
+    fn id(&self, blob: Option<&Blob>) -> Vec<u8> {
         fn digest<Hasher: Digest>(bytes: Option<&[u8]>) -> Vec<u8> {
             let Some(bytes) = bytes else { return vec![0; <Hasher as Digest>::output_size()] };
             Hasher::new().chain_update(format!("blob {}\0", bytes.len())).chain_update(bytes).finalize().to_vec()
         }
         let bytes = blob.and_then(|blob| blob.bytes.as_deref());
-        let id = if self.has_sha256_ids { digest::<sha2::Sha256>(bytes) } else { digest::<sha1::Sha1>(bytes) };
-        id.iter().map(|byte| format!("{byte:02x}")).collect()
+        if self.has_sha256_ids { digest::<sha2::Sha256>(bytes) } else { digest::<sha1::Sha1>(bytes) }
     }
 
     /// `start` and `path`, in quotes and with escapes if they hold anything that could be misread.
@@ -216,4 +229,8 @@ impl Patch {
         };
         format!("\"{start}{}\"", path.as_os_str().as_encoded_bytes().iter().map(escaped).collect::<String>())
     }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

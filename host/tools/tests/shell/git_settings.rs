@@ -12,7 +12,7 @@ pub fn all() -> Vec<Trial> {
             upstreams_and_renames_are_kept, no_other_setting_is_kept, a_sparse_checkout_is_kept,
             hooks_that_only_the_repository_names_are_not_let_in;
     };
-    let asked_for: Vec<Trial> = crate::tests! { BOTH: lfs_commits_pointers_and_checks_out_from_its_store; };
+    let asked_for: Vec<Trial> = crate::tests! { BOTH: lfs_commits_pointers_and_checks_out_from_its_store, a_patch_changes_files_that_lfs_keeps; };
     always.into_iter().chain(asked_for.into_iter().map(|trial| trial.with_ignored_flag(true))).collect()
 }
 
@@ -177,4 +177,17 @@ fn lfs_commits_pointers_and_checks_out_from_its_store(mut bench: Bench) {
         with_git("git checkout -q HEAD~ old.bin; git commit -qm three");
         assert_eq!(bench.text("old.bin"), bench.plain("seq 9000"));
     }
+}
+
+fn a_patch_changes_files_that_lfs_keeps(bench: Bench) {
+    bench.plain(
+        r"git init -q; git lfs install --local; git lfs track '*.big'
+        printf 'a\0' > binary.big; printf 'b\0' > gone.big; echo c > text.big; echo d > moved.big; git add .",
+    );
+    bench
+        .drafter("draft")
+        .ok(r"printf 'e\0' | tee binary.big new.big; echo f >> text.big; rm gone.big; mv moved.big to.big");
+    std::fs::write(bench.base.join("patch"), bench.draft("draft").patch().unwrap().bytes).unwrap();
+    bench.plain("git apply @/patch");
+    assert_eq!(bench.plain("echo *; cat *"), "binary.big new.big text.big to.big\ne\0e\0c\nf\nd\n");
 }
