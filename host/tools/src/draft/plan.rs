@@ -86,9 +86,7 @@ impl<'a> Plan<'a> {
                     Some(file) => New::Attributes { mode, modified: file.stamp.modified },
                     None => New::Folder { mode: Some(mode), modified: None },
                 },
-                Verdict::Conflict(_)
-                    if is_ignored(&change) && change.old_file().is_none_or(|old| text(old).is_none()) =>
-                {
+                Verdict::Conflict(_) if is_ignored(&change) && is_by_product(change) => {
                     plan.skipped.push(change.path.clone());
                     continue;
                 }
@@ -147,6 +145,12 @@ impl<'a> Plan<'a> {
         }
         diffs
     }
+}
+
+/// Whether an ignored file is one that running things leaves behind. Any other, such as local settings, may be work.
+fn is_by_product(change: &Drafted) -> bool {
+    let is_binary = |file: &Version| text(file).is_none();
+    change.path.extension() == Some("log".as_ref()) || change.new_file().or(change.old_file()).is_none_or(is_binary)
 }
 
 fn judge(change: &Drafted, found: Option<&Version>) -> Verdict {

@@ -15,6 +15,7 @@ pub fn all() -> Vec<Trial> {
             a_read_only_checkout_can_be_edited;
         REDUCED: a_link_back_to_the_workspace_fails_every_later_command;
         BROKERLESS: applying_merges_or_names_the_conflict_and_changes_nothing, merging_agrees_with_git,
+            an_ignored_file_that_may_be_work_is_a_conflict,
             applying_needs_the_callers_grant_and_approval, a_patch_is_made_for_the_repository_around_the_workspace,
             a_draft_is_previewed_by_a_server_of_its_own, a_torn_record_is_no_part_of_the_draft, a_large_file_can_be_moved_and_not_deleted;
     }
@@ -277,4 +278,13 @@ fn a_large_file_can_be_moved_and_not_deleted(bench: Bench) {
     bench.drafter("moving").ok("mv large moved");
     expect(Code::Ok, bench.main().apply("moving"));
     assert_eq!(bench.plain("stat -c '%n %s' *"), "moved 73400320\n");
+}
+
+fn an_ignored_file_that_may_be_work_is_a_conflict(bench: Bench) {
+    let drafter = bench.repository(&[(".gitignore", "local.json\n")]).drafter("draft");
+    expect(Code::Ok, drafter.call("Write", json!({"path": "local.json", "content": "the draft's\n"})));
+    assert_has(&expect(Code::Conflict, bench.put("local.json", "the user's\n").main().apply("draft")), "local.json");
+    bench.plain("rm local.json");
+    expect(Code::Ok, bench.main().apply("draft"));
+    assert_eq!(bench.text("local.json"), "the draft's\n");
 }
