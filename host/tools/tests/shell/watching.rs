@@ -16,6 +16,7 @@ pub fn all() -> Vec<Trial> {
         FULL: a_search_finds_what_a_fresh_one_does, undo_restores_what_each_prompt_began_with,
             a_write_through_a_memory_map_is_seen, a_step_that_was_never_ended_has_its_amended_baseline,
             a_search_obeys_rules_that_were_changed_by_another_name;
+        GUARDED: a_command_cannot_give_a_file_a_name_that_is_not_watched;
         BOTH: a_worker_sees_and_publishes_what_bash_would, a_new_secret_is_hidden_from_the_next_command,
             a_write_by_a_new_name_is_seen, a_worker_can_change_a_file_that_it_has_linked;
     }
@@ -224,4 +225,10 @@ fn a_search_obeys_rules_that_were_changed_by_another_name(bench: Bench) {
     (0..3).for_each(|_| assert_has(&grep(&bench, "wren"), "No matches"));
     bench.plain(": > ../outside/shared");
     assert_has(&grep(&bench, "wren"), "b:1");
+}
+
+fn a_command_cannot_give_a_file_a_name_that_is_not_watched(bench: Bench) {
+    for agent in [bench.repository(&[("a", "")]).main(), bench.writer()] {
+        assert_has(&agent.ends(Code::Failed, "ln a $TMPDIR/other"), "cross-device");
+    }
 }

@@ -89,6 +89,10 @@ impl Broker {
         self.check(&to, Access::Write)?;
         self.keep_others_socket_in_place(&from)?;
         self.keep_within_shared_folder(&from, &to)?;
+        // Nothing would tell of a write to a file of the workspace by a name that lies outside it.
+        if !self.rules.are_in_one_opening(&from.path, &to.path) {
+            return Err(Errno::XDEV);
+        }
         rustix::fs::linkat(CWD, file.own_path(), &new.folder, &new.name, AtFlags::SYMLINK_FOLLOW)
     }
 }

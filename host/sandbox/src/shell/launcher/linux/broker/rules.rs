@@ -94,6 +94,12 @@ impl Rules {
         (None, strictest)
     }
 
+    /// Whether the two would lie on one mount.
+    pub fn are_in_one_opening(&self, one: &Path, other: &Path) -> bool {
+        let [one, other] = [one, other].map(|path| self.lookup(path).0.map(|opening| &opening.at));
+        one == other
+    }
+
     pub fn is_pinned(&self, path: &Path) -> bool {
         self.pinned.contains(path.as_os_str())
     }
