@@ -25,6 +25,8 @@ const TICK: Duration = Duration::from_millis(200);
 const TIME_TO_TIDY: Duration = Duration::from_secs(2);
 /// How long a keeper may take to kill a program before its whole sandbox is ended.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
+/// Private files that take less are few enough to be measured every time.
+const LARGE_BYTES: u64 = 32 << 20;
 
 /// How many of its broker's refusals are kept.
 const MAX_REFUSALS: usize = 32;
@@ -68,11 +70,13 @@ pub enum Cause {
 pub(super) struct Gauge {
     bytes: u64,
     due: Instant,
+    /// How much of their disk was free then, if they were many.
+    free: Option<u64>,
 }
 
 impl Default for Gauge {
     fn default() -> Self {
-        Self { bytes: 0, due: Instant::now() + TICK }
+        Self { bytes: 0, due: Instant::now() + TICK, free: None }
     }
 }
 
@@ -290,9 +294,19 @@ impl Process {
         let began = Instant::now();
         let Some(mut gauge) = self.sandbox.gauge.try_lock().filter(|gauge| gauge.due <= began) else { return false };
         let in_shared_folders = self.sandbox.brokerage.as_ref().map_or(0, |brokerage| brokerage.disk_usage());
+        let disk = rustix::fs::fstatvfs(self.sandbox.dir()).ok();
+        let free = disk.map(|disk| disk.f_bfree.saturating_mul(disk.f_frsize));
+        // A copy of the workspace takes long to measure, and cannot have grown by more than its disk has lost.
+        let lost = gauge.free.zip(free).map(|(then, now)| then.saturating_sub(now));
+        let most = self.sandbox.config().settings().max_scratch_mib;
+        if lost.is_some_and(|lost| (gauge.bytes + in_shared_folders + lost) >> 20 < most / 2) {
+            gauge.due = began + TICK;
+            return false;
+        }
         let bytes = disk_usage(self.sandbox.dir()) + disk_usage(&self.sandbox.scratch) + in_shared_folders;
-        let before = std::mem::replace(&mut *gauge, Gauge { bytes, due: began + TICK.max(began.elapsed() * 20) });
-        bytes > before.bytes && bytes >> 20 >= self.sandbox.config().settings().max_scratch_mib
+        let free = free.filter(|_| bytes >= LARGE_BYTES);
+        let before = std::mem::replace(&mut *gauge, Gauge { bytes, due: began + TICK.max(began.elapsed() * 20), free });
+        bytes > before.bytes && bytes >> 20 >= most
     }
 
     fn finish(&self, cell: Arc<Cell>) -> End {
