@@ -35,7 +35,7 @@ pub(crate) struct Budget {
 struct Tree {
     /// Held while several accounts are read or changed together.
     consistent: Mutex<()>,
-    settled: Notify,
+    released: Notify,
 }
 
 #[derive(Default)]
@@ -110,14 +110,14 @@ impl Budget {
         Ok(())
     }
 
-    /// Reserves a request of about `input_tokens`. While other requests hold what is left, waits for them to settle.
+    /// Reserves a request of about `input_tokens`. While other requests hold what is left, waits for them to end.
     pub(crate) async fn reserve(&self, model: &ModelInfo, input_tokens: u64) -> Result<Reservation, String> {
         self.admit(model)?;
         loop {
-            let settled = self.tree.settled.notified();
+            let released = self.tree.released.notified();
             match self.try_reserve(model, input_tokens)? {
                 Some(reservation) => return Ok(reservation),
-                None => settled.await,
+                None => released.await,
             }
         }
     }
@@ -195,7 +195,7 @@ pub(crate) struct Reservation {
 
 impl Reservation {
     /// Charges a whole reply. If it came with no counts, the limits are charged an estimate, and its cost is unknown.
-    pub(crate) fn settle(self, Attempt { reported, seen_tokens, billed }: Attempt) -> Spend {
+    pub(crate) fn close(self, Attempt { reported, seen_tokens, billed }: Attempt) -> Spend {
         let charged = self.priced(reported.unwrap_or(self.estimate(seen_tokens)), billed);
         let unreported = Spend { tokens: Usage::default(), cost_usd: billed };
         self.charge(charged, if reported.is_some() { charged } else { unreported })
@@ -261,6 +261,6 @@ impl Drop for Reservation {
             account.charged_cost -= self.held_cost;
             account.open_reservations -= 1;
         }
-        self.budget.tree.settled.notify_waiters();
+        self.budget.tree.released.notify_waiters();
     }
 }

@@ -15,7 +15,7 @@ const MESSAGE_OVERHEAD_BYTES: usize = 24;
 #[derive(Clone, Default)]
 pub(crate) struct History {
     messages: Vec<Message>,
-    /// The newest reply's calls, until all have results. They may settle in any order.
+    /// The newest reply's calls, until all have results. They may end in any order.
     open_calls: Vec<OpenCall>,
     call_ids: HashSet<String>,
     /// The background delegates whose reports it lacks.
@@ -120,7 +120,7 @@ impl History {
             EventKind::ToolStart { call_id, within: None, .. } => {
                 self.open_calls.iter_mut().filter(|call| call.id == call_id).for_each(|call| call.started = true);
             }
-            EventKind::ToolEnd { call_id, outcome, .. } => self.settle(&call_id, outcome),
+            EventKind::ToolEnd { call_id, outcome, .. } => self.add_result(&call_id, outcome),
             EventKind::Compacted { summary, kept, clip, .. } => self.replace(summary, kept, clip),
             EventKind::ResultsDropped { kept } => self.drop_results(kept),
             EventKind::ImagesRemoved { reason } => self.remove_images(&reason),
@@ -205,7 +205,7 @@ impl History {
         self.open_calls = open.collect();
     }
 
-    pub(crate) fn settle(&mut self, call_id: &str, outcome: ToolOutcome) {
+    pub(crate) fn add_result(&mut self, call_id: &str, outcome: ToolOutcome) {
         let Some(call) = self.open_calls.iter_mut().find(|call| call.id == call_id) else { return };
         let (call_id, name, is_error) = (call.id.clone(), call.tool.clone(), !outcome.is_ok());
         if call.tool.eq_ignore_ascii_case(LOAD_TOOLS) && !is_error {

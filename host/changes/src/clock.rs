@@ -67,7 +67,7 @@ fn exact_time() -> i64 {
 }
 
 /// Returns once any further change to these files is sure to alter their stamps.
-pub(crate) fn wait_until_settled<'a>(stamps: impl Iterator<Item = &'a Stamp>) {
+pub(crate) fn wait_until_reliable<'a>(stamps: impl Iterator<Item = &'a Stamp>) {
     let horizon = exact_time() + LONGEST_WAIT;
     if let Some(settled) = stamps.map(end_of_tick).filter(|end| *end < horizon).max() {
         Moment(settled).wait_until_past();

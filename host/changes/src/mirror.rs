@@ -129,7 +129,7 @@ impl Mirror {
             return Ok(due);
         }
         let originals: Vec<_> = due.iter().filter_map(|it| it.after.as_ref()?.original()).collect();
-        clock::wait_until_settled(originals.iter().filter(|stamp| stamp.kind() != Kind::Folder));
+        clock::wait_until_reliable(originals.iter().filter(|stamp| stamp.kind() != Kind::Folder));
 
         // Until it is done, nothing that is due counts as up to date, or as changed by a command.
         self.sources.update(due.iter().map(|it| (it.path.clone(), Some(Source::Outdated))));
@@ -138,7 +138,7 @@ impl Mirror {
         touched.extend(due.iter().map(|it| &*it.path));
         let stamp = |path: &Path| (path.to_owned(), copy.at(path).stamp().ok().flatten());
         let stamps: Vec<_> = Vec::from_iter(touched).into_par_iter().with_min_len(256).map(stamp).collect();
-        clock::wait_until_settled(stamps.iter().filter_map(|(_, stamp)| stamp.as_ref()));
+        clock::wait_until_reliable(stamps.iter().filter_map(|(_, stamp)| stamp.as_ref()));
         // A folder that was replaced has taken with it whatever commands had put there.
         let replaced = stamps.iter().filter(|(_, stamp)| stamp.is_none_or(|stamp| stamp.kind() != Kind::Folder));
         let lost: Vec<_> =

@@ -58,8 +58,8 @@ impl Snapshot {
     }
 
     /// Returns once any further change to these files is sure to show in the next snapshot. Read them only after this.
-    pub fn wait_until_settled(&self) {
-        clock::wait_until_settled(self.entries.iter().map(|(_, stamp)| stamp));
+    pub fn wait_until_reliable(&self) {
+        clock::wait_until_reliable(self.entries.iter().map(|(_, stamp)| stamp));
     }
 }
 

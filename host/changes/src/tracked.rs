@@ -74,7 +74,7 @@ fn parts(data: impl Fn(&str) -> Target) -> Parts {
     static LAST: Mutex<Option<(Stamp, Parts)>> = Mutex::new(None);
     let (now, file) = (SystemTime::now(), data("index").open_file().ok().map(|(file, _)| file));
     let stamp = file.filter(|file| is_local(file)).and_then(|file| Stamp::of(file).ok());
-    let Some(stamp) = stamp.filter(|stamp| stamp.is_settled(now)) else { return read_parts(data) };
+    let Some(stamp) = stamp.filter(|stamp| stamp.is_reliable(now)) else { return read_parts(data) };
     let known = LAST.lock().clone().filter(|(then, _)| *then == stamp);
     let parts = known.map_or_else(|| read_parts(data), |(_, parts)| parts);
     *LAST.lock() = Some((stamp, parts.clone()));

@@ -3,6 +3,7 @@
 
 mod adapter;
 mod blocking;
+mod components;
 mod conformance;
 mod error;
 mod http;
@@ -10,12 +11,12 @@ mod permits;
 mod provider;
 mod runtime;
 mod settings;
-mod shelf;
 mod tool;
 mod wasm;
 mod wit;
 
 pub use adapter::{Adapter, Auth, BUNDLED_ADAPTERS, Decoded, Description, Gateway, HttpRequest, KeyHeader, Suggestion};
+pub use components::{Components, Installed};
 pub use conformance::{Finding, Sample, samples};
 pub use error::PluginError;
 pub use permits::{Permits, PermittedProvider};
@@ -25,6 +26,5 @@ pub use provider::{
 };
 pub use runtime::Runtime;
 pub use secrecy::SecretString;
-pub use shelf::{Installed, Shelf};
 pub use tool::{Capability, Definition, Examined, Plugin, PluginConfig, PluginGrant};
 pub use wasm::{Notify, Source};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use remit::catalog::ASSIGNABLE_TOOLS;
 use remit::log::MemoryStore;
-use remit::plugins::Shelf;
+use remit::plugins::Components;
 use remit::protocol::Rule;
 use remit::protocol::text::visible;
 use remit::sandbox::shell::Tier;
@@ -163,7 +163,7 @@ fn plugins(host: &Host) -> anyhow::Result<Vec<Holder>> {
             (&plugin.definition().name, format!("tool component {}; never more than its caller", plugin.source()));
         holders.push(holder(name, about, plugin.granted(), format!("plugins.{name}.grant")));
     }
-    for adapter in Shelf::new(&host.paths.config).adapters()? {
+    for adapter in Components::new(&host.paths.config).adapters()? {
         let posts = adapter.about.paths.iter().map(|path| format!("POST {path}")).collect();
         let about = "model adapter; no key, files, variables or sockets".into();
         holders.push(holder(&adapter.about.name, about, posts, "its description, below base-url".into()));

@@ -132,7 +132,7 @@ impl Watch<'_> {
         }
         let attempt = self.take_attempt(usage);
         let ending = over_budget.map_or(Ok(stop), |why| Err(Halt::OverBudget(why)));
-        Exchange { parts, usage: self.reservation.settle(attempt), ending }
+        Exchange { parts, usage: self.reservation.close(attempt), ending }
     }
 
     fn halted(mut self, halt: Halt) -> Exchange {

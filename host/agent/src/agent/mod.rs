@@ -221,7 +221,7 @@ impl<'a> Agent<'a> {
             let outcomes = join_all(batch.iter().map(|call| self.tools.execute(&self.setup.caller, call))).await;
             for (call, outcome) in batch.iter().zip(outcomes) {
                 self.repeats.note(call, &outcome);
-                self.history.settle(&call.id, outcome);
+                self.history.add_result(&call.id, outcome);
             }
         }
         if calls.iter().any(|call| call.name.eq_ignore_ascii_case(LOAD_TOOLS)) {

@@ -22,15 +22,13 @@ async fn a_denied_path_is_closed_however_it_is_spelled_and_its_neighbours_are_no
         ("read=private/[id]", "private/[id]/a", "link/[id]/a", "private/x/a"),
         ("read=private/[id", "private/[id", "link/[id", "private/id"),
     ];
-    for (deny, closed, respelled, open) in cases {
+    for (deny, closed, replaced, open) in cases {
         let bench = Bench::new();
         bench.file(closed, "HIDDEN").file(open, "shown");
         std::os::unix::fs::symlink("private", bench.folder.path().join("link")).unwrap();
         let read = |path: &str| call("Read", json!({"path": path}));
-        bench.on(
-            "go",
-            [read(closed), read(respelled), read(open), write(closed), call("Grep", json!({"pattern": "."}))],
-        );
+        bench
+            .on("go", [read(closed), read(replaced), read(open), write(closed), call("Grep", json!({"pattern": "."}))]);
         go(denying(&bench, deny)).await;
         assert_eq!(bench.codes("Read"), [Code::Denied, Code::Denied, Code::Ok], "{deny}");
         assert_eq!(bench.codes("Write"), [Code::Denied], "{deny}");

@@ -136,7 +136,7 @@ impl Assembly {
             _ if !(200..300).contains(&self.status) => {
                 Err(ProviderError::new(classify::by_status(self.status), sample()))
             }
-            Some(Ok(stop)) => Ok(self.settle(stop)),
+            Some(Ok(stop)) => Ok(self.final_stop(stop)),
             None if self.parts.is_empty() && self.usage.is_none() && !self.sample.is_empty() => {
                 let message =
                     format!("the response ended without a reply; check base-url and adapter. It began: {}", sample());
@@ -151,7 +151,7 @@ impl Assembly {
     }
 
     /// Leaves only calls that can be answered: whole, and each with an id of its own.
-    fn settle(&mut self, stop: abi::Stop) -> Stop {
+    fn final_stop(&mut self, stop: abi::Stop) -> Stop {
         match stop {
             abi::Stop::Complete => {}
             abi::Stop::Length => {

@@ -17,11 +17,11 @@ use super::presets::{self, Filled, Login, Preset};
 use super::secret::Secret;
 use super::{address, retry};
 use crate::adapter::{self, Auth, Description};
+use crate::components::Components;
 use crate::error::PluginError;
 use crate::http::Proxies;
 use crate::runtime::Runtime;
 use crate::settings::{Env, seconds, variable};
-use crate::shelf::Shelf;
 use crate::wasm::Source;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -38,7 +38,7 @@ impl Runtime {
         let site = Site {
             runtime: self,
             folder: config_dir,
-            shelf: Shelf::new(config_dir),
+            components: Components::new(config_dir),
             env,
             proxies: Proxies::from_env(env),
         };
@@ -65,7 +65,7 @@ impl Runtime {
         let site = Site {
             runtime: self,
             folder: Path::new("."),
-            shelf: Shelf::default(),
+            components: Components::default(),
             env: &|_| None,
             proxies: Proxies::default(),
         };
@@ -77,7 +77,7 @@ impl Runtime {
 struct Site<'a> {
     runtime: &'a Arc<Runtime>,
     folder: &'a Path,
-    shelf: Shelf,
+    components: Components,
     env: &'a Env<'a>,
     proxies: Proxies,
 }
@@ -179,7 +179,7 @@ impl Site<'_> {
         if config.sha256.is_some() {
             return Err("sha256 applies only to an adapter that is the path of a .wasm".into());
         }
-        self.shelf.adapter(name).map_err(|error| error.to_string())
+        self.components.adapter(name).map_err(|error| error.to_string())
     }
 
     /// `None` if the variables that should hold the key are not set.

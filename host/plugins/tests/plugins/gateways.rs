@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use remit_plugins::{Shelf, Source};
+use remit_plugins::{Components, Source};
 use serde_json::json;
 use tempfile::tempdir;
 
@@ -55,7 +55,7 @@ async fn an_adapter_without_extras_and_a_record_from_before_them_still_work() {
     let (folder, server) = (tempdir().unwrap(), Server::start([says("ok")]).await);
     let source = Source::file(patched(folder.path(), "example-provider", "extras@0.1.0", "others@0.1.0"));
     let adapter = runtime().adapter(&source, &mut |_| {}).await.unwrap();
-    Shelf::new(folder.path()).add_adapter(&source, adapter.description()).unwrap();
+    Components::new(folder.path()).add_adapter(&source, adapter.description()).unwrap();
     let path = folder.path().join("adapters/example-provider.json");
     let mut record: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
     record["about"].as_object_mut().unwrap().remove("gateway").unwrap();

@@ -1,10 +1,10 @@
-//! Files, pins, versions, the shelf and the cache of compiled code.
+//! Files, pins, versions, installed components and the cache of compiled code.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use remit_plugins::{PluginError, Runtime, Shelf, Source};
+use remit_plugins::{Components, PluginError, Runtime, Source};
 use serde_json::json;
 use tempfile::tempdir;
 
@@ -46,9 +46,9 @@ async fn what_is_no_provider_is_refused_with_the_reason() {
     }
 }
 
-async fn install(shelf: &Shelf, path: &Path) -> Source {
+async fn install(components: &Components, path: &Path) -> Source {
     let source = Source::pinned(path).unwrap();
-    shelf.add_adapter(&source, runtime().adapter(&source, &mut |_| {}).await.unwrap().description()).unwrap()
+    components.add_adapter(&source, runtime().adapter(&source, &mut |_| {}).await.unwrap().description()).unwrap()
 }
 
 async fn ask_installed(folder: &Path, server: &Server) -> Result<String, remit_protocol::ProviderError> {
@@ -59,13 +59,13 @@ async fn ask_installed(folder: &Path, server: &Server) -> Result<String, remit_p
 #[tokio::test]
 async fn an_installed_adapter_is_refused_once_its_file_has_changed_and_works_when_added_again() {
     let (folder, server) = (tempdir().unwrap(), Server::start([Response::ok("fine")]).await);
-    let shelf = Shelf::new(folder.path());
-    let Source::File { path, .. } = install(&shelf, &fixture("rogue-provider")).await else { panic!() };
+    let components = Components::new(folder.path());
+    let Source::File { path, .. } = install(&components, &fixture("rogue-provider")).await else { panic!() };
     fs::copy(fixture("example-provider"), path).unwrap();
     assert_has(ask_installed(folder.path(), &server).await.unwrap_err(), "has changed since it was pinned");
     assert_eq!(server.connections(), 0);
 
-    install(&shelf, &fixture("rogue-provider")).await;
+    install(&components, &fixture("rogue-provider")).await;
     assert_eq!(ask_installed(folder.path(), &server).await.unwrap(), "fine");
 }
 
@@ -73,7 +73,7 @@ async fn an_installed_adapter_is_refused_once_its_file_has_changed_and_works_whe
 async fn an_installed_adapter_is_held_to_the_paths_that_were_shown() {
     let (folder, server) = (tempdir().unwrap(), Server::start([Response::ok("fine")]).await);
     let fickle = patched(folder.path(), "rogue-provider", "rules: steady", "rules: fickle");
-    install(&Shelf::new(folder.path()), &fickle).await;
+    install(&Components::new(folder.path()), &fickle).await;
     assert_has(ask_installed(folder.path(), &server).await.unwrap_err(), "otherwise than when it was installed");
 }
 
@@ -89,11 +89,11 @@ async fn a_path_can_be_pinned_in_the_config() {
 #[tokio::test]
 async fn nothing_installed_can_pass_for_a_bundled_component() {
     let folder = tempdir().unwrap();
-    let shelf = Shelf::new(folder.path());
+    let components = Components::new(folder.path());
     let source = Source::file(fixture("rogue-provider"));
-    assert_has(shelf.add_adapter(&source, bundled("anthropic").await.description()).unwrap_err(), "bundled");
-    assert_has(shelf.add_tool(&source, &shelf.tool("webfetch").unwrap().about).unwrap_err(), "bundled");
-    assert_has(shelf.remove_adapter("../config").unwrap_err(), "nothing was removed");
+    assert_has(components.add_adapter(&source, bundled("anthropic").await.description()).unwrap_err(), "bundled");
+    assert_has(components.add_tool(&source, &components.tool("webfetch").unwrap().about).unwrap_err(), "bundled");
+    assert_has(components.remove_adapter("../config").unwrap_err(), "nothing was removed");
 }
 
 /// Loads a fixture as a new process would, and returns the cache's one entry.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use remit_plugins::{Runtime, Shelf, Source};
+use remit_plugins::{Components, Runtime, Source};
 use remit_protocol::{Code, ToolOutcome};
 use serde_json::json;
 
@@ -34,7 +34,7 @@ async fn it_is_offered_without_being_loaded_and_as_it_defines_itself() {
         Runtime::new(Some(cache.path().into())).plugins(&configs, Path::new("/nonexistent"), &|_| None).unwrap();
     assert_eq!(cache.path().read_dir().unwrap().count(), 0);
     assert_eq!(*plugins[0].definition(), runtime().examine_tool(&SOURCE, &mut |_| {}).await.unwrap().definition);
-    assert_eq!(Shelf::default().tools().unwrap().len(), 1);
+    assert_eq!(Components::default().tools().unwrap().len(), 1);
 }
 
 #[tokio::test]

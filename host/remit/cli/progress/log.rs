@@ -47,7 +47,7 @@ fn outcome_of(tool: &str, outcome: &ToolOutcome) -> Option<String> {
 }
 
 fn ending_of(result: &DelegateResult) -> String {
-    let (state, tools) = (State::Settled(result.status), words::counted(result.tool_calls as usize, "tool"));
+    let (state, tools) = (State::Ended(result.status), words::counted(result.tool_calls as usize, "tool"));
     let gist = result.error.as_ref().unwrap_or(&result.sections.summary);
     format!("{} {} ({tools}, {}): {gist}", result.id, state.word(), words::cost(&result.usage))
 }

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use remit::plugins::{Adapter, BUNDLED_ADAPTERS, Description, KeyHeader, Runtime, Shelf, Source, Suggestion};
+use remit::plugins::{Adapter, BUNDLED_ADAPTERS, Components, Description, KeyHeader, Runtime, Source, Suggestion};
 use remit::protocol::text::{one_line, visible};
 use remit::{Host, Paths};
 
@@ -65,7 +65,7 @@ pub async fn run(options: &Options, args: Args) -> Outcome {
         Command::Check(check) => check.run(options).await,
         Command::Add { file, sha256 } => add(pin(file, sha256)?).await,
         Command::Remove { name } => {
-            Workshop::open()?.shelf.remove_adapter(&name).map_err(usage)?;
+            Workshop::open()?.components.remove_adapter(&name).map_err(usage)?;
             say(&format!("Removed the adapter {name}."))
         }
         Command::Encode(encode) => encode.run(options).await,
@@ -76,20 +76,20 @@ pub async fn run(options: &Options, args: Args) -> Outcome {
 /// What these commands work with. They do not read the config, which may name what is about to be installed.
 struct Workshop {
     runtime: Arc<Runtime>,
-    shelf: Shelf,
+    components: Components,
     config_file: PathBuf,
 }
 
 impl Workshop {
     fn open() -> anyhow::Result<Self> {
         let paths = Paths::from_env(&|name| std::env::var(name).ok().filter(|value| !value.is_empty()))?;
-        let (shelf, config_file) = (Shelf::new(&paths.config), paths.config_file());
-        Ok(Self { runtime: Runtime::new(Some(paths.cache)), shelf, config_file })
+        let (components, config_file) = (Components::new(&paths.config), paths.config_file());
+        Ok(Self { runtime: Runtime::new(Some(paths.cache)), components, config_file })
     }
 
     /// `name` is an adapter's, or a file's.
     async fn adapter(&self, name: &str) -> anyhow::Result<Adapter> {
-        let source = if is_file(name) { Source::file(name) } else { self.shelf.adapter(name).map_err(usage)?.0 };
+        let source = if is_file(name) { Source::file(name) } else { self.components.adapter(name).map_err(usage)?.0 };
         Ok(self.runtime.adapter(&source, &mut notify).await?)
     }
 }
@@ -114,7 +114,7 @@ fn say(text: &str) -> Outcome {
 
 fn list() -> Outcome {
     let mut text = format!("Bundled adapters: {}\n", BUNDLED_ADAPTERS.join(", "));
-    for adapter in Workshop::open()?.shelf.adapters()? {
+    for adapter in Workshop::open()?.components.adapters()? {
         text += &format!("\n{}{}\n", describe(&adapter.about), digest(&adapter.source));
     }
     say(&format!("{text}\nProviders:"))?;
@@ -127,9 +127,9 @@ fn list() -> Outcome {
 }
 
 async fn add(source: Source) -> Outcome {
-    let Workshop { runtime, shelf, config_file } = Workshop::open()?;
+    let Workshop { runtime, components, config_file } = Workshop::open()?;
     let adapter = runtime.adapter(&source, &mut notify).await?;
-    let installed = shelf.add_adapter(&source, adapter.description())?;
+    let installed = components.add_adapter(&source, adapter.description())?;
     say(&format!(
         "Installed {}{}{}\n\n\
          It sees the conversation and can invent tool calls, as the model can. It never sees your key.\n\

@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> Outcome {
         }
         Command::Add { file, sha256 } => add(pin(file, sha256)?).await,
         Command::Remove { name } => {
-            Workshop::open()?.shelf.remove_tool(&name).map_err(usage)?;
+            Workshop::open()?.components.remove_tool(&name).map_err(usage)?;
             say(&format!("Removed the plugin {name}. If config.yaml names it under `plugins`, take it out there too."))
         }
     }
@@ -65,7 +65,7 @@ pub async fn run(args: Args) -> Outcome {
 
 fn list() -> Outcome {
     let host = Host::from_env()?;
-    for tool in Workshop::open()?.shelf.tools()? {
+    for tool in Workshop::open()?.components.tools()? {
         let Definition { name, description, .. } = &tool.about;
         let enabled = host.plugins.iter().find(|plugin| plugin.definition().name == *name);
         let state = enabled.map_or("off".into(), |plugin| format!("on, granted [{}]", plugin.granted().join(", ")));
@@ -76,9 +76,9 @@ fn list() -> Outcome {
 }
 
 async fn add(source: Source) -> Outcome {
-    let Workshop { runtime, shelf, config_file } = Workshop::open()?;
+    let Workshop { runtime, components, config_file } = Workshop::open()?;
     let examined = runtime.examine_tool(&source, &mut notify).await?;
-    let installed = shelf.add_tool(&source, &examined.definition)?;
+    let installed = components.add_tool(&source, &examined.definition)?;
     say(&format!(
         "Installed {}{}\n\nTo turn it on, add this to {}, with no wider a grant than it needs:\n\n    \
          plugins:\n      {}:\n        grant: {}",

@@ -103,7 +103,7 @@ impl View {
                     self.send_to_background(who);
                 }
             }
-            EventKind::DelegateEnded { result } if who != ROOT => self.settle(who, result),
+            EventKind::DelegateEnded { result } if who != ROOT => self.record_end(who, result),
             EventKind::Report { id, .. } => self.bring_back(who, &id),
             EventKind::DelegateStarted if who == ROOT => self.end_prompt(),
             EventKind::DelegateStarted => (agent.state, agent.started) = (State::Running, Some(at)),
@@ -160,7 +160,7 @@ impl View {
         let arguments = serde_json::json!({"description": "direct tool calls"}).to_string();
         let Place::Task(index) = self.start(parent, Call::new(TASK.into(), arguments, false, at)) else { return None };
         let agent = &mut self.agents[index];
-        agent.state = State::Settled(DelegateStatus::Completed);
+        agent.state = State::Ended(DelegateStatus::Completed);
         agent.started = Some(at);
         Some(index)
     }
@@ -199,14 +199,14 @@ impl View {
             let agent = &mut self.agents[index];
             agent.state = match outcome.code {
                 Code::UnknownEffect => State::Unfinished,
-                Code::Aborted => State::Settled(DelegateStatus::Aborted),
-                _ => State::Settled(DelegateStatus::Failed),
+                Code::Aborted => State::Ended(DelegateStatus::Aborted),
+                _ => State::Ended(DelegateStatus::Failed),
             };
             if agent.state != State::Unfinished {
                 agent.last_active = at;
             }
             if let Some(result) = outcome.details.delegate.clone() {
-                self.settle(index, result);
+                self.record_end(index, result);
             }
         }
         if let (Place::Row(agent, row), true) = (place, outcome.is_ok())
@@ -219,9 +219,9 @@ impl View {
         self.change(place, |call| (call.outcome, call.ended) = (Some(outcome), at));
     }
 
-    fn settle(&mut self, index: AgentIndex, result: Box<DelegateResult>) {
+    fn record_end(&mut self, index: AgentIndex, result: Box<DelegateResult>) {
         let agent = &mut self.agents[index];
-        agent.state = State::Settled(result.status);
+        agent.state = State::Ended(result.status);
         // Without the delegate's own file, its result is all that is known of it.
         if agent.model.is_empty() {
             (agent.id, agent.started) = (result.id.clone(), Some(agent.task.started));

@@ -93,7 +93,7 @@ pub enum State {
     #[default]
     Queued,
     Running,
-    Settled(DelegateStatus),
+    Ended(DelegateStatus),
     /// The log ends before it does.
     Unfinished,
 }
@@ -227,7 +227,7 @@ impl View {
             true => worst.word(),
             false => format!("{alike} {}", worst.word()),
         };
-        let settled = members().filter(|agent| matches!(agent.state, State::Settled(_))).count();
+        let settled = members().filter(|agent| matches!(agent.state, State::Ended(_))).count();
         Tally { agents: card.len(), settled, elapsed: last.saturating_sub(first), status, tone: worst.tone() }
     }
 
@@ -339,7 +339,7 @@ impl State {
         match self {
             Self::Queued => "queued".into(),
             Self::Running => "running".into(),
-            Self::Settled(status) => status.as_str().replace('_', " "),
+            Self::Ended(status) => status.as_str().replace('_', " "),
             Self::Unfinished => "unfinished".into(),
         }
     }
@@ -348,9 +348,9 @@ impl State {
         use DelegateStatus::*;
         match self {
             Self::Queued | Self::Running => Tone::Busy,
-            Self::Settled(Completed) => Tone::Good,
-            Self::Settled(Truncated | Stopped | Aborted) | Self::Unfinished => Tone::Warning,
-            Self::Settled(Failed | TimedOut | OverBudget) => Tone::Bad,
+            Self::Ended(Completed) => Tone::Good,
+            Self::Ended(Truncated | Stopped | Aborted) | Self::Unfinished => Tone::Warning,
+            Self::Ended(Failed | TimedOut | OverBudget) => Tone::Bad,
         }
     }
 }

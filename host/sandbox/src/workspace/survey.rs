@@ -212,7 +212,7 @@ impl Survey<'_> {
             if is_stale {
                 self.list(handle.as_fd(), target, folder, is_listed)?;
                 (folder.inode, folder.mode) = (stamp.inode, stamp.mode);
-                folder.stamp = stamp.is_settled(self.began).then_some(stamp);
+                folder.stamp = stamp.is_reliable(self.began).then_some(stamp);
             }
             let changed_in = |name: &OsStr| changed.and_then(|part| part.of(name));
             let is_due = |(name, inner): &&mut (OsString, Arc<Folder>)| !inner.is_plain || changed_in(name).is_some();

@@ -61,7 +61,7 @@ fn entries_without(
     is_cut: impl Fn(&Path) -> bool + Sync,
 ) -> io::Result<Snapshot<Entry>> {
     let tree = survey(workspace, part, MAX_BASELINE_ENTRIES, |path| !is_cut(path), |_| false)?;
-    tree.wait_until_settled();
+    tree.wait_until_reliable();
     let closed = tree.closed().clone();
     let content = |path: &Path, stamp: Stamp| {
         if path.ends_with(".git") {

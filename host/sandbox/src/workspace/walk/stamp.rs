@@ -38,7 +38,7 @@ impl From<FileType> for Kind {
 }
 
 /// A file's identity, size and times. Equal stamps mean equal content only if the first was
-/// [settled](Self::is_settled).
+/// [reliable](Self::is_reliable).
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Stamp {
     /// Its file system.
@@ -112,7 +112,7 @@ impl Stamp {
 
     /// Whether any change after `now`, a time before the stamp was taken, is sure to alter the stamp. A file that
     /// changed within the last tick of its file system's clock can change again and keep it.
-    pub fn is_settled(&self, now: SystemTime) -> bool {
+    pub fn is_reliable(&self, now: SystemTime) -> bool {
         // FAT counts in two seconds. File systems that keep fractions tick at least every 10 ms.
         let tick = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
         self.changed.saturating_add(tick + SECOND / 20) < nanoseconds(now)

@@ -56,7 +56,7 @@ fn refuse_copied_links(call: &Call, edits: &Edits, sorted: &mut Sorted) {
         let own = to.strip_prefix(call.workspace().root()).map(|path| edits.tree.at(path));
         own.is_ok_and(|own| own.read_link().is_ok_and(|leads_to| leads_to == to))
     };
-    for write in sorted.writes.iter().filter(|write| edits.has_own_path && !write.is_respelled) {
+    for write in sorted.writes.iter().filter(|write| edits.has_own_path && !write.is_path_replaced) {
         if matches!(&write.new, New::Link { to, .. } if is_stand_in(to)) {
             sorted.refused.push((write.edit, ToolError::new(Code::Unavailable, ONLY_LINKED)));
         }

@@ -141,8 +141,8 @@ impl Publication<'_> {
         let lacking = self.private.iter().cloned().chain(self.view.stand_ins());
         let mut lacking: Vec<_> =
             lacking.filter(|path| staged.holds(path) && !self.facts.tracked.holds(path)).collect();
-        let respelled = sorted.writes.iter().filter(|write| write.is_respelled);
-        lacking.extend(respelled.map(|write| write.edit.path.clone()).filter(|path| staged.holds(path)));
+        let replaced = sorted.writes.iter().filter(|write| write.is_path_replaced);
+        lacking.extend(replaced.map(|write| write.edit.path.clone()).filter(|path| staged.holds(path)));
         let message = format!(
             "Git would record {} as only this agent's commands see it. Leave that out, or change it with one command and \
              commit it with the next.",
@@ -287,7 +287,7 @@ fn outcome(write: &Write, applied: &Applied) -> Outcome {
             let real = target.stamp().ok().flatten().filter(|real| real.mode == now.mode);
             real.map_or(Outcome::Dropped, |real| Outcome::Shared(Some(real)))
         }
-        (Some(_), Some(real)) if !write.is_respelled || write.keeps_own_spelling => Outcome::Shared(Some(*real)),
+        (Some(_), Some(real)) if !write.is_path_replaced || write.keeps_copys_path => Outcome::Shared(Some(*real)),
         (Some(_), _) => Outcome::Dropped,
     }
 }

@@ -50,14 +50,14 @@ pub(super) struct Write<'a> {
     /// Whether it deletes a file that another write puts elsewhere.
     pub is_moved: bool,
     /// Whether the workspace's path was put in for the view's, and whether the view keeps its own version all the same.
-    pub is_respelled: bool,
-    pub keeps_own_spelling: bool,
+    pub is_path_replaced: bool,
+    pub keeps_copys_path: bool,
 }
 
 impl<'a> Write<'a> {
     pub fn new(edit: &'a Edit, place: Writable, old: Option<Stamp>, new: New) -> Self {
-        let (is_generated, is_moved, is_respelled, keeps_own_spelling) = Default::default();
-        Self { edit, place, old, new, is_generated, is_moved, is_respelled, keeps_own_spelling }
+        let (is_generated, is_moved, is_path_replaced, keeps_copys_path) = Default::default();
+        Self { edit, place, old, new, is_generated, is_moved, is_path_replaced, keeps_copys_path }
     }
 
     /// What undo is to keep of it.
@@ -182,13 +182,13 @@ impl<'a> Sorter<'a, '_, '_> {
                 ));
             }
         };
-        let Some((new, is_respelled)) = self.new_entry(edit, old, likeness)? else { return Ok(()) };
+        let Some((new, is_path_replaced)) = self.new_entry(edit, old, likeness)? else { return Ok(()) };
         // A build folder's files name each other, and must go on doing so in the view.
-        let keeps_own_spelling = is_respelled && (is_generated || self.facts.is_disposable(folder, true));
+        let keeps_copys_path = is_path_replaced && (is_generated || self.facts.is_disposable(folder, true));
         self.sorted.writes.push(Write {
             is_generated,
-            is_respelled,
-            keeps_own_spelling,
+            is_path_replaced,
+            keeps_copys_path,
             ..Write::new(edit, place, old, new)
         });
         Ok(())
@@ -262,7 +262,7 @@ impl<'a> Sorter<'a, '_, '_> {
         }
     }
 
-    /// What the workspace is to hold in place of `old`, and whether that is respelled. `None` if it stays as it is.
+    /// What the workspace is to hold in place of `old`, and whether the path of the copy was replaced in that. `None` if it stays as it is.
     fn new_entry(
         &mut self,
         edit: &'a Edit,
@@ -298,24 +298,25 @@ impl<'a> Sorter<'a, '_, '_> {
             }
             (Kind::Link, None) => {
                 let to = mine.read_link().map_err(unreadable)?;
-                let respelled =
-                    self.respelled(to.as_os_str().as_bytes()).map(|bytes| PathBuf::from(OsStr::from_bytes(&bytes)));
-                let is_respelled = respelled.is_some();
-                (New::Link { to: respelled.unwrap_or(to), modified }, is_respelled)
+                let replaced = self
+                    .with_real_path(to.as_os_str().as_bytes())
+                    .map(|bytes| PathBuf::from(OsStr::from_bytes(&bytes)));
+                let is_path_replaced = replaced.is_some();
+                (New::Link { to: replaced.unwrap_or(to), modified }, is_path_replaced)
             }
             (Kind::File, None) => {
                 mine.open_file().map_err(unreadable)?;
                 let text = self.edits.has_own_path.then(|| mine.read(MAX_RESPELLED_BYTES).ok()).flatten();
-                let respelled = text.and_then(|text| self.respelled(&text));
-                let is_respelled = respelled.is_some();
-                let content = respelled.map_or(Content::CopyOf(mine), Content::Bytes);
-                (New::File { content, mode: Some(now.mode & FILE_BITS), modified }, is_respelled)
+                let replaced = text.and_then(|text| self.with_real_path(&text));
+                let is_path_replaced = replaced.is_some();
+                let content = replaced.map_or(Content::CopyOf(mine), Content::Bytes);
+                (New::File { content, mode: Some(now.mode & FILE_BITS), modified }, is_path_replaced)
             }
         }))
     }
 
     /// The copy view's path ends with its agent, so no text that lasts may name it.
-    fn respelled(&self, text: &[u8]) -> Option<Vec<u8>> {
+    fn with_real_path(&self, text: &[u8]) -> Option<Vec<u8>> {
         let is_text = self.edits.has_own_path && !text.contains(&0);
         is_text.then(|| replace_path(text, self.edits.tree.path(), self.call.workspace().root()))?
     }

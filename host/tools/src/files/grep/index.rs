@@ -82,7 +82,7 @@ impl Index {
     pub(super) fn admits(&self, file: &File) -> Option<Stamp> {
         let (now, stamp) = (SystemTime::now(), Stamp::of(file).ok()?);
         let fits = stamp.size <= MAX_SUMMARISED_BYTES && !self.files.read().is_full;
-        (fits && stamp.is_settled(now) && is_local(file)).then_some(stamp)
+        (fits && stamp.is_reliable(now) && is_local(file)).then_some(stamp)
     }
 
     /// `slots` is only working space.

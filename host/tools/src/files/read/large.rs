@@ -54,7 +54,7 @@ pub(super) fn window(call: &Call, mut file: &File, span: Span) -> io::Result<Win
         }
         (start, line) = (start + BLOCK_BYTES, line + count);
     }
-    *counted.0.lock() = stamp.is_settled(now).then_some((stamp, blocks));
+    *counted.0.lock() = stamp.is_reliable(now).then_some((stamp, blocks));
     file.seek(SeekFrom::Start(start))?;
     let mut source =
         BufReader::with_capacity(64 << 10, Stoppable(file.take(MAX_COUNTED_BYTES), call.caller().cancellation()));

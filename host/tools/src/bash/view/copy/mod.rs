@@ -158,7 +158,7 @@ impl View for CopyView {
         let edit = |Difference { path, before, after }| Edit { base: self.base(&path), path, before, now: after };
         let list: Vec<_> = diff(&self.mirror.own().within(&part), &now).into_iter().map(edit).collect();
         if !list.is_empty() {
-            now.wait_until_settled();
+            now.wait_until_reliable();
         }
         if list.iter().any(|edit| back_links::may_be_one(&edit.path, edit.now)) {
             self.back_links = None;

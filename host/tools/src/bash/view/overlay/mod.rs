@@ -203,7 +203,7 @@ impl View for Overlay {
         let now = Snapshot::take(self.upper.walk("").descending(|path| !stays_private(path)))?;
         let differences = diff(&self.own, &now);
         if !differences.is_empty() {
-            now.wait_until_settled();
+            now.wait_until_reliable();
         }
         let (mut edits, mut covered) = (BTreeMap::new(), None::<PathBuf>);
         let mut standing = Vec::new();

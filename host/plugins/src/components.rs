@@ -2,7 +2,7 @@
 //!
 //! An installed one is a copy of its file, and a record of its digest and of what it said of itself. The record is what
 //! the user was shown, so it binds the component, and it lets a session offer a tool without loading it.
-#![expect(clippy::disallowed_methods, reason = "the shelf is in the host's own folder")]
+#![expect(clippy::disallowed_methods, reason = "they lie in the host's own folder")]
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
@@ -29,7 +29,7 @@ const WEB_FETCH: &str = include_str!("../components/web-fetch.json");
 
 /// The components of one configuration folder. The default has only the bundled ones.
 #[derive(Clone, Debug, Default)]
-pub struct Shelf {
+pub struct Components {
     config_dir: Option<PathBuf>,
 }
 
@@ -58,14 +58,14 @@ impl Runtime {
         env: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Vec<Arc<Plugin>>, PluginError> {
         let plugin = |(name, config): (&String, &PluginConfig)| {
-            let Installed { source, about } = Shelf::new(config_dir).tool(name)?;
+            let Installed { source, about } = Components::new(config_dir).tool(name)?;
             self.enable(source, about, config, Proxies::from_env(env))
         };
         configs.iter().map(plugin).collect()
     }
 }
 
-impl Shelf {
+impl Components {
     /// Reads nothing yet.
     pub fn new(config_dir: &Path) -> Self {
         Self { config_dir: Some(config_dir.into()) }
@@ -157,7 +157,7 @@ impl Shelf {
     }
 
     fn write(&self, kind: &str, name: &str, source: &Source, about: &impl Serialize) -> Result<Source, PluginError> {
-        let unplaced = || PluginError::config(quoted(name), "it has no valid name, or the shelf has no folder");
+        let unplaced = || PluginError::config(quoted(name), "it has no valid name, or the components has no folder");
         let record_path = self.record(kind, name).ok_or_else(unplaced)?;
         let (path, bytes) = (record_path.with_extension("wasm"), source.read()?);
         let record = Record { version: RECORD_VERSION, sha256: sha256(&bytes), about };
