@@ -157,7 +157,8 @@ impl Components {
     }
 
     fn write(&self, kind: &str, name: &str, source: &Source, about: &impl Serialize) -> Result<Source, PluginError> {
-        let unplaced = || PluginError::config(quoted(name), "it has no valid name, or the components has no folder");
+        let unplaced =
+            || PluginError::config(quoted(name), "it has no valid name, or there is no folder to install it in");
         let record_path = self.record(kind, name).ok_or_else(unplaced)?;
         let (path, bytes) = (record_path.with_extension("wasm"), source.read()?);
         let record = Record { version: RECORD_VERSION, sha256: sha256(&bytes), about };
