@@ -37,7 +37,7 @@ pub struct Args {
 
 pub async fn run(options: &Options, args: Args) -> Outcome {
     let mut host = Host::from_env()?;
-    host.tool_sources.clear();
+    host.leave_out_servers();
     let builder = options.session(&host)?.allow([Permission::Bash(None)]).store(Arc::new(MemoryStore::default()));
     let session = builder.on_event(crate::serve::print_notice).build()?;
     let handle = match &args.agent {
