@@ -43,10 +43,10 @@ fn a_server_without_initialize_is_discovered_and_an_older_one_never_hears_of_tha
 }
 
 #[test]
-fn a_server_may_finish_after_its_input_ends_and_one_that_stays_is_signalled() {
+fn a_server_may_finish_after_its_input_ends_and_one_that_stays_gets_sigterm() {
     assert_eq!(call(WELCOME, "sleep 0.05; echo flushed > end").read("end"), "flushed\n");
-    assert_eq!(call(WELCOME, "trap 'echo term > end; exit' INT TERM; sleep 600 & wait").read("end"), "term\n");
-    call(WELCOME, "trap '' INT TERM; sleep 600");
+    assert_eq!(call(WELCOME, "trap 'echo term > end; exit' TERM; sleep 600 & wait").read("end"), "term\n");
+    call(WELCOME, "trap '' TERM; sleep 600");
 }
 
 #[test]

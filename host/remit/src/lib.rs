@@ -96,7 +96,7 @@ pub mod sandbox {
 
 /// What a [`Tool`] of your own works with, and undo.
 pub mod tools {
-    pub use remit_tools::bash::Attached;
+    pub use remit_tools::bash::{Attached, LatestOutput, plain as plain_output};
     pub use remit_tools::{
         Activity, Approval, Approver, Ask, Call, Caller, Consent, DuplicateTool, LogError, MAIN_AGENT, Question,
         Readable, Standing, Tool, Tools, files, journal,

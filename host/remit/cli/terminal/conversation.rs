@@ -5,9 +5,9 @@ use std::sync::mpsc::Sender;
 
 use async_trait::async_trait;
 use remit::protocol::{Answer, Content, Event, EventKind, RunStatus};
+use remit::tools::LatestOutput;
 use remit::tools::{Approval, Approver, Question};
 use remit::{Host, Prompt, Session, log};
-use remit_tools::bash::LatestOutput;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;

@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use remit::Host;
 use remit::protocol::text::head_and_tail;
-use remit_tools::bash::{LatestOutput, plain as plain_output};
+use remit::tools::{LatestOutput, plain_output};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;

@@ -35,6 +35,8 @@ pub struct Program {
     pub environment: Vec<(OsString, OsString)>,
     /// Whether what it leaves running may go on after it has exited.
     pub linger: bool,
+    /// Whether it is asked to stop as a service is, by SIGTERM, and not as at a terminal.
+    pub is_service: bool,
     /// Whether its standard input is the far end of a new terminal, which is to be its own.
     pub has_terminal: bool,
 }
@@ -310,6 +312,7 @@ impl Sandbox {
             arguments: [text(path)].into_iter().chain(program.arguments.iter().skip(1).map(text)).flatten().collect(),
             environment: assignments.flatten().collect(),
             linger: program.linger,
+            is_service: program.is_service,
             has_terminal: program.has_terminal,
         };
         let forwards = if cell.reach.servers == Servers::Open { self.forwards(&cell.reach.hosts) } else { vec![] };

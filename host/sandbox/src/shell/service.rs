@@ -50,7 +50,8 @@ impl Service {
         let [(input, stdin), (stdout, output), (stderr, errors)] =
             [io::pipe().map_err(failed)?, io::pipe().map_err(failed)?, io::pipe().map_err(failed)?];
         let streams = Streams { output: output.into(), errors: errors.into(), input: Some(input.into()) };
-        let mut program = Program { arguments, folder: workspace.root().into(), environment, ..Program::default() };
+        let mut program =
+            Program { arguments, folder: workspace.root().into(), environment, is_service: true, ..Program::default() };
         let (config, workspace, held) = (config.clone(), workspace.clone(), workspace.denies().clamp(held));
         let launch = tokio::task::spawn_blocking(move || {
             let sandbox = Sandbox::start(&config, &workspace)?;
@@ -114,7 +115,7 @@ impl ServiceHandle {
         self.process.refusals()
     }
 
-    /// Gives it `patience` to end by itself, then signals it, and kills it if that does not help either.
+    /// Gives it `patience` to end by itself, then sends SIGTERM, and kills it if that does not help either.
     pub async fn wind_down(&mut self, patience: Duration) {
         let Some(mut ended) = self.ended.take() else { return };
         if tokio::time::timeout(patience, &mut ended).await.is_err() {

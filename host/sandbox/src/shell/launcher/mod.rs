@@ -111,6 +111,8 @@ pub(super) struct Launch<Text = Vec<u8>> {
     pub environment: Text,
     /// Whether what the program leaves running, when it exits of its own accord, may go on.
     pub linger: bool,
+    /// Whether it is interrupted by SIGTERM, and not by SIGINT.
+    pub is_service: bool,
     /// Whether its standard input is a terminal that is to be its own.
     pub has_terminal: bool,
 }

@@ -9,7 +9,7 @@ use std::ptr;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::process::{DumpableBehavior, Pid, Resource};
+use rustix::process::{DumpableBehavior, Pid, Resource, Signal};
 use rustix::thread::UnshareFlags;
 
 use super::super::Launch;
@@ -67,7 +67,7 @@ fn warden(channel: BorrowedFd, namespaces: bool) -> Life {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let reaper = Reaper::new().map_err(|errno| Stage::Reaper.failed(errno))?;
     let supervisor = fork(channel, || supervisor(channel))?;
-    reaper.watch(supervisor, channel, false);
+    reaper.watch(supervisor, channel, false, Signal::INT);
     Ok(())
 }
 
@@ -135,7 +135,8 @@ fn keeper(channel: BorrowedFd, refusals: OwnedFd, plan: &[u8]) -> Life {
         let Ok(launch) = postcard::from_bytes::<Launch<&[u8]>>(request) else { continue };
         let program = spawn(&launch, streams, null.as_fd())?;
         Report::Started { pid: program.as_raw_pid() }.send(channel, &[]);
-        Report::Ended(reaper.watch(program, channel, launch.linger)).send(channel, &[]);
+        let interruption = if launch.is_service { Signal::TERM } else { Signal::INT };
+        Report::Ended(reaper.watch(program, channel, launch.linger, interruption)).send(channel, &[]);
     }
     Ok(())
 }

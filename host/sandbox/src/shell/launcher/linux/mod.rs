@@ -223,7 +223,7 @@ impl Keeper {
         }
     }
 
-    /// Sends SIGINT to the program's process group. [`Self::exit`] follows when all its descendants have ended, or
+    /// Signals the program's process group. [`Self::exit`] follows when all its descendants have ended, or
     /// after [`Self::stop`], and then the keeper is spent.
     pub fn interrupt(&self) {
         let _ = wire::request(&self.channel, &[()], &[]);

@@ -56,14 +56,14 @@ impl Reaper {
     }
 
     /// Returns once `child` has ended or the host has hung up `channel`, and every descendant is gone.
-    pub fn watch(&self, child: Pid, channel: BorrowedFd, linger: bool) -> Exit {
+    pub fn watch(&self, child: Pid, channel: BorrowedFd, linger: bool, interruption: Signal) -> Exit {
         let (mut status, mut event) = (None, Event::Death);
         while event == Event::Death && reap(child, &mut status) && status.is_none() {
             event = self.next_event(channel, self.interruptions, None);
         }
         if event == Event::Interruption {
             // As a terminal does. The child is not reaped yet, so its id still names its group.
-            let _ = rustix::process::kill_process_group(child, Signal::INT);
+            let _ = rustix::process::kill_process_group(child, interruption);
             // The shell dies at once, while what it started may still be tidying up. The host says for how long.
             while reap(child, &mut status) && self.next_event(channel, PollFlags::empty(), None) == Event::Death {}
         }
