@@ -72,6 +72,7 @@ impl World {
         let plain = self.command(args);
         let mount = r#"mount -t overlay overlay -o "lowerdir=$0:/etc" /etc && exec "$@""#;
         let mut command = Command::new("unshare");
+        command.args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
         command.args(["--mount", "sh", "-c", mount]).arg(self.root.path().join("etc"));
         command.arg(plain.get_program()).args(args).current_dir(&self.workspace).env_clear();
         command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -20,7 +20,7 @@ const MAX_ENTRIES: usize = 500;
 pub(super) struct Arrivals {
     /// The inode and date of each file.
     files: HashSet<(u64, i64)>,
-    /// The names at the top of the home folder.
+    /// The names at the top of the home folder that have been told.
     in_home: HashSet<OsString>,
 }
 
@@ -36,10 +36,12 @@ impl Arrivals {
     /// People put backups in their home folder, and expect them to last. Tools keep their caches in its dot-entries, and
     /// Go in `go`. This blocks.
     pub fn name_new_in_home(&mut self, sandbox: &Sandbox, report: &mut Report) {
-        let entries = sandbox.dir().read_dir("home").into_iter().flatten().flatten().take(MAX_ENTRIES);
+        let (Ok(home), mut room) = (sandbox.dir().open_dir("home"), MAX_ENTRIES) else { return };
+        let entries = home.entries().into_iter().flatten().flatten().take(MAX_ENTRIES);
         let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
-        names.retain(|name| !name.as_encoded_bytes().starts_with(b".") && name != "go");
-        names.retain(|name| self.in_home.insert(name.clone()));
+        names.retain(|name| !name.as_encoded_bytes().starts_with(b".") && name != "go" && !self.in_home.contains(name));
+        names.retain(|name| holds_data(&home, name, &mut room));
+        self.in_home.extend(names.iter().cloned());
         names.sort();
         if !names.is_empty() {
             let names = listed(names.iter().map(|name| shown(name.as_ref())));
@@ -68,5 +70,18 @@ impl Arrivals {
             }
         }
         arrivals
+    }
+}
+
+/// The points at which the sandbox mounts toolchains, or a workspace that lies in the home folder, are empty.
+fn holds_data(parent: &Dir, name: &OsStr, room: &mut usize) -> bool {
+    let Some(left) = room.checked_sub(1) else { return false };
+    *room = left;
+    match parent.open_dir_nofollow(name) {
+        Ok(folder) => {
+            let entries = folder.entries().into_iter().flatten().flatten();
+            entries.take(left).any(|entry| holds_data(&folder, &entry.file_name(), room))
+        }
+        Err(_) => Stamp::at(parent, name).is_ok_and(|stamp| stamp.kind() == Kind::File && stamp.size > 0),
     }
 }

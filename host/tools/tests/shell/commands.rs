@@ -260,7 +260,7 @@ fn deep_and_locked_private_folders_are_removed(bench: Bench) {
         .reader()
         .ok("cd $TMPDIR; mkdir -p locked/in; chmod 0 locked/in locked; perl -e 'for (1..3000) { mkdir 1; chdir 1 }'");
     bench.reader().end();
-    assert_lacks(&bench.plain("ls @/t/*"), "shell-");
+    wait_until("they are gone", || !bench.plain("ls @/t/*").contains("shell-"));
 }
 
 fn tmp_and_shared_memory_are_private(bench: Bench) {
