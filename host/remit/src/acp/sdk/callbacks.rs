@@ -128,7 +128,6 @@ impl Tool for FunctionTool {
 
     /// The client answers as an MCP server would, and its result is bounded in the same way.
     async fn run(&self, call: &Call) -> Result<ToolOutcome, ToolError> {
-        self.callbacks.feed.caught_up().await;
         let params = json!({"name": self.spec.name, "arguments": call.args::<Map<String, Value>>()?});
         let answer = self.callbacks.request("_remit/function", params).await.and_then(super::parse);
         let result = answer.map_err(|error| ToolError::new(Code::Failed, error.message))?;

@@ -8,6 +8,7 @@ use agent_client_protocol::{Client, UntypedMessage};
 use remit_protocol::Event;
 use serde_json::json;
 use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
 
 /// With this many events unread, the session's agents wait before their next tool call.
 const MAX_UNREAD: u64 = 1024;
@@ -19,11 +20,13 @@ pub(super) struct Feed {
     /// Unset while the session is being opened, when nothing is sent.
     pub session: OnceLock<SessionId>,
     unread: watch::Sender<u64>,
+    /// The tool calls that the client itself has made, and waits for.
+    pub direct_calls: TaskTracker,
 }
 
 impl Feed {
     pub(super) fn new(client: ConnectionTo<Client>) -> Self {
-        Self { client, session: OnceLock::new(), unread: watch::Sender::new(0) }
+        Self { client, session: OnceLock::new(), unread: watch::Sender::new(0), direct_calls: TaskTracker::new() }
     }
 
     pub(super) fn send(&self, event: &Event) {
@@ -39,6 +42,9 @@ impl Feed {
     }
 
     pub(super) async fn caught_up(&self) {
-        let _ = self.unread.subscribe().wait_for(|unread| *unread < MAX_UNREAD).await;
+        // A reader that waits for its own call would never catch up.
+        if self.direct_calls.is_empty() {
+            let _ = self.unread.subscribe().wait_for(|unread| *unread < MAX_UNREAD).await;
+        }
     }
 }

@@ -2,7 +2,9 @@
 //! docs/protocols.md lists them.
 
 mod callbacks;
+mod drafts;
 mod feed;
+mod hooks;
 mod options;
 mod program;
 mod undo;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use agent_client_protocol::Result;
 use agent_client_protocol::v1::schema::Meta;
 use parking_lot::Mutex;
+use remit_protocol::ToolOutcome;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -94,6 +97,12 @@ pub(super) fn own_part(meta: Option<Meta>) -> Option<Value> {
 
 fn meta(value: Value) -> Meta {
     Meta::from_iter([(META_KEY.to_owned(), value)])
+}
+
+fn tool_result(outcome: &ToolOutcome) -> Value {
+    let mut result = json!(outcome);
+    result["text"] = outcome.text().into();
+    result
 }
 
 fn parse<T: DeserializeOwned>(params: Value) -> Result<T> {

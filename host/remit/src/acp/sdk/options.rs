@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::Sdk;
 use super::callbacks::{Callbacks, Function};
+use super::hooks::{Hooks, When};
 use crate::acp::{failed, refused};
 use crate::log::{DiskStore, MemoryStore, Store};
 use crate::{Limits, ProviderConfig, SessionBuilder, scripted};
@@ -35,8 +36,11 @@ pub(super) struct Options {
     tools: Option<Vec<String>>,
     functions: Vec<Function>,
     allow: Vec<Permission>,
+    deny: Vec<Permission>,
     /// Whether the client answers permission requests.
     approves: bool,
+    hooks: Vec<When>,
+    draft: bool,
     /// The Markdown of each definition, by name.
     delegates: BTreeMap<String, String>,
     max_cost: Option<f64>,
@@ -75,6 +79,7 @@ impl Options {
         builder = self.id.into_iter().fold(builder, SessionBuilder::session_id);
         builder = self.system_prompt.into_iter().fold(builder, SessionBuilder::system_prompt);
         builder = self.append_system_prompt.into_iter().fold(builder, SessionBuilder::instructions);
+        builder = builder.in_draft(self.draft);
         builder = self.thinking.into_iter().fold(builder, SessionBuilder::thinking);
         builder = self.mode.into_iter().fold(builder, SessionBuilder::mode);
         builder = self.max_turns.into_iter().map(NonZeroU32::get).fold(builder, SessionBuilder::max_turns);
@@ -99,7 +104,10 @@ impl Options {
         if let Some(place) = self.store {
             builder = builder.store(store(place)?);
         }
-        Ok(builder.allow(self.allow.into_iter().map(|permission| sdk.host.expand(permission))))
+        Ok(builder
+            .hook(Arc::new(Hooks { callbacks: callbacks.clone(), wanted: self.hooks }))
+            .allow(self.allow.into_iter().map(|permission| sdk.host.expand(permission)))
+            .deny(self.deny))
     }
 
     /// A session that brings a provider gets no other, so that no delegate or fallback spends a key of the host's.

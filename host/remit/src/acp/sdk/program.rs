@@ -6,16 +6,17 @@ use std::sync::Arc;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{ContentBlock, PromptResponse, SessionId};
 use agent_client_protocol::{Client, Error, Result};
-use remit_protocol::Content;
+use remit_protocol::{Code, Content, ToolOutcome};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, RwLock};
 use tokio_util::sync::CancellationToken;
 
 use super::callbacks::Callbacks;
+use super::drafts::{self, Named};
 use super::feed::Feed;
 use super::undo::Undo;
-use super::{Options, Sdk, meta, parse};
+use super::{Options, Sdk, meta, parse, tool_result};
 use crate::acp::thread::stop_reason;
 use crate::acp::{failed, prompt, refused};
 use crate::{OutputSchema, Prompt, Session, SessionBuilder, ToolHandle, log};
@@ -82,10 +83,13 @@ impl Program {
     ) -> Result<Value> {
         match name {
             "steer" => steer(session, parse(params)?).await,
-            "history" => history(session.clone()).await,
+            "history" => blocking(session, history).await,
             "tools" => self.tools(session).await,
             "call" => self.call(session, parse(params)?, &cancel).await,
             "undo" => self.undo(session, parse(params)?).await,
+            "drafts" => blocking(session, drafts::list).await,
+            "patch" => blocking(session, |session| drafts::patch(session, &parse::<Named>(params)?.draft)).await,
+            "apply" => self.apply(session, parse(params)?, &cancel).await,
             _ => Err(Error::method_not_found()),
         }
     }
@@ -102,27 +106,36 @@ impl Program {
         Ok(json!({"tools": Vec::from_iter(specs)}))
     }
 
-    /// Each call, or each group that overlapped, is one step for undo.
     async fn call(&self, session: &Session, call: DirectCall, cancel: &CancellationToken) -> Result<Value> {
+        self.directly(session, async {
+            let handle = self.handle(session).await?;
+            Ok(handle.execute(&handle.request(&call.tool, call.arguments), cancel).await)
+        })
+        .await
+    }
+
+    async fn apply(&self, session: &Session, Named { draft }: Named, cancel: &CancellationToken) -> Result<Value> {
+        let cut_off = || ToolOutcome::new(Code::Aborted, "Interrupted. If it had begun to land, all of it does.");
+        let applying = cancel.run_until_cancelled(session.apply_draft(&draft));
+        self.directly(session, async { Ok(applying.await.unwrap_or_else(cut_off)) }).await
+    }
+
+    /// Makes a call of the client's own. Each, or each group that overlapped, is one step for undo.
+    async fn directly(&self, session: &Session, call: impl Future<Output = Result<ToolOutcome>>) -> Result<Value> {
         let working = self.work.read().await;
-        let handle = self.handle(session).await?;
-        let outcome = handle.execute(&handle.request(&call.tool, call.arguments), cancel).await;
+        let outcome = self.callbacks.feed.direct_calls.track_future(call).await?;
         drop(working);
         if let Ok(_alone) = self.work.try_write() {
-            let tools = session.tools().clone();
-            blocking(move || Ok(tools.journal().end_prompt(tools.workspace()))).await?;
+            blocking(session, |session| Ok(session.tools().journal().end_prompt(session.tools().workspace()))).await?;
         }
-        let mut answer = json!(outcome);
-        answer["text"] = outcome.text().into();
-        Ok(answer)
+        Ok(tool_result(&outcome))
     }
 
     async fn undo(&self, session: &Session, undo: Undo) -> Result<Value> {
         let busy = |_| refused("a prompt of this session is still running; undo once it has ended");
         let _no_prompt = self.prompting.try_lock().map_err(busy)?;
         let _alone = self.work.write().await;
-        let tools = session.tools().clone();
-        blocking(move || undo.run(&tools)).await
+        blocking(session, |session| undo.run(session.tools())).await
     }
 }
 
@@ -143,15 +156,18 @@ async fn steer(session: &Session, steering: Steering) -> Result<Value> {
     Ok(json!({}))
 }
 
-async fn history(session: Session) -> Result<Value> {
-    blocking(move || match log::transcript(&**session.store(), session.id()) {
+fn history(session: &Session) -> Result<Value> {
+    match log::transcript(&**session.store(), session.id()) {
         // A new session has written nothing yet.
         Err(log::StoreError::NotFound(_)) => Ok(json!({"events": []})),
         events => Ok(json!({"events": events.map_err(failed)?})),
-    })
-    .await
+    }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(failed)?
+async fn blocking<T: Send + 'static>(
+    session: &Session,
+    work: impl FnOnce(&Session) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let session = session.clone();
+    tokio::task::spawn_blocking(move || work(&session)).await.map_err(failed)?
 }
