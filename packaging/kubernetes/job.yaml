@@ -1,5 +1,5 @@
 # Runs one prompt, within the `restricted` Pod Security Standard. It needs:
-#   - an image with Remit and your project's toolchain, as docs/install.md builds one;
+#   - an image with Remit and your project's toolchain, as docs/in-a-container.md builds one;
 #   - the Secret `remit-keys`, whose entries become variables, such as ANTHROPIC_API_KEY;
 #   - the claim `remit-work`, with the checkout in `project`, owned by user 1000.
 # The session is kept on that claim, so a pod that replaces a lost one resumes it.
