@@ -48,23 +48,24 @@ async def test_each_session_sends_its_own_key_and_never_the_hosts(start, work, g
 
 
 async def test_a_slow_reader_pauses_its_own_agent_and_loses_nothing(remit, work):
-    words = "word " * 2000
-    rounds = [{"text": words, **call("Write", path=str(number), content="")} for number in range(3)]
-    model = await remit.script({"talk": [*rounds, "Done."], "quick": ["Quick."]})
+    searches = {"calls": [("Glob", {"pattern": str(number)}) for number in range(700)]}
+    model = await remit.script(
+        {"search": [searches, call("Write", path="a", content=""), "Done."], "quick": ["Quick."]}
+    )
     slow = await remit.session(work, model=model, allow=["edit"])
-    events = slow.stream("talk")
+    events = slow.stream("search")
     await anext(events)
-    while not any(event["type"] == "assistant" for event in await slow.history()):
-        await asyncio.sleep(0.01)
+    while len(await slow.history()) < 1024:
+        await asyncio.sleep(0.1)
 
     other = await remit.session(work, model=model)
     for _ in range(20):
         assert (await other.prompt("quick"))["text"] == "Quick."
+    assert len(await slow.history()) < 1030 and not (work / "a").exists()
     assert (await slow.call("Glob", {"pattern": "*"}))["code"] == "ok"
-    assert list(work.iterdir()) == []
 
-    assert "".join([event["text"] async for event in events if event["type"] == "text_delta"]) == words * 3 + "Done."
-    assert len(list(work.iterdir())) == 3
+    ended = [event["tool"] async for event in events if event["type"] == "tool_end"]
+    assert ended == ["Glob"] * 701 + ["Write"] and (work / "a").exists()
 
 
 async def test_functions_that_block_hold_up_nobody_else(remit, work):

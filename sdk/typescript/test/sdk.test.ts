@@ -174,16 +174,19 @@ test("a session has its own system prompt and tools, and resumes by its id", asy
 
 test("a slow reader pauses its own agent, and loses nothing", async (t) => {
   const { remit, work, has } = await start(t);
-  const words = "word ".repeat(2000);
-  const write = { text: words, ...call("Write", { path: "a", content: "" }) };
-  const model = await remit.script({ talk: [write, "Done."], quick: ["Quick."] });
+  const calls = Array.from({ length: 700 }, (_, number) => call("Glob", { pattern: `${number}` }).calls ?? []).flat();
+  const model = await remit.script({
+    search: [{ calls }, call("Write", { path: "a", content: "" }), "Done."],
+    quick: ["Quick."],
+  });
   const [slow, other] = await Promise.all([1, 2].map(() => remit.session(work, { model, allow: ["edit"] })));
-  const events = slow.stream("talk");
+  const events = slow.stream("search");
   await events.next();
-  await until(async () => (await slow.history()).some(({ type }) => type === "assistant"));
+  await until(async () => (await slow.history()).length >= 1024);
   for (let round = 0; round < 20; round++) assert.equal((await other.prompt("quick")).text, "Quick.");
-  assert.equal(has("a"), false);
-  assert.deepEqual([textOf(await all(events)), has("a")], [`${words}Done.`, true]);
+  assert.deepEqual([(await slow.history()).length < 1030, has("a")], [true, false]);
+  const ended = (await all(events)).filter(({ type }) => type === "tool_end");
+  assert.deepEqual([ended.length, has("a")], [701, true]);
 });
 
 test("what is wrong fails alone, with its cause", async (t) => {
