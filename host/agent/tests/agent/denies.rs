@@ -78,8 +78,11 @@ fn a_denied_command_is_found_wherever_a_line_runs_it() {
         "for a in b; do git push; done",
         "sh -c \"git push\"",
         "git \\\n push",
+        "git -C . push",
+        "git -c a.b=c --no-pager push origin",
+        "env git --git-dir=.git push",
     ];
-    let not_named = ["git pushed", "git status", "echo git push", "git commit -m 'fix; git push'"];
+    let not_named = ["git pushed", "git status", "echo git push", "git commit -m 'fix; git push'", "git -C . log push"];
     for line in named.iter().chain(&not_named) {
         assert_eq!(remit_tools::bash::names_command(line, "git push"), named.contains(line), "{line}");
     }

@@ -12,6 +12,8 @@ use super::words;
 const LEADERS: &str = "! bash builtin command dash do doas elif else env eval exec find if ionice nice nohup setsid sh \
                        stdbuf sudo then time timeout until watch while xargs zsh";
 
+const MAX_LEADING_WORDS: usize = 32;
+
 /// Refuses a line in which a command begins with the words of a deny.
 pub(super) fn check(workspace: &Workspace, line: &str) -> Result<(), ToolError> {
     let denying = workspace.denies().commands().find(|(_, prefix)| names_command(line, prefix));
@@ -22,29 +24,42 @@ pub(super) fn check(workspace: &Workspace, line: &str) -> Result<(), ToolError> 
 pub fn names_command(line: &str, prefix: &str) -> bool {
     let prefix = Vec::from_iter(prefix.split_whitespace()).join(" ");
     let with_arguments = format!("{prefix} *");
-    commands_in(line).iter().any(|command| fits(&prefix, command) || fits(&with_arguments, command))
+    commands_in(line).any(|command| fits(&prefix, &command) || fits(&with_arguments, &command))
 }
 
 /// Each command that `line` appears to run, without quotes and with single spaces.
-fn commands_in(line: &str) -> Vec<String> {
+fn commands_in(line: &str) -> impl Iterator<Item = String> {
     // A plain line is read exactly, so that a commit message which mentions a command is not taken for it.
     let plain = words::split(line).filter(|commands| !commands.iter().any(|words| leads(words[0])));
     let line = line.replace("\\\n", "");
     let loosely = || line.split([';', '&', '|', '\n', '(', ')', '{', '}', '`']).map(str::to_owned).collect();
     let pieces: Vec<String> = plain.map_or_else(loosely, |plain| plain.iter().map(|words| words.join(" ")).collect());
-    pieces.iter().flat_map(|piece| readings(&piece.replace(['"', '\'', '\\'], ""))).collect()
+    pieces.into_iter().flat_map(|piece| readings(&piece.replace(['"', '\'', '\\'], "")))
 }
 
-/// `command` as it stands and with its program's folder left out. If it leads to another, so for each of its endings.
+/// `command` as it stands, and without its program's folder and the options before a subcommand. If it leads to
+/// another, so for each of its endings.
 fn readings(command: &str) -> Vec<String> {
-    const MAX_LEADING_WORDS: usize = 32;
     let words = Vec::from_iter(command.split_whitespace());
     let starts = if words.first().is_some_and(|first| leads(first)) { MAX_LEADING_WORDS } else { 1 };
     let from = |start: usize| {
-        let without_folder = [&[program(words[start])], &words[start + 1..]].concat();
-        [words[start..].join(" "), without_folder.join(" ")]
+        let (name, arguments) = (program(words[start]), &words[start + 1..]);
+        let shortened = (0..=leading_options(arguments)).map(move |skipped| [&[name], &arguments[skipped..]].concat());
+        shortened.map(|words| words.join(" ")).chain([words[start..].join(" ")])
     };
     (0..starts.min(words.len())).flat_map(from).collect()
+}
+
+/// How many of `arguments` could be options and their values, as `-C .` is in `git -C . push`.
+fn leading_options(arguments: &[&str]) -> usize {
+    let mut may_be_value = false;
+    let is_option_or_value = |word: &&&str| {
+        let is_option = word.starts_with(['-', '+']);
+        let belongs = is_option || may_be_value;
+        may_be_value = is_option && !word.contains('=');
+        belongs
+    };
+    arguments.iter().take(MAX_LEADING_WORDS).take_while(is_option_or_value).count()
 }
 
 /// Whether a command can follow `word`: a wrapper, a keyword, an assignment or a redirection.
