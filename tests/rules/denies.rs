@@ -147,3 +147,20 @@ fn rules_that_cannot_be_read_stop_the_session() {
         );
     }
 }
+
+#[test]
+fn a_deny_that_is_written_as_for_a_shell_holds_or_is_refused() {
+    for home in ["$HOME", "${HOME}"] {
+        let world = World::new();
+        world.write("../home/notes/diary", "HIDDEN").write("$id/page", "HIDDEN");
+        let flags = ["--allow", "read=~/notes", "--deny", &format!("read={home}/notes/diary,read=$id")];
+        let said = world.bash(&flags, &format!("cat {}/notes/diary '$id/page'; echo ran", world.home.display()));
+        assert_has(&said, "ran");
+        assert_lacks(&said, "HIDDEN");
+    }
+    for deny in ["read=/a,read=/b", "bash=rm, git", "read=$DATA/a", "edit=~you/a", "net=https://example.com/"] {
+        let world = World::new();
+        let ran = world.write(".agents/remit.yaml", json!({"deny": [deny]}).to_string()).remit(&["inspect"]);
+        assert_has(&ran.exits(2).stderr, "remit.yaml would deny nothing");
+    }
+}

@@ -44,8 +44,8 @@ impl DeniedPaths {
                 Permission::Write(path) | Permission::Edit(Some(path)) => (path, false),
                 _ => continue,
             };
-            let (start, path) = match (path.strip_prefix("~"), &workspace.policy.home) {
-                (Ok(rest), Some(home)) => (&**home, rest),
+            let (start, path) = match (below_home(path), &workspace.policy.home) {
+                (Some(rest), Some(home)) => (&**home, rest),
                 _ => (deny.start.as_deref().unwrap_or(workspace.root()), &**path),
             };
             // A folder is denied with all that it holds anyway.
@@ -89,6 +89,11 @@ impl DeniedPaths {
         // A pattern cannot spell a name that is not UTF-8.
         matching.chain(self.places.iter().filter(move |place| !place.is_pattern && path.starts_with(&place.top)))
     }
+}
+
+/// The rest of `path`, if it begins with a name for the home folder.
+pub(super) fn below_home(path: &Path) -> Option<&Path> {
+    ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home).ok())
 }
 
 fn has_wildcard(part: &Component) -> bool {

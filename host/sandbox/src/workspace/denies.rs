@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use remit_protocol::text::fits;
 use remit_protocol::{Permission, Rule, ToolError};
 
-use super::denied_paths::DeniedPaths;
-use super::{Guard, Target, Workspace};
+use super::denied_paths::{DeniedPaths, below_home};
+use super::{Guard, Target, Workspace, WorkspaceError};
 use crate::net::Destination;
 use crate::{Grant, Limit};
 
@@ -46,6 +46,27 @@ impl Deny {
 
     fn explanation(&self) -> String {
         format!("denied by `{}` in {}, which no approval lifts. Work without it.", self.permission, self.source)
+    }
+
+    /// Why it would forbid nothing, if it is plainly not written as it was meant.
+    fn mistake(&self, workspace: &Workspace) -> Option<&'static str> {
+        let text = self.permission.to_string();
+        if text.split(',').skip(1).any(|item| item.parse::<Permission>().is_ok()) {
+            return Some("make each an item of its own");
+        }
+        match &self.permission {
+            Permission::Net(Some(host)) if host.contains(['/', ',', ' ', '$']) => {
+                Some("name one host, as in net=example.com")
+            }
+            Permission::Read(path) | Permission::Write(path) | Permission::Edit(Some(path)) => {
+                let first = path.iter().next().filter(|_| below_home(path).is_none())?;
+                let is_for_a_shell = first.to_string_lossy().starts_with(['$', '~', '"', '\'']);
+                let named = workspace.target(self.start.as_deref().unwrap_or(workspace.root()).join(first));
+                (is_for_a_shell && named.metadata().is_err())
+                    .then_some("write the path out, without quotes; only `~` and `$HOME` are expanded")
+            }
+            _ => None,
+        }
     }
 
     fn limit(&self) -> Option<Limit> {
@@ -95,8 +116,11 @@ pub struct Denies {
 }
 
 impl Denies {
-    pub(super) fn new(workspace: &Workspace) -> Result<Self, globset::Error> {
+    pub(super) fn new(workspace: &Workspace) -> Result<Self, WorkspaceError> {
         let (list, host_lists) = (workspace.policy.denies.clone(), workspace.policy.host_lists.clone());
+        if let Some((deny, remedy)) = list.iter().find_map(|deny| Some((deny, deny.mistake(workspace)?))) {
+            return Err(WorkspaceError::MistakenDeny { deny: deny.clone().into(), remedy });
+        }
         Ok(Self { paths: DeniedPaths::new(workspace, &list)?, list, host_lists })
     }
 

@@ -74,6 +74,14 @@ pub enum WorkspaceError {
         /// The deny that covers it.
         deny: Box<Deny>,
     },
+    /// A deny would forbid nothing as it is written.
+    #[error("`{}` in {} would deny nothing; {remedy}", deny.permission, deny.source)]
+    MistakenDeny {
+        /// The deny as it was read.
+        deny: Box<Deny>,
+        /// How to write it.
+        remedy: &'static str,
+    },
     /// The denied paths cannot be made into patterns.
     #[error("bad path in a deny: {0}")]
     DeniedPath(#[from] globset::Error),
