@@ -61,6 +61,23 @@ pub(super) fn furnish(dir: &Dir, path: &Path) -> io::Result<()> {
     )
 }
 
+impl Workspace {
+    /// The absolute paths that git's settings could be naming here, such as a folder of hooks or a filter's program.
+    /// They need not exist.
+    pub fn named_by_git_settings(&self) -> Vec<PathBuf> {
+        let Some(repository) = self.repository() else { return vec![] };
+        let mut settings = self.carried_git_settings(&config_files(&self.shell), Some(&repository));
+        settings.extend(repository.carried_settings(self).into_iter().chain(repository.settings(self)));
+        let mut named = Vec::new();
+        for setting in &settings {
+            let start = if setting.is_include() { &repository.common } else { &repository.top };
+            named.push(start.join(setting.path(self.shell.home.as_deref())));
+            named.extend(setting.text().split([' ', '!', '"', '\'']).map(|word| start.join(word)));
+        }
+        named.iter().filter_map(|path| self.canonical(path).ok()).collect()
+    }
+}
+
 impl Sandbox {
     /// Gives git what the user's own would go by here and now, and lets that into `reach`.
     pub fn set_up_git(&self, workspace: &Workspace, needs: &GitNeeds, reach: &mut Reach) -> io::Result<GitSetup> {

@@ -100,7 +100,7 @@ impl Workspace {
     }
 
     /// Like `canonicalize`, but the path need not exist, and a failure says nothing about what lies outside.
-    pub(super) fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
+    pub(crate) fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
         self.follow(path, |_| {})
     }
 

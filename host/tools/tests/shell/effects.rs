@@ -12,6 +12,7 @@ use crate::support::{Bench, SECRET, assert_has, assert_lacks, expect, wait_until
 pub fn all() -> Vec<Trial> {
     crate::tests! {
         BOTH: looking_and_building_cost_no_question, a_refused_change_reaches_nothing, an_approved_change_lands_whole,
+            what_git_would_run_is_no_build_output,
             all_but_build_output_is_asked_about, a_command_on_trial_has_nothing_more_that_is_allowed,
             a_command_that_needs_more_is_asked_about_first, what_may_be_edited_is_not_asked_about,
             a_workers_changes_are_shown_and_a_readers_are_not, one_answer_can_cover_the_session_until_it_is_revoked,
@@ -112,6 +113,17 @@ fn all_but_build_output_is_asked_about(bench: Bench) {
         assert_eq!(questions(&bench).len(), 1, "{command}");
         let _ = std::fs::remove_file(target.join("link"));
         assert_eq!(bench.tree(""), before, "{command}");
+    }
+}
+
+fn what_git_would_run_is_no_build_output(bench: Bench) {
+    let bench = project(bench, "", refusal());
+    let settings = [("core.hooksPath", "out/hooks"), ("alias.x", "'!sh out/x'"), ("include.path", "../out/config")];
+    for (key, value) in settings {
+        bench.plain(&format!("git config {key} {value}"));
+        bench.main().ends(Code::Rejected, "mkdir -p out/hooks; echo true > out/hooks/pre-commit");
+        assert!(!bench.has("out"), "{key}");
+        bench.plain(&format!("git config --unset {key}"));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Telling build output, which a command on trial may change unasked, from all else in the workspace.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -59,12 +60,14 @@ pub(super) struct Judge<'a> {
     view: Option<&'a Tree>,
     ignores: Ignores<'a>,
     tracked: Tracked<'a>,
+    named_by_git: OnceCell<Vec<PathBuf>>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(call: &'a crate::Call, view: Option<&'a Tree>) -> Self {
         let (workspace, known) = (&**call.workspace(), call.tools().consent().build_output());
-        Self { workspace, known, view, ignores: workspace.ignores(), tracked: Tracked::new(workspace) }
+        let (ignores, tracked) = (workspace.ignores(), Tracked::new(workspace));
+        Self { workspace, known, view, ignores, tracked, named_by_git: OnceCell::new() }
     }
 
     /// Whether git ignores `folder`, and tracks nothing in it.
@@ -92,6 +95,9 @@ impl<'a> Judge<'a> {
             if is_in_barred || !self.is_ignored(&folder) {
                 continue;
             }
+            if self.is_named_by_git(&folder) {
+                return None;
+            }
             if is_new && !is_in_ignored {
                 self.known.made.lock().insert(folder.clone());
             }
@@ -102,6 +108,12 @@ impl<'a> Judge<'a> {
             is_in_ignored = true;
         }
         None
+    }
+
+    /// Whether the user's git would run or obey something in `folder`, as it does with `core.hooksPath`.
+    fn is_named_by_git(&self, folder: &Path) -> bool {
+        let named = self.named_by_git.get_or_init(|| self.workspace.named_by_git_settings());
+        named.iter().filter_map(|path| path.strip_prefix(self.workspace.root()).ok()).any(|it| it.starts_with(folder))
     }
 
     /// A tag that was put into an older folder during the session says nothing of what that held.
