@@ -36,6 +36,8 @@ fn a_guards_exit_code_and_json_decide_as_in_claude_code_but_a_silent_guard_block
         (r#"echo '{"decision":"block","reason":"WHY"}'"#.into(), "denied", "WHY"),
         (r#"echo '{"continue":false}'"#.into(), "denied", "stops the agent"),
         ("./missing.sh".into(), "denied", "cannot start"),
+        ("node() { exit 1; }; node /missing/guard.js".into(), "denied", "there is no /missing/guard.js"),
+        ("node() { exit 1; }; node guard.js".into(), "denied", "cannot start"),
         ("kill -KILL $$".into(), "denied", "was killed"),
     ];
     for (command, code, told) in cases {

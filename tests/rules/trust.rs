@@ -32,7 +32,32 @@ fn a_hook_runs_only_while_its_scripts_are_as_they_were_trusted() {
         world.bash(&["--allow", "edit"], "echo > tools/guard; echo > .claude/settings.json");
         assert_has(&glob(&world, &[]), "FIRST");
         world.write(changed, "echo SECOND >&2; exit 2");
+        let said = glob(&world, &[]);
+        assert_has(&said, "has changed since it was trusted");
+        assert_lacks(&said, "SECOND");
+        world.remit(&["trust", "--revoke"]).exits(0);
         assert_lacks(&glob(&world, &[]), "blocked");
+    }
+}
+
+#[test]
+fn a_script_is_covered_however_the_command_finds_it() {
+    let commands = [
+        r#"bash "$(git rev-parse --show-toplevel)/tools/guard""#,
+        r#""$(cd "$(dirname tools)" && pwd)"/tools/guard"#,
+        "`pwd`/tools/guard",
+        "$PWD/tools/guard",
+        "cd tools && ./guard",
+        r#"cd "$CLAUDE_PROJECT_DIR/tools"; sh guard"#,
+        r#"bash -c "true; ./tools/guard""#,
+    ];
+    for command in commands {
+        let world = World::new();
+        world.write(".claude/settings.json", json!({"hooks": hooks("PreToolUse", "Glob", command)}).to_string());
+        world.script("tools/guard", "echo GUARD >&2; exit 2").commit_all();
+        assert_has(&world.remit(&["trust", "--yes"]).exits(0).stdout, "echo GUARD");
+        world.bash(&["--allow", "edit"], "echo true > tools/guard; echo true > bash; chmod +x bash");
+        assert_has(&glob(&world, &[]), "GUARD");
     }
 }
 

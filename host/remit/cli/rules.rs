@@ -63,6 +63,9 @@ impl Rules {
         let trusted = host.trusted_programs(workspace.root());
         for program in &project.programs {
             let (key, note) = match trusted.get(&program.digest).map(listed) {
+                None if program.blocks_until_trusted(&trusted) => {
+                    ("not trusted", "its script has changed, so it blocks its calls; see `remit trust`".into())
+                }
                 None => ("not trusted", "it is not run; see `remit trust`".into()),
                 Some(granted) if granted.is_empty() => ("runs", "nothing is granted to it".into()),
                 Some(granted) => ("runs", format!("granted: {}", granted.join(", "))),

@@ -76,6 +76,13 @@ impl Host {
         for program in std::mem::take(&mut rules.programs) {
             let heading = format!("{}: {}", program.file.display(), program.title());
             match (&program.kind, trusted.get(&program.digest)) {
+                (Kind::Hook(hook), None) if program.blocks_until_trusted(&trusted) => {
+                    rules.notices.push(format!(
+                        "{heading} has a changed script, and blocks its calls until you review it with `remit trust`"
+                    ));
+                    let seal = Some(program.broken_seal());
+                    builder = builder.hook(Arc::new(CommandHook::new(hook, &program.folder, shell.clone(), seal)));
+                }
                 (_, None) => rules
                     .notices
                     .push(format!("{heading} is new or changed, and is not run; review it with `remit trust`")),
@@ -117,6 +124,7 @@ impl Host {
             scripts,
             allow,
             variables,
+            home: self.paths.home.clone(),
             ..CommandHook::new(settings, workspace, shell, None)
         })
     }

@@ -3,10 +3,18 @@
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 pub(in crate::host) const PROJECT_VARIABLE: &str = "CLAUDE_PROJECT_DIR";
 /// The file after one of these is a script, whatever it is called.
 const INTERPRETERS: &str = ". source sh bash dash zsh python node deno bun ruby perl php";
+
+const SCRIPT_EXTENSIONS: [&str; 12] = ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php"];
+/// A variable, or a command whose output is put in its place, with no other inside it.
+static EXPANSION: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\([^()]*\)|`[^`]*`|\$\{[^{}]*\}|\$\w+").expect("a fixed pattern"));
 
 #[derive(Clone)]
 pub(in crate::host) enum Command {
@@ -31,7 +39,7 @@ impl Word {
         let Some((first, rest)) = self.text.split_once('/') else { return Some(self.text.as_str().into()) };
         let variable = first.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
         match variable.map(|name| name.split_once(":-").map_or(name, |(name, _)| name)) {
-            Some(PROJECT_VARIABLE) => Some(project.join(rest)),
+            Some(PROJECT_VARIABLE | "PWD") => Some(project.join(rest)),
             Some("HOME") => Some(home?.join(rest)),
             Some(_) => None,
             None if first == "~" => Some(home?.join(rest)),
@@ -65,6 +73,31 @@ impl Command {
         words
     }
 
+    /// Every word that could name a script, also within `sh -c '…'` or after `$(…)/`. What is expanded becomes `./`.
+    pub fn words_at_any_depth(&self) -> Vec<Word> {
+        let line = match self {
+            Self::Shell(line) => line.clone(),
+            Self::Direct(list) => list.join(" "),
+        };
+        // The second pass is for `$(cd $(…) && pwd)`.
+        let plain = EXPANSION.replace_all(&EXPANSION.replace_all(&line, "./"), "./").into_owned();
+        let unquoted = |line: &str| line.replace(['"', '\'', '\\'], "");
+        let readings = [unquoted(&line), unquoted(&plain), plain].map(Self::Shell);
+        readings.iter().chain([self]).flat_map(Self::words).collect()
+    }
+
+    /// A script that it hands to an interpreter and that does not exist. Some interpreters then just exit with 1.
+    #[expect(clippy::disallowed_methods, reason = "the user's own scripts")]
+    pub fn missing_script(&self, project: &Path, home: Option<&Path>) -> Option<PathBuf> {
+        let words = self.words();
+        let stays_in_project = !words.iter().any(|word| word.text == "cd");
+        let run = words.iter().filter(|word| word.is_run && !word.text.contains(char::is_whitespace));
+        run.filter_map(|word| word.path(project, home))
+            .filter(|path| path.is_absolute() || (stays_in_project && has_script_extension(path)))
+            .map(|path| project.join(path))
+            .find(|path| !path.exists())
+    }
+
     /// This with the path that `script` gives for a word in its place, and those paths.
     pub fn with_scripts(&self, script: impl Fn(&Word) -> Option<PathBuf>) -> (Self, Vec<PathBuf>) {
         let (mut command, mut scripts) = (self.clone(), Vec::new());
@@ -90,6 +123,10 @@ impl Command {
             Self::Direct(list) => list.iter().map(|word| word.replace(&placeholder, &project).into()).collect(),
         }
     }
+}
+
+pub(in crate::host) fn has_script_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known))
 }
 
 /// The words of a line. What a redirection writes to is left out.

@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::project::Seal;
-pub(super) use command::{Command, PROJECT_VARIABLE, Word};
+pub(super) use command::{Command, PROJECT_VARIABLE, Word, has_script_extension};
 use output::Ended;
 pub use settings::HookSettings;
 pub(super) use settings::{Moments, Problem, read};
@@ -32,6 +32,8 @@ pub(super) struct CommandHook {
     pub allow: Vec<Permission>,
     pub variables: Vec<(String, String)>,
     pub project: PathBuf,
+    /// What `~` means in the paths of its scripts.
+    pub home: Option<PathBuf>,
     pub shell: ShellConfig,
     /// Only a repository's hook has one.
     pub seal: Option<Seal>,
@@ -69,6 +71,7 @@ impl CommandHook {
             allow: vec![],
             variables: vec![],
             project: project.into(),
+            home: None,
             shell,
             seal,
         }
@@ -92,6 +95,11 @@ impl CommandHook {
         }
         match handle.wait().await {
             Some(End::Exited { code, .. }) => {
+                if code != 0
+                    && let Some(script) = self.command.missing_script(&self.project, self.home.as_deref())
+                {
+                    return Err(format!("it cannot start: there is no {}", script.display()));
+                }
                 Ok(Ended { code, output: String::from_utf8_lossy(&printed).into(), errors: handle.errors() })
             }
             _ => Err("it was stopped for exceeding the sandbox's limits".into()),

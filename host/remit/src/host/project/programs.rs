@@ -6,19 +6,18 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use remit_agent::catalog::{Leave, digest};
+use remit_agent::catalog::{Leave, Programs, digest};
 use remit_protocol::Permission;
 
 use super::Origin;
 use crate::host::Host;
-use crate::host::hooks::{HookSettings, Moments, Word};
+use crate::host::hooks::{Command, HookSettings, Moments, Word, has_script_extension};
 
 /// Scripts call on their neighbours, so all those in these folders are covered with any hook.
 const HOOK_FOLDERS: [&str; 2] = [".claude/hooks", ".agents/hooks"];
 const MAX_NEIGHBOURS: usize = 500;
 /// What lies in these is installed or generated, and is not the project's to vouch for.
 const INSTALLED: [&str; 4] = ["node_modules", ".venv", "venv", "__pycache__"];
-const SCRIPT_EXTENSIONS: [&str; 12] = ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php"];
 const MAX_SCRIPT_BYTES: u64 = 256 << 20;
 
 /// One of a repository's hooks or MCP servers.
@@ -77,6 +76,20 @@ impl Program {
         Seal(Self { scripts: vec![], ..self.clone() })
     }
 
+    /// A seal that is never intact.
+    pub(in crate::host) fn broken_seal(&self) -> Seal {
+        Seal(Self { digest: String::new(), ..self.seal().0 })
+    }
+
+    /// Whether it is a guard that is among the `trusted` only with other scripts. It then blocks the calls that it would
+    /// check, so that nobody can switch it off by touching a script.
+    pub fn blocks_until_trusted(&self, trusted: &Programs) -> bool {
+        let settings = self.settings_digest();
+        matches!(&self.kind, Kind::Hook(hook) if hook.moments == Moments::BeforeTool)
+            && !trusted.contains_key(&self.digest)
+            && trusted.keys().any(|digest| digest.starts_with(&settings))
+    }
+
     /// Such as `the PreToolUse hook for Bash`.
     pub fn title(&self) -> String {
         match &self.kind {
@@ -97,29 +110,44 @@ impl Program {
 
     /// Whether it runs on this machine, and so can be given more to reach.
     pub fn is_local(&self) -> bool {
-        !self.words().is_empty()
+        self.command().is_some()
     }
 
-    fn words(&self) -> Vec<Word> {
+    fn command(&self) -> Option<Command> {
         match &self.kind {
-            Kind::Hook(hook) => hook.command.words(),
+            Kind::Hook(hook) => Some(hook.command.clone()),
             #[cfg(feature = "mcp")]
-            Kind::Server(server) => server.words(),
+            Kind::Server(server) => server.command_line(),
         }
     }
 
+    /// `path` as every worktree has it.
+    fn shared<'a>(&self, path: &'a Path) -> &'a [u8] {
+        path.strip_prefix(&self.top).unwrap_or(path).as_os_str().as_encoded_bytes()
+    }
+
+    fn settings_digest(&self) -> String {
+        digest([self.shared(&self.file), self.title().as_bytes(), self.settings().as_bytes()])
+    }
+
     fn digest_with(&self, scripts: &[Script]) -> String {
-        let shared = |path: &Path| path.strip_prefix(&self.top).unwrap_or(path).as_os_str().as_encoded_bytes().to_vec();
-        let own = [shared(&self.file), self.title().into(), self.settings().into()];
-        digest(own.into_iter().chain(scripts.iter().flat_map(|script| [shared(&script.path), script.bytes.clone()])))
+        self.settings_digest() + &digest(scripts.iter().flat_map(|script| [self.shared(&script.path), &script.bytes]))
     }
 
     fn read_scripts(&self) -> Vec<Script> {
-        let words = self.words();
-        let mut paths = Vec::from_iter(words.iter().filter_map(|word| self.script_named(word)));
+        let words = self.command().map_or(vec![], |command| command.words_at_any_depth());
+        // Only running it would tell which folder a path starts at, so each that it could be counts.
+        let mut starts = vec![self.folder.clone(), self.top.clone()];
+        for (_, folder) in words.iter().zip(words.iter().skip(1)).filter(|(before, _)| before.text == "cd") {
+            starts.extend(folder.path(&self.folder, None).map(|path| self.folder.join(path)));
+        }
+        let named_from = |start| words.iter().filter_map(move |word| self.script_named_from(start, word));
+        let mut paths = Vec::from_iter(starts.iter().map(PathBuf::as_path).flat_map(named_from));
         if matches!(self.kind, Kind::Hook(_)) {
             let neighbours = HOOK_FOLDERS.iter().flat_map(|name| files_under(self.folder.join(name)));
-            paths.extend(neighbours.filter(|path| self.is_own(path) && looks_like_script(path)));
+            paths.extend(
+                neighbours.filter(|path| self.is_own(path) && (has_script_extension(path) || is_executable(path))),
+            );
         }
         paths.sort();
         paths.dedup();
@@ -133,8 +161,14 @@ impl Program {
 
     /// The repository's script that `word` names. A file that it only works on, such as `TODO.md`, is none.
     pub(in crate::host) fn script_named(&self, word: &Word) -> Option<PathBuf> {
-        let path = self.folder.join(word.path(&self.folder, None)?).components().collect::<PathBuf>();
-        (self.is_own(&path) && (word.is_run || looks_like_script(&path))).then_some(path)
+        self.script_named_from(&self.folder, word)
+    }
+
+    fn script_named_from(&self, start: &Path, word: &Word) -> Option<PathBuf> {
+        let path = start.join(word.path(&self.folder, None)?).components().collect::<PathBuf>();
+        // A bare name, such as `jq`, is a program in `PATH`.
+        let is_script = word.is_run || has_script_extension(&path) || (word.text.contains('/') && is_executable(&path));
+        (is_script && self.is_own(&path)).then_some(path)
     }
 
     fn is_own(&self, path: &Path) -> bool {
@@ -145,9 +179,8 @@ impl Program {
     }
 }
 
-fn looks_like_script(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known))
-        || path.metadata().is_ok_and(|found| found.permissions().mode() & 0o111 != 0)
+fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.permissions().mode() & 0o111 != 0)
 }
 
 fn files_under(top: PathBuf) -> Vec<PathBuf> {

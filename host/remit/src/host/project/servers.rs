@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use super::{Kind, Origin, Program, ProjectRules};
 use crate::ToolSource;
 use crate::host::Host;
-use crate::host::hooks::{Command, PROJECT_VARIABLE, Word};
+use crate::host::hooks::{Command, PROJECT_VARIABLE};
 use crate::mcp::{ServerConfig, downloader};
 
 /// One entry of `mcpServers`, as it was written.
@@ -53,11 +53,8 @@ impl ServerSettings {
         Ok(Self { name: name.into(), written: written.to_string(), ..server })
     }
 
-    pub(super) fn words(&self) -> Vec<Word> {
-        self.command
-            .iter()
-            .flat_map(|command| Command::Direct([std::slice::from_ref(command), &self.args].concat()).words())
-            .collect()
+    pub(super) fn command_line(&self) -> Option<Command> {
+        self.command.as_ref().map(|command| Command::Direct([std::slice::from_ref(command), &self.args].concat()))
     }
 
     fn texts(&self) -> impl Iterator<Item = &String> {
@@ -184,7 +181,7 @@ impl Host {
             }
         };
         let mut words = Vec::new();
-        for word in server.words() {
+        for word in server.command_line().iter().flat_map(Command::words) {
             // The workspace may lie below the folder that a relative path starts at.
             let script = program.script_named(&word).map(|path| path.display().to_string());
             words.push(script.map_or_else(|| expand(&word.text, &mut lookup), Ok)?);
