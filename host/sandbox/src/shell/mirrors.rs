@@ -130,7 +130,7 @@ fn certificate(line: &str) -> Option<PathBuf> {
     Some(line.split_once('=')?.1.trim().trim_matches(['"', '\'']).into())
 }
 
-/// `text` with no login and no query in any of its web addresses.
+/// `text` with no login, no query and no token in any of its web addresses.
 pub(super) fn without_logins(text: &str) -> String {
     let mut parts = text.split("://");
     let mut kept = parts.next().unwrap_or_default().to_owned();
@@ -139,9 +139,30 @@ pub(super) fn without_logins(text: &str) -> String {
             part.split_at(part.find(|c: char| c.is_whitespace() || "\"'<".contains(c)).unwrap_or(part.len()));
         let authority = &address[..address.find('/').unwrap_or(address.len())];
         let address = &address[authority.rfind('@').map_or(0, |at| at + 1)..];
-        kept.extend(["://", address.split('?').next().unwrap_or_default(), rest]);
+        kept.extend(["://", &without_tokens(address.split('?').next().unwrap_or_default()), rest]);
     }
     kept
+}
+
+/// Some mirrors take the token as a folder of the address. A stand-in fails there, and does not lead to another mirror.
+fn without_tokens(address: &str) -> String {
+    let mut names = address.split('/');
+    let host = names.next();
+    let path = names.map(|name| if looks_like_token(name) { "TOKEN-WITHHELD-FROM-SANDBOX" } else { name });
+    Vec::from_iter(host.into_iter().chain(path)).join("/")
+}
+
+/// A long name in which digits and letters, or the two cases, alternate far more often than they do in words.
+fn looks_like_token(name: &str) -> bool {
+    const SHORTEST: usize = 16;
+    // Azure's feeds have one for their project.
+    let is_uuid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    let kind = |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+    let pairs = name.as_bytes().windows(2).filter(|pair| pair.iter().all(u8::is_ascii_alphanumeric));
+    // A capital that begins a word is counted once, not twice.
+    let begins_word = |pair: &[u8]| pair[0].is_ascii_uppercase() && pair[1].is_ascii_lowercase();
+    let changes = pairs.filter(|pair| kind(pair[0]) != kind(pair[1]) && !begins_word(pair)).count();
+    name.len() >= SHORTEST && !is_uuid && changes * 4 >= name.len()
 }
 
 /// Maven's settings with only their mirrors. Passwords stand apart from those, under `servers`.
