@@ -5,6 +5,7 @@
 
 mod brokerage;
 mod caches;
+mod cell;
 mod config;
 mod environment;
 mod file_tools;
@@ -24,12 +25,13 @@ mod system_secrets;
 mod tier;
 mod toolchains;
 
+pub use cell::Program;
 pub use config::{ShellConfig, ShellSettings};
 pub use git::{GitNeeds, GitSetup};
 pub use launcher::{Bar, HeldChange, Refusal, Ruling, Streams, share_one_helper};
 pub use process::{Cause, End, Process};
 pub use reach::Reach;
-pub use sandbox::{Program, Sandbox};
+pub use sandbox::Sandbox;
 pub(crate) use service::capture;
 pub use service::{Service, ServiceHandle};
 pub use tier::{Support, Tier};

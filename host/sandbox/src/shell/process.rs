@@ -11,9 +11,9 @@ use remit_protocol::ToolError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::sync::watch;
 
+use super::cell::Cell;
 use super::launcher::Notice;
 use super::ports::Forward;
-use super::sandbox::Cell;
 use super::{HeldChange, Refusal, Ruling, Sandbox, Tier, memory};
 use crate::net::Gatekeeper;
 use crate::net::proxy::Proxy;
