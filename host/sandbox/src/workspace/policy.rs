@@ -71,6 +71,15 @@ impl Workspace {
         Ok((target.zone() == Zone::Outside).then(|| Permission::Read(target.absolute().into())))
     }
 
+    /// Whether the name of `target` in the workspace may be shown. Unlike [`Self::to_read`], this searches for nothing.
+    pub fn may_name(&self, target: &Target) -> bool {
+        let is_secret = self.lists_as_secret(target.relative()) && !target.metadata().is_ok_and(|found| found.is_dir());
+        let is_hidden = self.denies.paths.hiding(target.absolute()).is_some()
+            || is_under(target, &self.policy.private)
+            || self.is_home_dot_entry(target.absolute());
+        !is_secret && !is_hidden
+    }
+
     /// Applies the hard denies to changing `target`, and returns what the writer must also hold, if anything.
     pub fn to_write(&self, target: &Target) -> Result<Option<Permission>, ToolError> {
         self.refuse_hidden(target)?;

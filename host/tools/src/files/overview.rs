@@ -26,10 +26,6 @@ fn name(path: &Path) -> String {
     one_line(&shown(path), MAX_NAME_CHARS)
 }
 
-fn is_readable(workspace: &Workspace, path: &Path) -> bool {
-    workspace.to_read(&workspace.unchecked(path)).is_ok()
-}
-
 fn top_level(workspace: &Workspace) -> Option<String> {
     let entries = workspace.dir().entries().ok()?.flatten();
     let mut entries: Vec<_> =
@@ -37,9 +33,9 @@ fn top_level(workspace: &Workspace) -> Option<String> {
     entries.retain(|(name, _)| !name.as_encoded_bytes().starts_with(b"."));
     entries.sort();
     let more = if entries.len() > MAX_NAMES { " …" } else { "" };
-    let readable = entries.iter().take(MAX_NAMES).filter(|(entry, _)| is_readable(workspace, entry.as_ref()));
+    let open = entries.iter().take(MAX_NAMES).filter(|(entry, _)| workspace.may_name(&workspace.unchecked(entry)));
     let names: Vec<_> =
-        readable.map(|(entry, is_folder)| name(entry.as_ref()) + if *is_folder { "/" } else { "" }).collect();
+        open.map(|(entry, is_folder)| name(entry.as_ref()) + if *is_folder { "/" } else { "" }).collect();
     (!names.is_empty()).then(|| format!("Top level: {}{more}", names.join(" ")))
 }
 
@@ -56,7 +52,7 @@ fn git(workspace: &Workspace) -> Option<String> {
     let index = read("index", MAX_INDEX_BYTES).and_then(Index::parse);
     let unstaged = index.as_ref().and_then(|index| index.unstaged(|path| workspace.unchecked(path), MAX_HASHED_BYTES));
     let Some(mut unstaged) = unstaged else { return Some(format!("Git: {place}.")) };
-    unstaged.retain(|path| is_readable(workspace, path));
+    unstaged.retain(|path| workspace.may_name(&workspace.unchecked(path)));
     let names = if unstaged.is_empty() { "none".into() } else { listed(unstaged.into_iter().map(name)) };
     Some(format!("Git: {place}. Tracked files with unstaged changes: {names}."))
 }
