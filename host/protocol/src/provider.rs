@@ -46,7 +46,10 @@ pub trait Model: Send + Sync {
     /// A channel for one agent. Channels share no adapter state.
     fn open(&self) -> Box<dyn Channel>;
 
-    /// Begins to do what would delay a request that is about to be made, such as connecting. It must not block.
+    /// Begins to load what its first request needs, while that is being put together. It must not block.
+    fn load(&self) {}
+
+    /// Begins to do what would delay a request that is some way off, such as connecting. It must not block.
     fn prepare(&self) {}
 }
 

@@ -46,6 +46,8 @@ pub struct Flags {
 
 pub async fn run(options: &Options, Args { prompt, flags: args }: Args) -> Outcome {
     let host = Host::from_env()?;
+    // The first request describes the sandbox.
+    host.shell.find_tier_ahead();
     let schema = args.output_schema.as_deref().map(load_schema).transpose()?;
     let patch = args.patch.map(PatchFile::at).transpose()?;
     let images = attachments::images(options, &host)?;

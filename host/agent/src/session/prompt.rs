@@ -253,6 +253,7 @@ impl Session {
             let controls = self.0.controls.lock();
             (controls.mode, controls.model.clone().ok_or(SessionError::NoModel)?)
         };
+        model.load();
         cancel.run_until_cancelled(self.prepare()).await;
         let roster = self.roster(mode).await?;
         let caller = self.main_in(mode, &roster, &[]).cancelled_by(cancel.clone());

@@ -43,6 +43,15 @@ impl Runtime {
     pub async fn adapter(&self, source: &Source, notify: &mut Notify<'_>) -> Result<Adapter, PluginError> {
         Ok(Adapter::start(self, source, TIME_LIMIT, notify).await?.0)
     }
+
+    /// Begins to load a bundled adapter. Another can take long to compile, so it waits until someone can be told that.
+    pub(crate) fn load_adapter_ahead(&self, source: &Source) {
+        if let (Source::Bundled(_), Ok(tasks)) = (source, tokio::runtime::Handle::try_current()) {
+            let (loader, source) = (self.loader.clone(), source.clone());
+            // If it fails, the request tries again and says why.
+            tasks.spawn(async move { loader.load(&source, WORLD, &mut |_| {}).await.is_ok() });
+        }
+    }
 }
 
 impl Adapter {

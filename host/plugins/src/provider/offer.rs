@@ -76,7 +76,13 @@ impl Model for Opener {
         Box::new(Line::new(self.0.clone()))
     }
 
+    fn load(&self) {
+        let Endpoint { runtime, source, .. } = &*self.0.endpoint;
+        runtime.load_adapter_ahead(source);
+    }
+
     fn prepare(&self) {
+        self.load();
         let endpoint = self.0.endpoint.clone();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(tokio::time::timeout(endpoint.idle_timeout, async move { endpoint.connect().await }));

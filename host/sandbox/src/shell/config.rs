@@ -191,6 +191,13 @@ impl ShellConfig {
         if self.settings.unconfined { Tier::None } else { Support::of_machine().best_up_to(self.settings.max_tier) }
     }
 
+    /// Begins to find the [tier](Self::tier) on another thread, which takes a few milliseconds once in a process.
+    pub fn find_tier_ahead(&self) {
+        let config = self.clone();
+        // Without the thread, whoever first needs the tier finds it.
+        let _ = std::thread::Builder::new().spawn(move || (config.tier(), config.has_broker()));
+    }
+
     /// Whether commands get a broker, as they do in the reduced tier wherever the machine allows.
     pub fn has_broker(&self) -> bool {
         !self.shuns_broker && self.tier() == Tier::Reduced && Support::of_machine().broker_obstacle().is_none()
