@@ -187,8 +187,8 @@ impl Sandbox {
         self.tier
     }
 
-    /// Whether it can keep programs from a path inside a writable folder, and [show](Reach::show) a private folder
-    /// in the place of a real one.
+    /// Whether it can keep programs from a path inside a writable folder, and [show](super::Reach::show) a private
+    /// folder in the place of a real one.
     pub fn guards_in_place(&self) -> bool {
         self.tier == Tier::Full || self.has_broker()
     }
