@@ -4,7 +4,9 @@
 //! which fails where a folder is read-only. So before such a command, the folders that it names are copied to the upper
 //! layer, where they can be renamed like any other.
 
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -35,6 +37,15 @@ fn holds_read_only_folder(workspace: &Workspace, folder: &Target) -> bool {
     };
     let found = workspace.walk(folder).with_ignored().with_excluded().collect(read_only);
     found.is_ok_and(|found| !found.is_empty())
+}
+
+/// Only who may write to a folder can set its attributes.
+fn make_opaque(folder: &Target) -> io::Result<()> {
+    let handle = open_folder(folder)?;
+    let before = handle.metadata()?.permissions();
+    handle.set_permissions(Permissions::from_mode(before.mode() | 0o200))?;
+    rustix::fs::fsetxattr(&handle, OPAQUE, b"y", XattrFlags::empty())?;
+    handle.set_permissions(before)
 }
 
 impl Overlay {
@@ -88,7 +99,7 @@ impl Overlay {
         let copied = mirror.follow(&self.upper, &Part::Whole, wanted.clone(), |path| workspace.unchecked(path));
         let is_whole = copied.is_ok() && *mirror.sources() == wanted;
         if is_whole {
-            rustix::fs::fsetxattr(open_folder(&self.upper.at(path))?, OPAQUE, b"y", XattrFlags::empty())?;
+            make_opaque(&self.upper.at(path))?;
         }
         for (path, _) in mirror.own().entries() {
             let real = real.get(path).copied();
