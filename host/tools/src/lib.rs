@@ -11,5 +11,6 @@ mod state;
 pub use door::{
     Approval, Approver, Ask, Call, Caller, Claim, Consent, DuplicateTool, EventSink, Guide, Heard, Hook, LogError,
     MAIN_AGENT, Moment, Occasion, PathLock, Question, Reaction, Readable, Standing, Tool, Tools, execute_with,
+    plain_arguments,
 };
 pub use state::Activity;

@@ -54,8 +54,6 @@ pub struct Approval {
     asker: String,
     /// What the asker was told to do.
     job: String,
-    /// The command of the call that waits. It may be running already, and be asking to reach a host.
-    command: Option<String>,
     /// `None` while the card is not on screen.
     listens_from: Option<Instant>,
     /// Whether the user turned to it from a message that they are writing.
@@ -75,7 +73,6 @@ impl Approval {
         Self {
             asker: agent.map_or(&question.request.agent, |agent| &agent.id).clone(),
             job: agent.map(|agent| one_line(&agent.description, 60)).unwrap_or_default(),
-            command: agent.and_then(|agent| agent.calls().rfind(|call| call.is_waiting())?.command()),
             question,
             reply: Some(reply),
             listens_from: None,
@@ -212,7 +209,7 @@ impl Approval {
 
     fn draw_detail(&mut self, page: &mut Page, window: usize) {
         if self.detail.0 != page.room() {
-            self.detail = (page.room(), detail(&self.question, self.command.as_ref(), page.room()).lines);
+            self.detail = (page.room(), detail(&self.question, page.room()).lines);
         }
         let lines = &self.detail.1;
         (self.window, self.scroll) = (window, self.scroll.min(lines.len().saturating_sub(window)));
@@ -262,7 +259,7 @@ fn proposal(request: &PermissionRequest) -> Option<&'static str> {
     request.needs.is_empty().then_some(if request.tool == "SubmitGoal" { "goal" } else { "plan" })
 }
 
-fn detail(Question { request, diffs, choices, .. }: &Question, command: Option<&String>, width: usize) -> Page {
+fn detail(Question { request, arguments, diffs, choices, .. }: &Question, width: usize) -> Page {
     let mut page = Page::new(width);
     if !choices.is_empty() {
         page.exact([Span::raw(&request.detail)]);
@@ -272,7 +269,8 @@ fn detail(Question { request, diffs, choices, .. }: &Question, command: Option<&
     if proposal(request).is_some() {
         return page;
     }
-    let command = command.filter(|_| request.tool == "Bash");
+    // It may be running already, and be asking to reach a host.
+    let command = arguments.get("command").and_then(|command| command.as_str()).filter(|_| request.tool == "Bash");
     // With no colours, so that no part of it can be made to look like a comment.
     let show_command = |page: &mut Page| {
         command.inspect(|command| page.hanging(span("$ ", FAINT), |page| page.exact([Span::styled(*command, STRONG)])));
@@ -286,7 +284,7 @@ fn detail(Question { request, diffs, choices, .. }: &Question, command: Option<&
     }
     if !diffs.is_empty() {
         page.diff(diffs, "", usize::MAX);
-    } else if command != Some(&request.detail) {
+    } else if command != Some(request.detail.as_str()) {
         page.exact([Span::raw(&request.detail)]);
     }
     if request.stage.is_none() {

@@ -45,6 +45,7 @@ pub(super) struct TaskArguments {
 /// The arguments that say what a call is about.
 #[derive(Default, Deserialize)]
 struct Telling {
+    #[serde(alias = "cmd")]
     command: Option<String>,
     pattern: Option<String>,
     #[serde(alias = "file_path")]

@@ -83,6 +83,11 @@ impl Call {
         self.0.tool.name()
     }
 
+    /// The arguments as JSON text, after any hook has changed them.
+    pub(super) fn arguments(&self) -> &str {
+        &self.0.arguments
+    }
+
     pub(crate) fn tool(&self) -> &dyn Tool {
         &*self.0.tool
     }

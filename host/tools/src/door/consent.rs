@@ -9,9 +9,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use remit_protocol::{Answer, Code, EventKind, FileDiff, Permission, PermissionRequest, Rule, ToolError, Verdict};
+use serde_json::{Map, Value};
 use tokio::sync::watch;
 
-use super::{Ask, Call, Caller};
+use super::{Ask, Call, plain_arguments};
 use crate::bash::BuildOutput;
 use crate::files::text::listed;
 pub use standing::{Approval, Standing};
@@ -36,6 +37,8 @@ pub trait Approver: Send + Sync {
 pub struct Question {
     /// What is asked, and by whom.
     pub request: PermissionRequest,
+    /// The arguments of the call that waits, under the tool's own names and as any hook has left them.
+    pub arguments: Map<String, Value>,
     /// The changes that the request's `detail` spells out, if it is a diff.
     pub diffs: Vec<FileDiff>,
     /// If there are any, the request's `detail` is a question of the model's, and wants an [`Answer::Reply`].
@@ -197,7 +200,7 @@ impl Consent {
             () = expiry => (Verdict::Expired, String::new()),
             answered = async {
                 head = Some(self.head.lock().await);
-                self.put_to(&**approver, caller, request, ask.diffs, choices).await
+                self.put_to(&**approver, call, request, ask.diffs, choices).await
             } => answered,
         };
         place.verdict = verdict;
@@ -209,12 +212,12 @@ impl Consent {
     async fn put_to(
         &self,
         approver: &dyn Approver,
-        caller: &Caller,
+        call: &Call,
         request: PermissionRequest,
         diffs: Vec<FileDiff>,
         choices: Vec<String>,
     ) -> (Verdict, String) {
-        let agent = caller.name();
+        let (caller, agent) = (call.caller(), call.caller().name());
         // An earlier answer may have covered this request while it waited.
         let is_answered = |need| {
             matches!(self.rule_for(agent, need), Some(Rule::Remembered(_) | Rule::AllForSession | Rule::AllInProject))
@@ -223,8 +226,9 @@ impl Consent {
             return (Verdict::Session, String::new());
         }
         let (remember, offers_all, is_inquiry) = (request.remember.clone(), request.offers_all, !choices.is_empty());
-        match approver.approve(Question { request, diffs, choices, queue_length: self.queue_length.subscribe() }).await
-        {
+        let arguments = plain_arguments(call.tool_name(), call.arguments()).unwrap_or_default();
+        let question = Question { request, arguments, diffs, choices, queue_length: self.queue_length.subscribe() };
+        match approver.approve(question).await {
             Answer::Session if !remember.is_empty() => {
                 self.remembered.lock().extend(remember.into_iter().map(|permission| (agent.into(), permission)));
                 (Verdict::Session, String::new())

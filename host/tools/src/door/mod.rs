@@ -1,5 +1,6 @@
 //! `tools.execute`, and what it keeps for a session: the registry, the permission queue, locks and ownership.
 
+mod arguments;
 mod call;
 mod caller;
 mod claims;
@@ -21,6 +22,7 @@ use remit_sandbox::shell::ShellConfig;
 use remit_sandbox::{Grant, Workspace};
 use tracing::Instrument;
 
+pub use arguments::plain_arguments;
 pub use call::{Ask, Call};
 pub use caller::{Caller, EventSink, Guide, LogError, MAIN_AGENT};
 pub use claims::Claim;

@@ -1,13 +1,11 @@
 //! The client's functions, as a session's tools and approver. A call that is dropped is withdrawn from the client.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{Result, UntypedMessage};
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use remit_protocol::{Answer, Code, Event, EventKind, FileDiff, ToolError, ToolOutcome, ToolSpec};
+use remit_protocol::{Answer, Code, FileDiff, ToolError, ToolOutcome, ToolSpec};
 use remit_tools::{Approver, Call, Caller, Question, Tool};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -23,41 +21,9 @@ const MAX_NAME_CHARS: usize = 64;
 
 pub(super) struct Callbacks {
     pub feed: Feed,
-    asking: Mutex<Asking>,
-}
-
-/// A permission request names its call but not the call's arguments, so those are noted from the events.
-#[derive(Default)]
-struct Asking {
-    /// The arguments of the calls that have not ended, by delegate and call.
-    calls: HashMap<(Option<String>, String), String>,
-    /// The arguments behind each request in the queue.
-    requests: HashMap<u64, String>,
 }
 
 impl Callbacks {
-    pub(super) fn new(feed: Feed) -> Self {
-        Self { feed, asking: Mutex::default() }
-    }
-
-    pub(super) fn observe(&self, event: &Event) {
-        let key = |call: &str| (event.delegate.as_ref().map(|delegate| delegate.agent_id.clone()), call.to_owned());
-        let mut asking = self.asking.lock();
-        match &event.kind {
-            EventKind::ToolStart { call_id, arguments, .. } => {
-                drop(asking.calls.insert(key(call_id), arguments.clone()))
-            }
-            EventKind::ToolEnd { call_id, .. } => drop(asking.calls.remove(&key(call_id))),
-            EventKind::PermissionRequested { request } => {
-                let arguments = asking.calls.get(&key(&request.call_id)).cloned().unwrap_or_default();
-                asking.requests.insert(request.id, arguments);
-            }
-            EventKind::PermissionResolved { request_id, .. } => drop(asking.requests.remove(request_id)),
-            _ => {}
-        }
-        self.feed.send(event);
-    }
-
     /// Sends a request of our own about this session.
     pub(super) async fn request(&self, method: &str, mut params: Value) -> Result<Value> {
         params["sessionId"] = json!(self.feed.session.get());
@@ -67,11 +33,10 @@ impl Callbacks {
 
 #[async_trait]
 impl Approver for Callbacks {
-    async fn approve(&self, Question { request, diffs, .. }: Question) -> Answer {
+    async fn approve(&self, Question { request, arguments, diffs, .. }: Question) -> Answer {
         let Some(session) = self.feed.session.get().cloned() else { return Answer::Deny(String::new()) };
-        let arguments = self.asking.lock().requests.get(&request.id).and_then(|text| serde_json::from_str(text).ok());
         let mut approval = json!(request);
-        approval["arguments"] = Value::Object(arguments.unwrap_or_default());
+        approval["arguments"] = Value::Object(arguments);
         approval["diff"] = json!((!diffs.is_empty()).then(|| FileDiff::unified(&diffs)));
 
         let call =

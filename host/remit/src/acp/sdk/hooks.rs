@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use remit_protocol::ToolCall;
-use remit_tools::{Hook, Moment, Occasion, Reaction};
+use remit_tools::{Hook, Moment, Occasion, Reaction, plain_arguments};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -82,7 +82,7 @@ impl When {
 }
 
 fn describe(moment: Moment<'_>) -> Value {
-    let arguments = |call: &ToolCall| serde_json::from_str::<Map<String, Value>>(&call.arguments).unwrap_or_default();
+    let arguments = |call: &ToolCall| plain_arguments(&call.name, &call.arguments).unwrap_or_default();
     match moment {
         Moment::SessionStart { is_resumed } => json!({"is_resumed": is_resumed}),
         Moment::Prompt { text } => json!({"text": text}),

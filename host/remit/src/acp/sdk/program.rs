@@ -41,9 +41,9 @@ impl Program {
         let mut options = Options::parse(options)?;
         let output_schema = options.output_schema.take();
         output_schema.clone().map(OutputSchema::new).transpose().map_err(refused)?;
-        let callbacks = Arc::new(Callbacks::new(Feed::new(client)));
+        let callbacks = Arc::new(Callbacks { feed: Feed::new(client) });
         let observer = callbacks.clone();
-        let builder = options.builder(sdk, workspace, &callbacks)?.on_event(move |event| observer.observe(event));
+        let builder = options.builder(sdk, workspace, &callbacks)?.on_event(move |event| observer.feed.send(event));
         let (handle, work, prompting) = Default::default();
         Ok((Self { callbacks, output_schema, handle, work, prompting }, builder))
     }

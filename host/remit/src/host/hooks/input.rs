@@ -3,27 +3,18 @@
 use remit_protocol::text::fits;
 use remit_protocol::{Code, Mode, Rule, ToolCall, ToolOutcome};
 use remit_sandbox::Workspace;
-use remit_tools::{MAIN_AGENT, Moment, Occasion};
+use remit_tools::{MAIN_AGENT, Moment, Occasion, plain_arguments};
 use serde_json::{Map, Value, json};
 
 use super::{HookSettings, Moments};
 use crate::host::claude::command_prefix;
 
-/// For some tools, Claude Code's name of an argument and all the others that the tool takes for it. A guard that looked
-/// for one spelling would be blind to a model that used another.
-const SPELLINGS: [(&str, &str, &str); 12] = [
-    ("Bash", "command", "cmd"),
-    ("Bash", "run_in_background", "background"),
-    ("Read Write Edit", "file_path", "path filePath file absolute_path"),
-    ("Write", "content", "contents file_text text"),
-    ("Edit", "old_string", "oldString old_str old_text oldText"),
-    ("Edit", "new_string", "newString new_str new_text newText"),
-    ("Edit", "replace_all", "replaceAll"),
-    ("Glob", "pattern", "glob glob_pattern"),
-    ("Grep", "pattern", "query regex"),
-    ("Glob Grep", "path", "file_path directory dir_path target_directory"),
-    ("Task", "subagent_type", "agent"),
-    ("Task", "prompt", "task"),
+/// Some tools, their own name of an argument, and Claude Code's.
+const RENAMED: [(&str, &str, &str); 4] = [
+    ("Bash Task", "background", "run_in_background"),
+    ("Read Write Edit", "path", "file_path"),
+    ("Task", "agent", "subagent_type"),
+    ("Task", "task", "prompt"),
 ];
 
 /// What stands beside an Edit's `edits` for scripts that know only single ones.
@@ -98,9 +89,8 @@ fn about_call(hook: &HookSettings, call: &ToolCall, workspace: &Workspace) -> Re
     };
     let names = Vec::from_iter([&*call.name].into_iter().chain(other_name));
     let Some(name) = names.iter().find(|name| hook.matcher.matches(name)) else { return Ok(None) };
-    let text = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
-    let arguments =
-        serde_json::from_str(text).map_err(|error| format!("the arguments are not one JSON object ({error})."))?;
+    let arguments = plain_arguments(&call.name, &call.arguments)
+        .map_err(|error| format!("the arguments are not one JSON object ({error})."))?;
     let arguments = as_claudes(&call.name, arguments, workspace);
     let is_met = hook.condition.as_ref().is_none_or(|(tool, scope)| {
         let names_it = names.iter().any(|name| fits(tool, name)) || (tool == "Edit" && call.name == "Write");
@@ -121,7 +111,11 @@ fn is_in_scope(scope: &str, arguments: &Map<String, Value>) -> bool {
 
 /// `arguments` under Claude Code's names, with the path of the file that would really be opened.
 fn as_claudes(tool: &str, mut arguments: Map<String, Value>, workspace: &Workspace) -> Map<String, Value> {
-    respell(tool, &mut arguments);
+    for (_, own, theirs) in RENAMED.iter().filter(|(tools, ..)| tools.split(' ').any(|listed| listed == tool)) {
+        if let Some(value) = arguments.shift_remove(*own) {
+            arguments.insert((*theirs).into(), value);
+        }
+    }
     let is_file_tool = ["Read", "Write", "Edit", "Glob", "Grep"].contains(&tool);
     for key in ["file_path", "path"].into_iter().filter(|_| is_file_tool) {
         if let Some(Value::String(path)) = arguments.get_mut(key)
@@ -131,28 +125,15 @@ fn as_claudes(tool: &str, mut arguments: Map<String, Value>, workspace: &Workspa
             *path = target.absolute().to_string_lossy().into();
         }
     }
-    if let Some(edits) = arguments.get("edits").filter(|_| tool == "Edit") {
-        // Models also send a list inside a text, or one item for a list.
-        let edits = edits.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| edits.clone());
-        let mut edits = if let Value::Array(list) = edits { list } else { vec![edits] };
-        edits.iter_mut().filter_map(Value::as_object_mut).for_each(|edit| respell(tool, edit));
+    if let Some(Value::Array(edits)) = arguments.get("edits").filter(|_| tool == "Edit").cloned() {
         for key in JOINED {
             let texts = Vec::from_iter(edits.iter().filter_map(|edit| edit[key].as_str()));
             if arguments.get(key).is_none_or(Value::is_null) {
                 arguments.insert(key.into(), texts.join("\n").into());
             }
         }
-        arguments.insert("edits".into(), edits.into());
     }
     arguments
-}
-
-fn respell(tool: &str, arguments: &mut Map<String, Value>) {
-    for (_, name, others) in SPELLINGS.iter().filter(|(tools, ..)| tools.split(' ').any(|listed| listed == tool)) {
-        if let Some(value) = others.split(' ').find_map(|other| arguments.shift_remove(other)) {
-            arguments.entry(*name).or_insert(value);
-        }
-    }
 }
 
 fn with_response(input: Value, outcome: &ToolOutcome) -> Value {
