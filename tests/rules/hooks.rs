@@ -18,6 +18,8 @@ fn write(world: &World, flags: &[&str]) -> Value {
 
 #[test]
 fn a_guards_exit_code_and_json_decide_as_in_claude_code_but_a_silent_guard_blocks() {
+    // As Node.js fails when it finds no script.
+    const NODE: &str = r#"node() { echo "Cannot find module $1" >&2; exit 1; }"#;
     let deciding = |decision| {
         format!(
             r#"echo '{{"hookSpecificOutput":{{"permissionDecision":"{decision}","permissionDecisionReason":"WHY"}}}}'"#
@@ -36,8 +38,10 @@ fn a_guards_exit_code_and_json_decide_as_in_claude_code_but_a_silent_guard_block
         (r#"echo '{"decision":"block","reason":"WHY"}'"#.into(), "denied", "WHY"),
         (r#"echo '{"continue":false}'"#.into(), "denied", "stops the agent"),
         ("./missing.sh".into(), "denied", "cannot start"),
-        ("node() { exit 1; }; node /missing/guard.js".into(), "denied", "there is no /missing/guard.js"),
-        ("node() { exit 1; }; node guard.js".into(), "denied", "cannot start"),
+        (format!("{NODE}; node /missing/guard.js"), "denied", "there is no /missing/guard.js"),
+        (format!("{NODE}; node guard.js"), "denied", "cannot start"),
+        (format!(r#"{NODE}; cd "$CLAUDE_PROJECT_DIR" && node gone.js"#), "denied", "cannot start"),
+        ("[ -f optional.sh ] && bash optional.sh".into(), "ok", ""),
         ("kill -KILL $$".into(), "denied", "was killed"),
     ];
     for (command, code, told) in cases {

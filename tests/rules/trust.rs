@@ -50,6 +50,13 @@ fn a_script_is_covered_however_the_command_finds_it() {
         "cd tools && ./guard",
         r#"cd "$CLAUDE_PROJECT_DIR/tools"; sh guard"#,
         r#"bash -c "true; ./tools/guard""#,
+        r#"D="$CLAUDE_PROJECT_DIR/tools"; "$D/guard""#,
+        "GUARD=tools/guard; $GUARD",
+        "cd tools; cd ../tools; ./guard",
+        "pushd tools >/dev/null; ./guard",
+        "for guard in tools/g*; do $guard || exit 2; done",
+        r"./too\ls/guard",
+        r#"echo "$(tools/guard)"; exit 2"#,
     ];
     for command in commands {
         let world = World::new();
@@ -58,6 +65,32 @@ fn a_script_is_covered_however_the_command_finds_it() {
         assert_has(&world.remit(&["trust", "--yes"]).exits(0).stdout, "echo GUARD");
         world.bash(&["--allow", "edit"], "echo true > tools/guard; echo true > bash; chmod +x bash");
         assert_has(&glob(&world, &[]), "GUARD");
+    }
+}
+
+#[test]
+fn a_python_module_that_a_hook_runs_is_covered() {
+    let world = World::new();
+    let settings = json!({"hooks": hooks("PreToolUse", "Glob", "python3 -B -m tools.guard")});
+    world.write(".claude/settings.json", settings.to_string()).write("tools/guard.py", "print('GUARD')");
+    assert_has(&world.remit(&["trust", "--yes"]).exits(0).stdout, "print('GUARD')");
+}
+
+#[test]
+fn a_file_that_a_hook_only_mentions_is_no_script() {
+    let commands = [
+        r#"echo "Do not edit (see src/index.ts); src/index.ts is generated" >&2"#,
+        "if grep -q src/index.ts; then echo >&2 src/index.ts; fi",
+        r#"[ "$file" = src/index.ts ] && exit 2; for file in src/*.ts; do true; done"#,
+        r#"bash -c 'grep -q src/index.ts || true'"#,
+    ];
+    for command in commands {
+        let world = World::new();
+        world.write(".claude/settings.json", json!({"hooks": hooks("PreToolUse", "Glob", command)}).to_string());
+        world.write("src/index.ts", "old").remit(&["trust", "--yes"]).exits(0);
+        world.bash(&["--allow", "edit"], "echo new > src/index.ts");
+        assert_eq!(world.read("src/index.ts"), "new\n", "{command}");
+        assert_lacks(&glob(&world, &[]), "blocked");
     }
 }
 

@@ -1,6 +1,7 @@
 //! A hook's command, read just far enough to find the scripts that it names.
 
 use std::ffi::OsString;
+use std::mem::take;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -10,6 +11,14 @@ use regex::Regex;
 pub(in crate::host) const PROJECT_VARIABLE: &str = "CLAUDE_PROJECT_DIR";
 /// The file after one of these is a script, whatever it is called.
 const INTERPRETERS: &str = ". source sh bash dash zsh python node deno bun ruby perl php";
+/// These only print, compare, search or format what their arguments name.
+const RUN_NOTHING: &str = "[ [[ basename biome black case diff dirname echo egrep eslint git grep head jq ls mypy prettier \
+                           printf rg ruff shellcheck tail test tsc wc";
+/// A command's program comes after these.
+const KEYWORDS: &str = "! { do elif else if then until while";
+/// How far to follow commands within commands.
+const MAX_DEPTH: usize = 4;
+const MAX_FOLDERS: usize = 64;
 
 const SCRIPT_EXTENSIONS: [&str; 12] = ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php"];
 /// A variable, or a command whose output is put in its place, with no other inside it.
@@ -29,11 +38,31 @@ pub(in crate::host) struct Word {
     pub text: String,
     /// Whether it follows an interpreter.
     pub is_run: bool,
+    /// Whether it is an argument of a program that runs none of them.
+    is_data: bool,
+    begins_command: bool,
     /// Its bytes in a line, or its index in a list.
     place: Range<usize>,
 }
 
 impl Word {
+    fn new(text: String, begins_command: bool, place: Range<usize>) -> Self {
+        Self { text, is_run: false, is_data: false, begins_command, place }
+    }
+
+    /// The program that it would name, without its folder and version.
+    fn program(&self) -> &str {
+        let name = self.text.rsplit('/').next().unwrap_or_default();
+        if name == "." { name } else { name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.') }
+    }
+
+    /// What it gives a variable, if it is an assignment.
+    fn assigned(&self) -> Option<Self> {
+        let (name, value) = self.text.split_once('=')?;
+        let is_name = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+        is_name.then(|| Self::new(value.into(), false, 0..0))
+    }
+
     /// The path that it spells, with `project` and `home` for the variables that stand for them.
     pub fn path(&self, project: &Path, home: Option<&Path>) -> Option<PathBuf> {
         let Some((first, rest)) = self.text.split_once('/') else { return Some(self.text.as_str().into()) };
@@ -52,50 +81,78 @@ impl Command {
     pub fn words(&self) -> Vec<Word> {
         let mut words = match self {
             Self::Shell(line) => split(line),
-            Self::Direct(list) => list
-                .iter()
-                .enumerate()
-                .map(|(index, text)| Word { text: text.clone(), is_run: false, place: index..index + 1 })
-                .collect(),
+            Self::Direct(list) => {
+                Vec::from_iter(list.iter().enumerate().map(|(at, text)| Word::new(text.clone(), at == 0, at..at + 1)))
+            }
         };
-        let mut follows_interpreter = false;
+        let (mut follows_interpreter, mut awaits_program, mut runs_nothing) = (false, true, false);
         for word in &mut words {
-            word.is_run |= follows_interpreter;
-            let program = word.text.rsplit('/').next().unwrap_or_default();
-            let program = if program == "." {
-                program
-            } else {
-                program.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')
-            };
-            follows_interpreter = INTERPRETERS.split(' ').any(|known| known == program)
-                || (follows_interpreter && word.text.starts_with('-'));
+            if word.begins_command {
+                (follows_interpreter, awaits_program, runs_nothing) = (false, true, false);
+            }
+            (word.is_run, word.is_data) = (follows_interpreter, runs_nothing);
+            follows_interpreter =
+                is_listed(INTERPRETERS, word.program()) || (follows_interpreter && word.text.starts_with('-'));
+            if awaits_program && !is_listed(KEYWORDS, &word.text) && word.assigned().is_none() {
+                (awaits_program, runs_nothing) = (false, is_listed(RUN_NOTHING, word.program()));
+            }
         }
         words
     }
 
     /// Every word that could name a script, also within `sh -c '…'` or after `$(…)/`. What is expanded becomes `./`.
     pub fn words_at_any_depth(&self) -> Vec<Word> {
-        let line = match self {
-            Self::Shell(line) => line.clone(),
-            Self::Direct(list) => list.join(" "),
-        };
-        // The second pass is for `$(cd $(…) && pwd)`.
-        let plain = EXPANSION.replace_all(&EXPANSION.replace_all(&line, "./"), "./").into_owned();
-        let unquoted = |line: &str| line.replace(['"', '\'', '\\'], "");
-        let readings = [unquoted(&line), unquoted(&plain), plain].map(Self::Shell);
-        readings.iter().chain([self]).flat_map(Self::words).collect()
+        self.words_down_to(MAX_DEPTH)
     }
 
-    /// A script that it hands to an interpreter and that does not exist. Some interpreters then just exit with 1.
+    fn words_down_to(&self, depth: usize) -> Vec<Word> {
+        let mut inner_lines = Vec::new();
+        let mut expanded = |text: &String| without_expansions(text, &mut inner_lines);
+        let plain = match self {
+            Self::Shell(line) => Self::Shell(expanded(line)),
+            Self::Direct(list) => Self::Direct(list.iter().map(expanded).collect()),
+        };
+        let mut words = plain.words();
+        words.retain(|word| !word.is_data);
+        let modules = words.windows(2).filter(|pair| pair[0].is_run && pair[0].text == "-m");
+        let files = modules.flat_map(|pair| [".py", "/__main__.py"].map(|end| pair[1].text.replace('.', "/") + end));
+        words.extend(Vec::from_iter(files.map(|file| Word::new(file, false, 0..0))));
+        if depth > 0 {
+            inner_lines
+                .extend(words.iter().map(|word| word.text.clone()).filter(|text| text.contains([' ', ';', '\n'])));
+            words.extend(inner_lines.into_iter().flat_map(|line| Self::Shell(line).words_down_to(depth - 1)));
+        }
+        words.extend(Vec::from_iter(words.iter().filter_map(Word::assigned)));
+        words
+    }
+
+    /// Only running it would tell which folder a relative path starts at. These are all that it could be: `starts`,
+    /// and what it changes to or keeps in a variable.
+    #[expect(clippy::disallowed_methods, reason = "a hook's folders")]
+    pub fn folders(&self, mut starts: Vec<PathBuf>) -> Vec<PathBuf> {
+        let words = self.words_at_any_depth();
+        let entered = words.windows(2).filter(|pair| is_listed("cd pushd", &pair[0].text));
+        let assigned = words.iter().filter_map(Word::assigned).map(|value| value.text);
+        for folder in assigned.chain(entered.map(|pair| pair[1].text.clone())) {
+            for path in Vec::from_iter(starts.iter().map(|start| start.join(&folder))) {
+                if starts.len() < MAX_FOLDERS && !starts.contains(&path) && path.is_dir() {
+                    starts.push(path);
+                }
+            }
+        }
+        starts
+    }
+
+    /// A script that it hands to an interpreter, that does not exist, and that its `errors` complain of.
     #[expect(clippy::disallowed_methods, reason = "the user's own scripts")]
-    pub fn missing_script(&self, project: &Path, home: Option<&Path>) -> Option<PathBuf> {
-        let words = self.words();
-        let stays_in_project = !words.iter().any(|word| word.text == "cd");
+    pub fn missing_script(&self, project: &Path, home: Option<&Path>, errors: &str) -> Option<PathBuf> {
+        let (words, folders) = (self.words(), self.folders(vec![project.into()]));
         let run = words.iter().filter(|word| word.is_run && !word.text.contains(char::is_whitespace));
         run.filter_map(|word| word.path(project, home))
-            .filter(|path| path.is_absolute() || (stays_in_project && has_script_extension(path)))
+            .filter(|path| path.is_absolute() || has_script_extension(path))
+            .filter(|path| path.file_name().is_some_and(|name| errors.contains(&*name.to_string_lossy())))
+            .find(|path| !folders.iter().any(|folder| folder.join(path).exists()))
             .map(|path| project.join(path))
-            .find(|path| !path.exists())
     }
 
     /// This with the path that `script` gives for a word in its place, and those paths.
@@ -129,25 +186,49 @@ pub(in crate::host) fn has_script_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known))
 }
 
+fn is_listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// `text` with `./` for each expansion. The commands that those run are added to `lines`.
+fn without_expansions(text: &str, lines: &mut Vec<String>) -> String {
+    // Each pass takes the innermost, as in `$(cd $(…) && pwd)`.
+    (0..MAX_DEPTH).fold(text.to_owned(), |text, _| {
+        let found = EXPANSION.find_iter(&text).map(|found| found.as_str());
+        let commands = found.filter_map(|it| it.strip_prefix("$(").or(it.strip_prefix('`'))?.strip_suffix([')', '`']));
+        lines.extend(commands.map(str::to_owned));
+        EXPANSION.replace_all(&text, "./").into_owned()
+    })
+}
+
 /// The words of a line. What a redirection writes to is left out.
 fn split(line: &str) -> Vec<Word> {
-    let (mut words, mut quote, mut start, mut is_output) = (Vec::new(), None, None, false);
-    for (at, character) in line.char_indices().chain([(line.len(), ' ')]) {
+    let (mut words, mut text, mut start) = (Vec::new(), String::new(), None);
+    let (mut quote, mut is_output, mut begins_command) = (None, false, true);
+    let mut characters = line.char_indices().chain([(line.len(), ' ')]).peekable();
+    while let Some((at, character)) = characters.next() {
         let ends_word = quote.is_none() && (character.is_whitespace() || ";&|()<>".contains(character));
-        match (quote, character) {
-            (None, '"' | '\'') => quote = Some(character),
-            (Some(open), _) if open == character => quote = None,
-            _ => {}
-        }
         if !ends_word {
             start.get_or_insert(at);
+            match (quote, character) {
+                (None, '"' | '\'') => quote = Some(character),
+                (Some(open), _) if open == character => quote = None,
+                (None | Some('"'), '\\') => {
+                    let escaped = characters.next_if(|(next, _)| *next < line.len());
+                    text.extend(escaped.map(|(_, escaped)| escaped).filter(|escaped| *escaped != '\n'));
+                }
+                _ => text.push(character),
+            }
             continue;
         }
-        if let Some(start) = start.take()
-            && !std::mem::take(&mut is_output)
-        {
-            words.push(Word { text: line[start..at].replace(['"', '\''], ""), is_run: false, place: start..at });
+        if let Some(start) = start.take() {
+            let text = take(&mut text);
+            if !take(&mut is_output) {
+                words.push(Word::new(text, take(&mut begins_command), start..at));
+            }
         }
+        // The `&` of `>&2` begins nothing.
+        begins_command |= !is_output && ";&|()\n".contains(character);
         is_output |= character == '>';
     }
     words

@@ -95,12 +95,14 @@ impl CommandHook {
         }
         match handle.wait().await {
             Some(End::Exited { code, .. }) => {
-                if code != 0
-                    && let Some(script) = self.command.missing_script(&self.project, self.home.as_deref())
+                let errors = handle.errors();
+                // For a script that is missing, some interpreters exit with a code that would block nothing.
+                if code == 1
+                    && let Some(script) = self.command.missing_script(&self.project, self.home.as_deref(), &errors)
                 {
                     return Err(format!("it cannot start: there is no {}", script.display()));
                 }
-                Ok(Ended { code, output: String::from_utf8_lossy(&printed).into(), errors: handle.errors() })
+                Ok(Ended { code, output: String::from_utf8_lossy(&printed).into(), errors })
             }
             _ => Err("it was stopped for exceeding the sandbox's limits".into()),
         }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use remit_agent::catalog::{Leave, Programs, digest};
 use remit_protocol::Permission;
+use remit_protocol::text::fits;
 
 use super::Origin;
 use crate::host::Host;
@@ -135,14 +136,11 @@ impl Program {
     }
 
     fn read_scripts(&self) -> Vec<Script> {
-        let words = self.command().map_or(vec![], |command| command.words_at_any_depth());
-        // Only running it would tell which folder a path starts at, so each that it could be counts.
-        let mut starts = vec![self.folder.clone(), self.top.clone()];
-        for (_, folder) in words.iter().zip(words.iter().skip(1)).filter(|(before, _)| before.text == "cd") {
-            starts.extend(folder.path(&self.folder, None).map(|path| self.folder.join(path)));
+        let Some(command) = self.command() else { return vec![] };
+        let (words, mut paths) = (command.words_at_any_depth(), Vec::new());
+        for start in command.folders(vec![self.folder.clone(), self.top.clone()]) {
+            paths.extend(words.iter().flat_map(|word| self.scripts_named_from(&start, word)));
         }
-        let named_from = |start| words.iter().filter_map(move |word| self.script_named_from(start, word));
-        let mut paths = Vec::from_iter(starts.iter().map(PathBuf::as_path).flat_map(named_from));
         if matches!(self.kind, Kind::Hook(_)) {
             let neighbours = HOOK_FOLDERS.iter().flat_map(|name| files_under(self.folder.join(name)));
             paths.extend(
@@ -159,16 +157,35 @@ impl Program {
         paths.into_iter().filter_map(read).collect()
     }
 
-    /// The repository's script that `word` names. A file that it only works on, such as `TODO.md`, is none.
+    /// The one of its scripts that `word` names.
     pub(in crate::host) fn script_named(&self, word: &Word) -> Option<PathBuf> {
-        self.script_named_from(&self.folder, word)
+        let path = self.path_named_from(&self.folder, word)?;
+        self.scripts.iter().any(|script| script.path == path).then_some(path)
     }
 
-    fn script_named_from(&self, start: &Path, word: &Word) -> Option<PathBuf> {
-        let path = start.join(word.path(&self.folder, None)?).components().collect::<PathBuf>();
-        // A bare name, such as `jq`, is a program in `PATH`.
-        let is_script = word.is_run || has_script_extension(&path) || (word.text.contains('/') && is_executable(&path));
-        (is_script && self.is_own(&path)).then_some(path)
+    /// A file that it only works on, such as `TODO.md`, is no script.
+    fn scripts_named_from(&self, start: &Path, word: &Word) -> Vec<PathBuf> {
+        let Some(path) = self.path_named_from(start, word) else { return vec![] };
+        let pattern = path.file_name().and_then(|name| name.to_str()).filter(|name| name.contains('*'));
+        // A lone `*` is a branch of `case`.
+        let pattern = pattern.filter(|_| word.text != "*");
+        let mut paths = if let Some((pattern, folder)) = pattern.zip(path.parent()) {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            let fitting = entries.filter(|entry| fits(pattern, &entry.file_name().to_string_lossy()));
+            // A pattern such as `src/*.py` is far more often the work than the tool.
+            let is_script = |path: &PathBuf| word.is_run || pattern.ends_with(".sh") || is_executable(path);
+            fitting.map(|entry| entry.path()).filter(is_script).collect()
+        } else {
+            // A bare name, such as `jq`, is a program in `PATH`.
+            let is_program = word.text.contains('/') && is_executable(&path);
+            Vec::from_iter((word.is_run || is_program || has_script_extension(&path)).then_some(path))
+        };
+        paths.retain(|path| self.is_own(path));
+        paths
+    }
+
+    fn path_named_from(&self, start: &Path, word: &Word) -> Option<PathBuf> {
+        Some(start.join(word.path(&self.folder, None)?).components().collect())
     }
 
     fn is_own(&self, path: &Path) -> bool {
