@@ -164,3 +164,13 @@ fn a_deny_that_is_written_as_for_a_shell_holds_or_is_refused() {
         assert_has(&ran.exits(2).stderr, "remit.yaml would deny nothing");
     }
 }
+
+#[test]
+fn braces_name_several_paths() {
+    let world = World::new();
+    world.write("one/a", "HIDDEN").write("two/a", "HIDDEN").write("three/a", "shown");
+    world.config(json!({"deny": ["read={one,two}"]}).to_string());
+    let said = world.bash(&[], "cat one/a two/a three/a");
+    assert_has(&said, "shown");
+    assert_lacks(&said, "HIDDEN");
+}

@@ -81,8 +81,19 @@ fn a_denied_command_is_found_wherever_a_line_runs_it() {
         "git -C . push",
         "git -c a.b=c --no-pager push origin",
         "env git --git-dir=.git push",
+        r#"git -C "$(pwd)" push"#,
+        "git -C ${PWD} push",
+        r#"git -C "my dir" push"#,
+        r#"git -c user.name="A B" push"#,
     ];
-    let not_named = ["git pushed", "git status", "echo git push", "git commit -m 'fix; git push'", "git -C . log push"];
+    let not_named = [
+        "git pushed",
+        "git status",
+        "echo git push",
+        "git commit -m 'fix; git push'",
+        "git -C . log push",
+        "git --no-pager stash push",
+    ];
     for line in named.iter().chain(&not_named) {
         assert_eq!(remit_tools::bash::names_command(line, "git push"), named.contains(line), "{line}");
     }

@@ -88,7 +88,8 @@ impl Settings {
             ("Edit" | "Write" | "MultiEdit" | "NotebookEdit", Some(pattern)) => vec![Permission::Write(path(pattern)?)],
             ("WebFetch", Some("domain:*")) => tools(&["WebFetch"]),
             ("WebFetch", Some(scope)) => {
-                vec![Permission::Net(Some(scope.strip_prefix("domain:")?.trim().to_lowercase()))]
+                let host = scope.strip_prefix("domain:")?.trim().rsplit("://").next()?.split('/').next()?;
+                vec![Permission::Net(Some(host.to_lowercase()))]
             }
             ("Agent" | "Task", Some(name)) if !name.contains([':', '*']) => {
                 self.disabled_agents.push(if name == "Explore" { "explorer" } else { name }.into());
@@ -103,12 +104,10 @@ impl Settings {
             (name, None) => tools(&[RENAMED.iter().find(|(theirs, _)| *theirs == name).map_or(name, |(_, ours)| ours)]),
         };
         let source = file.display().to_string();
-        self.denies.extend(permissions.into_iter().map(|permission| Deny {
-            permission,
-            source: source.clone(),
-            start: start.clone(),
-        }));
-        Some(())
+        let deny = |permission| Deny { permission, source: source.clone(), start: start.clone() };
+        let denies = Vec::from_iter(permissions.into_iter().map(deny));
+        // The file is another program's, so a rule that Remit would refuse is named and does not stop it.
+        denies.iter().all(|deny| deny.doubt().is_none()).then(|| self.denies.extend(denies))
     }
 }
 
@@ -133,7 +132,9 @@ fn is_about_parameter(pattern: &str) -> bool {
 
 /// A pattern in gitignore's syntax as a path of a deny, and where that starts.
 pub(super) fn path_pattern<'a>(pattern: &str, anchors: Anchors<'a>) -> Option<(String, Option<&'a Path>)> {
+    let in_project = ["$CLAUDE_PROJECT_DIR/", "${CLAUDE_PROJECT_DIR}/"].iter().find_map(|it| pattern.strip_prefix(it));
     Some(match pattern {
+        _ if let Some(rest) = in_project => (format!("./{rest}"), anchors.relative),
         _ if pattern.starts_with('!') => return None,
         _ if pattern.starts_with("//") => (pattern[1..].into(), None),
         _ if pattern.starts_with("~/") => (pattern.into(), None),

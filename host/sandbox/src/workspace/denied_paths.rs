@@ -97,7 +97,7 @@ pub(super) fn below_home(path: &Path) -> Option<&Path> {
 }
 
 fn has_wildcard(part: &Component) -> bool {
-    part.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[".contains(byte))
+    part.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[{".contains(byte))
 }
 
 /// A pattern for exactly `path`, with no slash at its end.

@@ -3,6 +3,7 @@
 //! A whole kind of permission, or a tool, becomes a [`Limit`] of the session's grant, so that it is not even offered.
 //! A path, a host or a command is a hole in something wider, which a grant cannot express, and is checked on each use.
 
+use std::ffi::OsStr;
 use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +21,7 @@ const NO_PORT: u16 = 0;
 /// One item of a `deny` list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Deny {
-    /// What is forbidden. A path may hold `*`, `?` and `**`, and a command or a tool's name `*`.
+    /// What is forbidden. A path may hold `*`, `?`, `**` and `{a,b}`, and a command or a tool's name `*`.
     pub permission: Permission,
     /// Who says so: a file's path, or a flag.
     pub source: String,
@@ -48,25 +49,32 @@ impl Deny {
         format!("denied by `{}` in {}, which no approval lifts. Work without it.", self.permission, self.source)
     }
 
-    /// Why it would forbid nothing, if it is plainly not written as it was meant.
-    fn mistake(&self, workspace: &Workspace) -> Option<&'static str> {
+    /// What to do about it, if it looks as if it would forbid nothing.
+    pub fn doubt(&self) -> Option<&'static str> {
         let text = self.permission.to_string();
         if text.split(',').skip(1).any(|item| item.parse::<Permission>().is_ok()) {
             return Some("make each an item of its own");
         }
-        match &self.permission {
-            Permission::Net(Some(host)) if host.contains(['/', ',', ' ', '$']) => {
-                Some("name one host, as in net=example.com")
-            }
-            Permission::Read(path) | Permission::Write(path) | Permission::Edit(Some(path)) => {
-                let first = path.iter().next().filter(|_| below_home(path).is_none())?;
-                let is_for_a_shell = first.to_string_lossy().starts_with(['$', '~', '"', '\'']);
-                let named = workspace.target(self.start.as_deref().unwrap_or(workspace.root()).join(first));
-                (is_for_a_shell && named.metadata().is_err())
-                    .then_some("write the path out, without quotes; only `~` and `$HOME` are expanded")
-            }
-            _ => None,
+        if matches!(&self.permission, Permission::Net(Some(host)) if host.contains(['/', ',', ' ', '$'])) {
+            return Some("name one host, as in net=example.com");
         }
+        self.name_for_a_shell().map(|_| "write the path out, without quotes; only `~` and `$HOME` are expanded")
+    }
+
+    /// The first name of its path, if that is written as if a shell would expand or unquote it.
+    fn name_for_a_shell(&self) -> Option<&OsStr> {
+        let (Permission::Read(path) | Permission::Write(path) | Permission::Edit(Some(path))) = &self.permission else {
+            return None;
+        };
+        let first = path.iter().next().filter(|_| below_home(path).is_none())?;
+        first.to_string_lossy().starts_with(['$', '~', '"', '\'']).then_some(first)
+    }
+
+    /// Its doubt, unless a file really has such a name.
+    fn mistake(&self, workspace: &Workspace) -> Option<&'static str> {
+        let start = self.start.as_deref().unwrap_or(workspace.root());
+        let exists = |name| workspace.target(start.join(name)).metadata().is_ok();
+        self.doubt().filter(|_| !self.name_for_a_shell().is_some_and(exists))
     }
 
     fn limit(&self) -> Option<Limit> {

@@ -24,17 +24,49 @@ pub(super) fn check(workspace: &Workspace, line: &str) -> Result<(), ToolError> 
 pub fn names_command(line: &str, prefix: &str) -> bool {
     let prefix = Vec::from_iter(prefix.split_whitespace()).join(" ");
     let with_arguments = format!("{prefix} *");
-    commands_in(line).any(|command| fits(&prefix, &command) || fits(&with_arguments, &command))
+    let mut commands = commands_in(line).into_iter().chain(commands_in(&with_whole_words(line)));
+    commands.any(|command| fits(&prefix, &command) || fits(&with_arguments, &command))
+}
+
+/// `line` with nothing inside a word that could be taken for its end, as the spaces of `-C "$(pwd)/my dir"` could.
+fn with_whole_words(line: &str) -> String {
+    let mut kept = String::with_capacity(line.len());
+    // What ends each of the quotes and expansions that are open.
+    let mut closers = Vec::new();
+    let mut characters = line.chars().peekable();
+    while let Some(character) = characters.next() {
+        let was_inside = !closers.is_empty();
+        match (closers.last(), character) {
+            (Some(closer), _) if *closer == character => _ = closers.pop(),
+            (Some('\''), _) => {}
+            (_, '\\') => {
+                kept.extend(characters.next().filter(|escaped| *escaped != '\n').map(within_word));
+                continue;
+            }
+            (_, '$') if let Some(opener) = characters.next_if(|next| "({".contains(*next)) => {
+                closers.push(if opener == '(' { ')' } else { '}' });
+            }
+            (Some('"'), '\'') => {}
+            (_, '"' | '\'' | '`') => closers.push(character),
+            _ => {}
+        }
+        kept.push(if was_inside || !closers.is_empty() { within_word(character) } else { character });
+    }
+    kept
+}
+
+fn within_word(character: char) -> char {
+    if character.is_alphanumeric() || "-_./=:".contains(character) { character } else { '_' }
 }
 
 /// Each command that `line` appears to run, without quotes and with single spaces.
-fn commands_in(line: &str) -> impl Iterator<Item = String> {
+fn commands_in(line: &str) -> Vec<String> {
     // A plain line is read exactly, so that a commit message which mentions a command is not taken for it.
     let plain = words::split(line).filter(|commands| !commands.iter().any(|words| leads(words[0])));
     let line = line.replace("\\\n", "");
     let loosely = || line.split([';', '&', '|', '\n', '(', ')', '{', '}', '`']).map(str::to_owned).collect();
     let pieces: Vec<String> = plain.map_or_else(loosely, |plain| plain.iter().map(|words| words.join(" ")).collect());
-    pieces.into_iter().flat_map(|piece| readings(&piece.replace(['"', '\'', '\\'], "")))
+    pieces.into_iter().flat_map(|piece| readings(&piece.replace(['"', '\'', '\\'], ""))).collect()
 }
 
 /// `command` as it stands, and without its program's folder and the options before a subcommand. If it leads to
@@ -55,8 +87,9 @@ fn leading_options(arguments: &[&str]) -> usize {
     let mut may_be_value = false;
     let is_option_or_value = |word: &&&str| {
         let is_option = word.starts_with(['-', '+']);
-        let belongs = is_option || may_be_value;
-        may_be_value = is_option && !word.contains('=');
+        // What follows `python -m` is another program.
+        let belongs = (is_option || may_be_value) && **word != "-m";
+        may_be_value = is_option && !word.contains('=') && !word.starts_with("--no-");
         belongs
     };
     arguments.iter().take(MAX_LEADING_WORDS).take_while(is_option_or_value).count()
