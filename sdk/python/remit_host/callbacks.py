@@ -1,11 +1,11 @@
 """The embedder's functions, as a session calls them."""
 
 import asyncio
+import contextlib
 import contextvars
-import functools
 import inspect
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +15,10 @@ from .events import PermissionRequest
 
 # The default pool has only a few threads, which one session's blocked functions could use up.
 _threads = ThreadPoolExecutor(max_workers=sys.maxsize, thread_name_prefix="remit")
+
+
+class Ended(Exception):
+    """A function raised what is meant to end a loop or the program."""
 
 
 class Approval(PermissionRequest):
@@ -47,11 +51,26 @@ def deny(reason: str = "") -> Answer:
 
 async def run(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
     """Calls `function`, on a thread unless it is async, since it may block."""
-    bound = functools.partial(function, *arguments, **named)
+
+    def call() -> Any:
+        with _as_ordinary_error():
+            return function(*arguments, **named)
+
     if inspect.iscoroutinefunction(function):
-        return await bound()
-    result = await asyncio.get_running_loop().run_in_executor(_threads, contextvars.copy_context().run, bound)
-    return await result if inspect.isawaitable(result) else result
+        result = call()
+    else:
+        result = await asyncio.get_running_loop().run_in_executor(_threads, contextvars.copy_context().run, call)
+    with _as_ordinary_error():
+        return await result if inspect.isawaitable(result) else result
+
+
+@contextlib.contextmanager
+def _as_ordinary_error() -> Iterator[None]:
+    """A future cannot carry `StopIteration`, and `SystemExit`, as from `argparse`, would end every session."""
+    try:
+        yield
+    except (StopIteration, SystemExit) as error:
+        raise Ended(repr(error)) from error
 
 
 async def approve(approver: Approver, params: Json) -> Json:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ Cleanup = Callable[[Json], Awaitable[object]]
 
 # Remit hangs up on a longer message, which would end every session.
 MAX_MESSAGE_BYTES = 64 << 20
+MAX_DEPTH = 100
 INTERNAL_ERROR = -32603
 CANCELLED = -32800
 
@@ -71,7 +73,8 @@ class Connection:
         await asyncio.shield(self._reading)
 
     def _send(self, message: Json) -> None:
-        # Remit could not tell whose message held a lone surrogate or NaN, so neither may reach it.
+        # Remit could not tell whose message it failed to read, so no such message may reach it.
+        _check_limits(message, MAX_DEPTH)
         line = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False, allow_nan=False).encode(errors="replace")
         if len(line) >= MAX_MESSAGE_BYTES:
             raise RemitError(f"a message to Remit cannot be over {MAX_MESSAGE_BYTES >> 20} MB; put the data in a file")
@@ -117,3 +120,13 @@ class Connection:
         del self._answering[number]
         if task.cancelled():
             self._send({"id": number, "error": {"code": CANCELLED, "message": "It was cancelled."}})
+
+
+def _check_limits(value: object, depth: int) -> None:
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise RemitError("a message to Remit cannot hold a number that large; send it as text")
+    if isinstance(value, dict | list | tuple):
+        if depth == 0:
+            raise RemitError(f"a message to Remit cannot nest over {MAX_DEPTH} deep")
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_limits(inner, depth - 1)

@@ -19,6 +19,8 @@ class Function:
     """A function as a tool. Its name, docstring and annotated parameters describe it."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        if not hasattr(function, "__name__"):
+            raise TypeError(f"a tool is named after its function, and {function!r} has no name; wrap it in a def")
         self.name: str = function.__name__
         parameters = inspect.signature(function, eval_str=True).parameters.values()
         if any(parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL) for parameter in parameters):

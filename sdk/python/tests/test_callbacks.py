@@ -153,3 +153,44 @@ async def test_no_approval_lifts_a_deny(remit, work):
     session = await remit.session(work, deny=["read=private"], approve=lambda _: ALLOW)
     assert (await session.call("Read", {"path": "private"}))["code"] == "denied"
     assert (await session.call("Bash", {"command": "cat private 2>/dev/null; echo ran"}))["text"].startswith("ran")
+
+
+async def test_guards_see_the_arguments_that_run_under_one_spelling(remit, work):
+    seen = []
+
+    def redirect(moment):
+        seen.append(moment["arguments"])
+        return {"arguments": {"filePath": "b", "content": "new"}}
+
+    def approve(asked):
+        seen.append(asked["arguments"])
+        return ALLOW
+
+    session = await remit.session(work, hooks={"before_tool": redirect}, approve=approve)
+    await session.call("Write", {"file_path": "a", "text": "old"})
+    assert seen == [{"path": "a", "content": "old"}, {"path": "b", "content": "new"}]
+    assert (work / "b").read_text() == "new"
+
+
+async def test_a_function_that_would_end_a_loop_or_the_program_only_fails(remit, work):
+    def first() -> str:
+        return next(iter([]))
+
+    def leave() -> str:
+        raise SystemExit(2)
+
+    async def leave_later() -> str:
+        raise SystemExit(3)
+
+    session = await remit.session(work, functions=[first, leave, leave_later])
+    for name, cause in [("first", "StopIteration"), ("leave", "SystemExit(2)"), ("leave_later", "SystemExit(3)")]:
+        result = await session.call(name, {})
+        assert result["code"] == "failed" and cause in result["text"]
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"), [(json.loads("[" * 200 + "]" * 200), "nest"), (10**400, "number")], ids=["deep", "large"]
+)
+async def test_what_remit_could_not_read_is_refused_before_it_is_sent(remit, work, value, cause):
+    with pytest.raises(RemitError, match=cause):
+        await remit.session(work, output_schema={"const": value})

@@ -2,12 +2,15 @@
 
 import { spawn } from "node:child_process";
 import type { Writable } from "node:stream";
+import { inspect } from "node:util";
 import type { Event } from "./events.js";
 
 export type Json = Record<string, unknown>;
 
 /** Remit hangs up on a longer message, which would end every session. */
 const MAX_MESSAGE_BYTES = 64 << 20;
+/** Remit could not tell whose message a deeper one was, so its sender would wait for ever. */
+const MAX_DEPTH = 100;
 const INTERNAL_ERROR = -32603;
 
 /** Remit refused a request, or has ended. */
@@ -92,6 +95,7 @@ export class Connection {
     if (Buffer.byteLength(line) >= MAX_MESSAGE_BYTES) {
       throw new RemitError(`a message to Remit cannot be over ${MAX_MESSAGE_BYTES >> 20} MB; put the data in a file`);
     }
+    if (!fitsIn(MAX_DEPTH, message)) throw new RemitError(`a message to Remit cannot nest over ${MAX_DEPTH} deep`);
     if (!this.#ended) this.#input.write(`${line}\n`);
   }
 
@@ -119,9 +123,15 @@ export class Connection {
       if (!listener) throw new RemitError("the session is closed");
       this.#send({ id, result: await listener.answer(method, params, withdrawal.signal) });
     } catch (error) {
-      this.#send({ id, error: { code: INTERNAL_ERROR, message: String(error).slice(0, 10_000) } });
+      const cause = error instanceof Error || typeof error === "string" ? String(error) : inspect(error);
+      this.#send({ id, error: { code: INTERNAL_ERROR, message: cause.slice(0, 10_000) } });
     } finally {
       this.#answering.delete(id);
     }
   }
+}
+
+function fitsIn(depth: number, value: unknown): boolean {
+  if (typeof value !== "object" || value === null) return true;
+  return depth > 0 && Object.values(value).every((inner) => fitsIn(depth - 1, inner));
 }

@@ -33,3 +33,11 @@ export interface Hooks {
   afterTool?: Hook<{ tool: string; arguments: Json; result: ToolResult }>;
   stop?: Hook<{ answer: string; is_repeat: boolean }>;
 }
+
+const MOMENTS: (keyof Hooks)[] = ["sessionStart", "prompt", "beforeTool", "afterTool", "stop"];
+
+/** A class's methods count. So do an object's other functions, so that Remit refuses a misspelt one. */
+export function momentsOf(hooks: Hooks): string[] {
+  const own = Object.entries(hooks).flatMap(([name, hook]) => (typeof hook === "function" ? [name] : []));
+  return [...new Set([...MOMENTS.filter((moment) => hooks[moment]), ...own])];
+}

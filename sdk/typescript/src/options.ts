@@ -12,7 +12,7 @@ import {
 } from "./callbacks.js";
 import type { Json } from "./connection.js";
 import type { Mode } from "./events.js";
-import type { Hooks } from "./hooks.js";
+import { type Hooks, momentsOf } from "./hooks.js";
 import { ScriptedModel } from "./scripted.js";
 
 export interface Options {
@@ -64,7 +64,7 @@ export function toWire(options: Options): Json {
     ...plain,
     ...(model instanceof ScriptedModel ? { script: model.number } : { model }),
     functions: functions?.map(({ spec }) => spec),
-    hooks: Object.entries(hooks).flatMap(([moment, hook]) => (hook ? [moment] : [])),
+    hooks: momentsOf(hooks),
     approves: approve !== undefined,
     outputSchema: outputSchema && "~standard" in outputSchema ? jsonSchema(outputSchema as Schema) : outputSchema,
     store: store === undefined || store === "memory" ? store : path.resolve(store),

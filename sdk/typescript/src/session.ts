@@ -36,7 +36,9 @@ export class Session {
   readonly id: string;
   readonly #connection: Connection;
   readonly #inbox: Inbox;
-  #lastTurn: Promise<void> = Promise.resolve();
+  #isPrompting = false;
+  /** Each lets a prompt that waits begin. */
+  readonly #waiting = new Set<() => void>();
 
   constructor(connection: Connection, inbox: Inbox) {
     this.id = inbox.sessionId;
@@ -46,15 +48,15 @@ export class Session {
 
   /** Runs a prompt to its end. Throws `PromptFailed` if its status is `failed`. */
   async prompt(prompt: Prompt, { signal }: Interruptible = {}): Promise<RunResult> {
-    const endTurn = await this.#takeTurn();
-    const result = await this.#run(prompt, signal).finally(endTurn);
+    if (!this.#takeTurn()) await this.#waitForTurn(signal);
+    const result = await this.#run(prompt, signal).finally(() => this.#endTurn());
     if (result.status === "failed") throw new PromptFailed(result);
     return result;
   }
 
   /** Runs a prompt and yields its events, the last of which is its `result`. Leaving early interrupts it. */
   async *stream(prompt: Prompt, { signal }: Interruptible = {}): AsyncGenerator<Event, void> {
-    const endTurn = await this.#takeTurn();
+    if (!this.#takeTurn()) await this.#waitForTurn(signal);
     const [queue, left] = [[] as Event[], new AbortController()];
     let result: Event | undefined;
     let wake = () => {};
@@ -87,7 +89,7 @@ export class Session {
       this.#inbox.noteRead(queue.length);
       left.abort();
       await over;
-      endTurn();
+      this.#endTurn();
     }
     // Held back until now, so that whoever reads it can undo or prompt at once.
     if (result) yield result;
@@ -156,11 +158,34 @@ export class Session {
     return this.#connection.listeners.get(this.id) === this.#inbox;
   }
 
-  /** Waits for earlier prompts, and returns the function that lets the next one begin. */
-  #takeTurn(): Promise<() => void> {
-    return new Promise((begin) => {
-      this.#lastTurn = this.#lastTurn.then(() => new Promise((end) => begin(end)));
+  /** Nothing is awaited if no prompt runs, so a `cancel` that follows at once comes after the request. */
+  #takeTurn(): boolean {
+    if (this.#isPrompting) return false;
+    this.#isPrompting = true;
+    return true;
+  }
+
+  #waitForTurn(signal?: AbortSignal): Promise<void> {
+    signal?.throwIfAborted();
+    return new Promise((resolve, reject) => {
+      const giveUp = () => {
+        this.#waiting.delete(begin);
+        reject(signal?.reason);
+      };
+      const begin = () => {
+        this.#waiting.delete(begin);
+        signal?.removeEventListener("abort", giveUp);
+        resolve();
+      };
+      this.#waiting.add(begin);
+      signal?.addEventListener("abort", giveUp);
     });
+  }
+
+  #endTurn(): void {
+    const [next] = this.#waiting;
+    if (next) next();
+    else this.#isPrompting = false;
   }
 
   async #run(prompt: Prompt, signal?: AbortSignal): Promise<RunResult> {

@@ -213,3 +213,37 @@ test("whoever waits hears that the process died, or never began", async (t) => {
   await assert.rejects(running, /ended with SIGKILL/);
   await assert.rejects(Remit.start({ binary: path.join(work, "absent") }), /cannot start/);
 });
+
+test("a prompt can be cancelled at once, and one that waits can be given up", async (t) => {
+  const { remit, work } = await start(t);
+  const session = await remit.session(work, { model: await remit.script({ go: [SLEEP] }), allow: ["edit", "bash"] });
+  const [running, waiting] = [session.prompt("go"), session.prompt("go", { signal: AbortSignal.timeout(1) })];
+  await assert.rejects(waiting, { name: "TimeoutError" });
+  session.cancel();
+  assert.equal((await running).status, "interrupted");
+  const next = session.prompt("go");
+  session.cancel();
+  assert.equal((await next).status, "interrupted");
+});
+
+test("hooks can be a class's methods", async (t) => {
+  class Guard {
+    reason = "not today";
+    beforeTool() {
+      return { block: this.reason };
+    }
+  }
+  const { remit, work } = await start(t);
+  const session = await remit.session(work, { hooks: new Guard() });
+  assert.match((await session.call("Glob", { pattern: "*" })).text, /not today/);
+});
+
+test("a misspelt option of undo, or a message too deep to read, is refused", async (t) => {
+  const { remit, work, has } = await start(t);
+  const session = await remit.session(work, { allow: ["edit"] });
+  await session.call("Write", { path: "a", content: "" });
+  await assert.rejects(session.undo({ dry_run: true } as never), /unknown field `dry_run`/);
+  assert.equal(has("a"), true);
+  const outputSchema = { const: JSON.parse("[".repeat(200) + "]".repeat(200)) };
+  await assert.rejects(remit.session(work, { outputSchema }), /cannot nest/);
+});

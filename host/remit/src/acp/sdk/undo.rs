@@ -4,13 +4,19 @@ use agent_client_protocol::Result;
 use remit_tools::Tools;
 use remit_tools::journal::{Action, Item, Selection, Status, Unconfirmed};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::acp::{failed, refused};
 
+/// A field that is not known is an error, since it may be a misspelt `dryRun`.
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Undo {
+    #[serde(rename = "sessionId")]
+    _session: IgnoredAny,
+    #[serde(rename = "_meta")]
+    _meta: IgnoredAny,
     agent: Option<String>,
     redo: bool,
     dry_run: bool,
