@@ -69,7 +69,10 @@ impl Workspace {
         let mut settings = self.carried_git_settings(&config_files(&self.shell), Some(&repository));
         settings.extend(repository.carried_settings(self).into_iter().chain(repository.settings(self)));
         let mut named = Vec::new();
-        for setting in &settings {
+        // A person or a branch can be called as a folder is, and git runs nothing by that name.
+        let is_a_name =
+            |section: &str| matches!(section.split('.').next(), Some("user" | "author" | "committer" | "branch"));
+        for setting in settings.iter().filter(|setting| !is_a_name(&setting.section)) {
             let start = if setting.is_include() { &repository.common } else { &repository.top };
             named.push(start.join(setting.path(self.shell.home.as_deref())));
             named.extend(setting.text().split([' ', '!', '"', '\'']).map(|word| start.join(word)));

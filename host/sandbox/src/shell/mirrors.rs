@@ -146,23 +146,31 @@ pub(super) fn without_logins(text: &str) -> String {
 
 /// Some mirrors take the token as a folder of the address. A stand-in fails there, and does not lead to another mirror.
 fn without_tokens(address: &str) -> String {
-    let mut names = address.split('/');
-    let host = names.next();
-    let path = names.map(|name| if looks_like_token(name) { "TOKEN-WITHHELD-FROM-SANDBOX" } else { name });
-    Vec::from_iter(host.into_iter().chain(path)).join("/")
+    // Go lists several addresses, with `,` or `|` between them.
+    const ENDS: [char; 3] = ['/', ',', '|'];
+    let mut parts = address.split_inclusive(ENDS);
+    let mut kept = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (name, end) = part.split_at(part.trim_end_matches(ENDS).len());
+        kept.extend([if looks_like_token(name) { "TOKEN-WITHHELD-FROM-SANDBOX" } else { name }, end]);
+    }
+    kept
 }
 
 /// A long name in which digits and letters, or the two cases, alternate far more often than they do in words.
 fn looks_like_token(name: &str) -> bool {
     const SHORTEST: usize = 16;
-    // Azure's feeds have one for their project.
-    let is_uuid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    const SHORTEST_RUN: usize = 8;
+    // Azure's feeds have one for their project, and may add a view, as in `@Release`.
+    let feed = name.split(['@', '%']).next().unwrap_or_default();
+    let is_uuid = feed.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    let is_short_words = name.split(|c: char| !c.is_ascii_alphanumeric()).all(|run| run.len() < SHORTEST_RUN);
     let kind = |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
     let pairs = name.as_bytes().windows(2).filter(|pair| pair.iter().all(u8::is_ascii_alphanumeric));
     // A capital that begins a word is counted once, not twice.
     let begins_word = |pair: &[u8]| pair[0].is_ascii_uppercase() && pair[1].is_ascii_lowercase();
     let changes = pairs.filter(|pair| kind(pair[0]) != kind(pair[1]) && !begins_word(pair)).count();
-    name.len() >= SHORTEST && !is_uuid && changes * 4 >= name.len()
+    name.len() >= SHORTEST && !is_uuid && !is_short_words && changes * 4 >= name.len()
 }
 
 /// Maven's settings with only their mirrors. Passwords stand apart from those, under `servers`.

@@ -38,6 +38,7 @@ fn mirrors_and_certificates_carry_over_without_tokens(mut bench: Bench) {
         .insert("GOPROXY".into(), format!("https://{SECRET}@one.example/go,https://me:{SECRET}@two.example,direct"));
     bench.env.insert("CURL_CA_BUNDLE".into(), bench.expand("@/outside/both.pem"));
     bench.env.insert("UV_INDEX".into(), "https://uv.example/x7Kq2mZ9pLw4Rt8B/MyTeamPython3Releases/simple".into());
+    bench.env.insert("PIP_INDEX_URL".into(), "https://pip.example/py3-el9-x86-64-v2/simple".into());
     let files = [
         (
             "../home/.npmrc",
@@ -72,6 +73,7 @@ fn mirrors_and_certificates_carry_over_without_tokens(mut bench: Bench) {
     let carried = [
         "https://one.example/go,https://two.example,direct",
         "https://uv.example/TOKEN-WITHHELD-FROM-SANDBOX/MyTeamPython3Releases/simple",
+        "https://pip.example/py3-el9-x86-64-v2/simple",
         "registry=https://npm.example/",
         "@team:registry=https://team.example/",
         "[global]\nextra_index_url =\n  https://pip.example/a\n",
