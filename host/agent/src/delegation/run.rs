@@ -133,7 +133,12 @@ async fn admit(
     let setup = Setup {
         caller: caller.clone(),
         inbox,
-        system: roster.surroundings.delegate_prompt(&definition.body, &ownership, nested_instructions.as_deref()),
+        system: roster.surroundings.delegate_prompt(
+            &definition.body,
+            &ownership,
+            needs_draft,
+            nested_instructions.as_deref(),
+        ),
         thinking: definition.thinking.or(*shared.thinking.lock()),
         budget,
         max_turns: definition.max_turns,

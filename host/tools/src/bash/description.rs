@@ -86,7 +86,9 @@ fn changes(grant: &Grant) -> Option<String> {
     match &grant.clamp(&[Permission::Edit(None)])[..] {
         _ if grant.permits(&Permission::Edit(None)) => None,
         [] => Some("What it writes in the workspace only you see, and it is discarded.".into()),
-        _ => Some("Only its changes to the paths that you own reach the workspace.".into()),
+        _ => Some(
+            "If it changes a path that you do not own, none of its changes are kept; use $TMPDIR for scratch.".into(),
+        ),
     }
 }
 

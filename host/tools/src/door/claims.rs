@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use remit_protocol::{Code, Rule, ToolError};
 
-use super::{Call, Tools};
+use super::{Call, MAIN_AGENT, Tools};
 
 /// Owners' ids, each with one path that it owns.
 type Table = Arc<Mutex<Vec<(Arc<str>, PathBuf)>>>;
@@ -64,7 +64,9 @@ impl Claims {
             return Ok(());
         };
         let (path, held) = (shown(path), shown(held));
-        let message = format!("{path} cannot be changed while {owner} owns {held}. Report the change that it needs.");
+        let remedy =
+            if writer == MAIN_AGENT { "Wait for it to end, or stop it." } else { "Report the change that it needs." };
+        let message = format!("{path} cannot be changed while {owner} owns {held}. {remedy}");
         Err(ToolError::denied(Rule::Ownership, message))
     }
 }

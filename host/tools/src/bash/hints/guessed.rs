@@ -136,6 +136,10 @@ impl Hinter<'_> {
             Some(false) if sandbox.has_broker() => None,
             Some(false) => Some(format!("{shown} is read-only or hidden. To write there: {}", self.remedy(&write))),
             None if sandbox.tier() == Tier::Reduced && !was_refused => None,
+            // It is far more often a file that the agent forgot to make than one of the user's.
+            None if !was_refused && path.starts_with("/tmp") => {
+                Some(format!("/tmp is this agent's own. If you mean the user's {shown}: {}", self.remedy(&read)))
+            }
             None if sandbox.has_broker() && is_in_tmp => Some(format!(
                 "{shown} is not this agent's, or is one of more new names in /tmp than one command can read back. \
                  Use $TMPDIR. For another's file: {}",

@@ -171,7 +171,9 @@ impl Hinter<'_> {
 
     fn about_git(&self) -> Hint {
         let hint = match self.conditions.has_git {
-            true => Hint::new("git's hooks, and other repositories' data, cannot be changed by any agent."),
+            true => {
+                Hint::new("git's hooks and worktrees, and other repositories' data, cannot be changed by any agent.")
+            }
             false if self.conditions.is_background => Hint::new("git's data is read-only for background commands."),
             false => self.needing("git's data is read-only.".into(), Permission::Git),
         };
@@ -208,7 +210,7 @@ fn remedy(call: &Call, need: &Permission) -> String {
     } else if can_ask_for(call, need) {
         format!("Run it again with needs [\"{need}\"].")
     } else {
-        format!("That is not available in this run; if you need it, tell the user of `--allow {need}`.")
+        format!("Only the user can allow that; if you need it, tell the user of `--allow {need}`.")
     }
 }
 

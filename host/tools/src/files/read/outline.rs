@@ -75,7 +75,8 @@ pub(super) fn of(path: &Path, content: &[u8], shown: usize) -> String {
     let step = entries.len().div_ceil(MAX_ENTRIES);
     let mut outline = format!("\n[{} of the rest:]", if is_whole && step == 1 { "Outline" } else { "Partial outline" });
     for Entry { number, text, .. } in entries.iter().step_by(step) {
-        outline += &format!("\n{number}\t{}", &text[..text.floor_char_boundary(MAX_ENTRY_BYTES)]);
+        let cut = if text.len() > MAX_ENTRY_BYTES { "…" } else { "" };
+        outline += &format!("\n{number}\t{}{cut}", &text[..text.floor_char_boundary(MAX_ENTRY_BYTES)]);
     }
     outline
 }

@@ -218,12 +218,15 @@ impl View for CopyView {
         let (link, path) =
             links.iter().find_map(|link| Some((link, changed.iter().find(|path| link.leads_to(path))?)))?;
         let remedy = match workspace.is_layered() {
-            true => "Load the copy's files by a relative path, as with PYTHONPATH, or test once the draft is applied.",
-            false => "Make a change first, and test it with the next command.",
+            true => {
+                "A test counts only if it loads the copy's files by a relative path, as with PYTHONPATH. Otherwise test \
+                 once the draft is applied."
+            }
+            false => "Do not trust a test that ran in this command. Make a change first, and test it with the next.",
         };
         let message = format!(
             "Sandbox: {} leads out of this copy to the real workspace, so whatever was loaded through it was the OLD {}. \
-             Do not trust a test that ran in this command. {remedy}",
+             {remedy}",
             shown(&link.path),
             shown(path)
         );
