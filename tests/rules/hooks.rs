@@ -19,7 +19,7 @@ fn write(world: &World, flags: &[&str]) -> Value {
 #[test]
 fn a_guards_exit_code_and_json_decide_as_in_claude_code_but_a_silent_guard_blocks() {
     // As Node.js fails when it finds no script.
-    const NODE: &str = r#"node() { echo "Cannot find module $1" >&2; exit 1; }"#;
+    const NODE: &str = "node() { exit 1; }";
     let deciding = |decision| {
         format!(
             r#"echo '{{"hookSpecificOutput":{{"permissionDecision":"{decision}","permissionDecisionReason":"WHY"}}}}'"#
@@ -41,6 +41,7 @@ fn a_guards_exit_code_and_json_decide_as_in_claude_code_but_a_silent_guard_block
         (format!("{NODE}; node /missing/guard.js"), "denied", "there is no /missing/guard.js"),
         (format!("{NODE}; node guard.js"), "denied", "cannot start"),
         (format!(r#"{NODE}; cd "$CLAUDE_PROJECT_DIR" && node gone.js"#), "denied", "cannot start"),
+        ("python3 gone.py".into(), "denied", "cannot start"),
         ("[ -f optional.sh ] && bash optional.sh".into(), "ok", ""),
         ("kill -KILL $$".into(), "denied", "was killed"),
     ];

@@ -52,11 +52,17 @@ fn a_script_is_covered_however_the_command_finds_it() {
         r#"bash -c "true; ./tools/guard""#,
         r#"D="$CLAUDE_PROJECT_DIR/tools"; "$D/guard""#,
         "GUARD=tools/guard; $GUARD",
+        r#"sh "${GUARD:-tools/guard}""#,
         "cd tools; cd ../tools; ./guard",
         "pushd tools >/dev/null; ./guard",
         "for guard in tools/g*; do $guard || exit 2; done",
         r"./too\ls/guard",
         r#"echo "$(tools/guard)"; exit 2"#,
+        "# Don't let it through\nsh tools/guard # it's a guard",
+        "cat <<EOF >&2\nDon't do that\nEOF\ntools/guard",
+        "sh <<'EOF'\ntools/guard\nEOF",
+        r#"eval "$(tail -n +1 tools/guard)""#,
+        r#"echo "sh tools/guard" | sh"#,
     ];
     for command in commands {
         let world = World::new();
@@ -83,6 +89,7 @@ fn a_file_that_a_hook_only_mentions_is_no_script() {
         "if grep -q src/index.ts; then echo >&2 src/index.ts; fi",
         r#"[ "$file" = src/index.ts ] && exit 2; for file in src/*.ts; do true; done"#,
         r#"bash -c 'grep -q src/index.ts || true'"#,
+        "true # see src/index.ts",
     ];
     for command in commands {
         let world = World::new();
@@ -90,6 +97,23 @@ fn a_file_that_a_hook_only_mentions_is_no_script() {
         world.write("src/index.ts", "old").remit(&["trust", "--yes"]).exits(0);
         world.bash(&["--allow", "edit"], "echo new > src/index.ts");
         assert_eq!(world.read("src/index.ts"), "new\n", "{command}");
+        assert_lacks(&glob(&world, &[]), "blocked");
+    }
+}
+
+#[test]
+fn a_pattern_that_a_hook_does_not_run_names_no_script() {
+    let commands = [
+        r#"case "$file" in *.py) true;; *.sh) true;; esac"#,
+        "find . -name '*.sh' >/dev/null",
+        r#"for file in *.sh; do wc "$file" >/dev/null; done"#,
+    ];
+    for command in commands {
+        let world = World::new();
+        world.write(".claude/settings.json", json!({"hooks": hooks("PreToolUse", "Glob", command)}).to_string());
+        world.write("build.sh", "old").remit(&["trust", "--yes"]).exits(0);
+        world.bash(&["--allow", "edit"], "echo new | tee build.sh new.sh");
+        assert_eq!(world.read("build.sh"), "new\n", "{command}");
         assert_lacks(&glob(&world, &[]), "blocked");
     }
 }

@@ -1,12 +1,13 @@
 //! A hook's command, read just far enough to find the scripts that it names.
 
 use std::ffi::OsString;
-use std::mem::take;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
+
+use super::line::split;
 
 pub(in crate::host) const PROJECT_VARIABLE: &str = "CLAUDE_PROJECT_DIR";
 /// The file after one of these is a script, whatever it is called.
@@ -14,6 +15,8 @@ const INTERPRETERS: &str = ". source sh bash dash zsh python node deno bun ruby 
 /// These only print, compare, search or format what their arguments name.
 const RUN_NOTHING: &str = "[ [[ basename biome black case diff dirname echo egrep eslint git grep head jq ls mypy prettier \
                            printf rg ruff shellcheck tail test tsc wc";
+/// What follows one of these is run even by those.
+const CODE_FOLLOWS: &str = "--config -c foreach";
 /// A command's program comes after these.
 const KEYWORDS: &str = "! { do elif else if then until while";
 /// How far to follow commands within commands.
@@ -24,6 +27,11 @@ const SCRIPT_EXTENSIONS: [&str; 12] = ["sh", "bash", "zsh", "py", "js", "mjs", "
 /// A variable, or a command whose output is put in its place, with no other inside it.
 static EXPANSION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\([^()]*\)|`[^`]*`|\$\{[^{}]*\}|\$\w+").expect("a fixed pattern"));
+
+/// A line that runs what a program prints, so that any file it mentions could be code.
+static RUNS_OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"\beval\b|\|\s*(ba|da|z)?sh\b|(\bsource|\.|sh)\s+(<\(|-c\s+"?\$\()"#).expect("a fixed pattern")
+});
 
 #[derive(Clone)]
 pub(in crate::host) enum Command {
@@ -40,6 +48,7 @@ pub(in crate::host) struct Word {
     pub is_run: bool,
     /// Whether it is an argument of a program that runs none of them.
     is_data: bool,
+    is_program: bool,
     begins_command: bool,
     /// Its bytes in a line, or its index in a list.
     place: Range<usize>,
@@ -47,7 +56,7 @@ pub(in crate::host) struct Word {
 
 impl Word {
     fn new(text: String, begins_command: bool, place: Range<usize>) -> Self {
-        Self { text, is_run: false, is_data: false, begins_command, place }
+        Self { text, is_run: false, is_data: false, is_program: false, begins_command, place }
     }
 
     /// The program that it would name, without its folder and version.
@@ -80,21 +89,28 @@ impl Word {
 impl Command {
     pub fn words(&self) -> Vec<Word> {
         let mut words = match self {
-            Self::Shell(line) => split(line),
+            Self::Shell(line) => {
+                Vec::from_iter(split(line).into_iter().map(|it| Word::new(it.text, it.begins_command, it.place)))
+            }
             Self::Direct(list) => {
                 Vec::from_iter(list.iter().enumerate().map(|(at, text)| Word::new(text.clone(), at == 0, at..at + 1)))
             }
         };
         let (mut follows_interpreter, mut awaits_program, mut runs_nothing) = (false, true, false);
+        let mut code_follows = false;
         for word in &mut words {
             if word.begins_command {
                 (follows_interpreter, awaits_program, runs_nothing) = (false, true, false);
             }
-            (word.is_run, word.is_data) = (follows_interpreter, runs_nothing);
-            follows_interpreter =
-                is_listed(INTERPRETERS, word.program()) || (follows_interpreter && word.text.starts_with('-'));
+            (word.is_run, word.is_data) = (follows_interpreter, runs_nothing && !code_follows);
+            code_follows = is_listed(CODE_FOLLOWS, &word.text);
+            // As an argument, `.` is a folder.
+            let is_interpreter = is_listed(INTERPRETERS, word.program()) && (awaits_program || word.text != ".");
+            follows_interpreter = is_interpreter || (follows_interpreter && word.text.starts_with('-'));
             if awaits_program && !is_listed(KEYWORDS, &word.text) && word.assigned().is_none() {
-                (awaits_program, runs_nothing) = (false, is_listed(RUN_NOTHING, word.program()));
+                (awaits_program, word.is_program) = (false, true);
+                // With a folder before it, it may be the project's own.
+                runs_nothing = is_listed(RUN_NOTHING, &word.text);
             }
         }
         words
@@ -102,10 +118,14 @@ impl Command {
 
     /// Every word that could name a script, also within `sh -c '…'` or after `$(…)/`. What is expanded becomes `./`.
     pub fn words_at_any_depth(&self) -> Vec<Word> {
-        self.words_down_to(MAX_DEPTH)
+        let runs_output = match self {
+            Self::Shell(line) => RUNS_OUTPUT.is_match(line),
+            Self::Direct(list) => RUNS_OUTPUT.is_match(&list.join(" ")),
+        };
+        self.words_down_to(MAX_DEPTH, runs_output)
     }
 
-    fn words_down_to(&self, depth: usize) -> Vec<Word> {
+    fn words_down_to(&self, depth: usize, runs_output: bool) -> Vec<Word> {
         let mut inner_lines = Vec::new();
         let mut expanded = |text: &String| without_expansions(text, &mut inner_lines);
         let plain = match self {
@@ -113,17 +133,36 @@ impl Command {
             Self::Direct(list) => Self::Direct(list.iter().map(expanded).collect()),
         };
         let mut words = plain.words();
-        words.retain(|word| !word.is_data);
+        self.mark_lists_that_are_run(&mut words);
+        words.retain(|word| runs_output || !word.is_data);
         let modules = words.windows(2).filter(|pair| pair[0].is_run && pair[0].text == "-m");
         let files = modules.flat_map(|pair| [".py", "/__main__.py"].map(|end| pair[1].text.replace('.', "/") + end));
         words.extend(Vec::from_iter(files.map(|file| Word::new(file, false, 0..0))));
         if depth > 0 {
             inner_lines
                 .extend(words.iter().map(|word| word.text.clone()).filter(|text| text.contains([' ', ';', '\n'])));
-            words.extend(inner_lines.into_iter().flat_map(|line| Self::Shell(line).words_down_to(depth - 1)));
+            words.extend(
+                inner_lines.into_iter().flat_map(|line| Self::Shell(line).words_down_to(depth - 1, runs_output)),
+            );
         }
         words.extend(Vec::from_iter(words.iter().filter_map(Word::assigned)));
         words
+    }
+
+    /// Marks what `words` list after `for NAME in`, if this runs `$NAME`.
+    fn mark_lists_that_are_run(&self, words: &mut [Word]) {
+        let run = Vec::from_iter(self.words().into_iter().filter(|word| word.is_run || word.is_program));
+        let names =
+            Vec::from_iter(run.iter().filter_map(|it| Some(it.text.strip_prefix('$')?.trim_matches(['{', '}']))));
+        for command in words.chunk_by_mut(|_, next| !next.begins_command) {
+            let program = command.iter().position(|word| word.is_program).unwrap_or_default();
+            if let [keyword, name, _, list @ ..] = &mut command[program..]
+                && keyword.text == "for"
+                && names.contains(&&*name.text)
+            {
+                list.iter_mut().for_each(|word| word.is_run = true);
+            }
+        }
     }
 
     /// Only running it would tell which folder a relative path starts at. These are all that it could be: `starts`,
@@ -143,14 +182,15 @@ impl Command {
         starts
     }
 
-    /// A script that it hands to an interpreter, that does not exist, and that its `errors` complain of.
+    /// A script that it hands to an interpreter, that does not exist, and that it does not first look for.
     #[expect(clippy::disallowed_methods, reason = "the user's own scripts")]
-    pub fn missing_script(&self, project: &Path, home: Option<&Path>, errors: &str) -> Option<PathBuf> {
+    pub fn missing_script(&self, project: &Path, home: Option<&Path>) -> Option<PathBuf> {
         let (words, folders) = (self.words(), self.folders(vec![project.into()]));
         let run = words.iter().filter(|word| word.is_run && !word.text.contains(char::is_whitespace));
-        run.filter_map(|word| word.path(project, home))
+        let is_looked_for = |script: &Word| words.iter().any(|word| word.is_data && word.text == script.text);
+        run.filter(|word| !is_looked_for(word))
+            .filter_map(|word| word.path(project, home))
             .filter(|path| path.is_absolute() || has_script_extension(path))
-            .filter(|path| path.file_name().is_some_and(|name| errors.contains(&*name.to_string_lossy())))
             .find(|path| !folders.iter().any(|folder| folder.join(path).exists()))
             .map(|path| project.join(path))
     }
@@ -190,46 +230,15 @@ fn is_listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
-/// `text` with `./` for each expansion. The commands that those run are added to `lines`.
+/// `text` with `./` for each expansion. The commands that those run, and their defaults, are added to `lines`.
 fn without_expansions(text: &str, lines: &mut Vec<String>) -> String {
     // Each pass takes the innermost, as in `$(cd $(…) && pwd)`.
     (0..MAX_DEPTH).fold(text.to_owned(), |text, _| {
-        let found = EXPANSION.find_iter(&text).map(|found| found.as_str());
-        let commands = found.filter_map(|it| it.strip_prefix("$(").or(it.strip_prefix('`'))?.strip_suffix([')', '`']));
-        lines.extend(commands.map(str::to_owned));
+        for found in EXPANSION.find_iter(&text).map(|found| found.as_str()) {
+            let default = || Some(found.split_once(":-")?.1);
+            let inner = found.strip_prefix("$(").or(found.strip_prefix('`')).or_else(default);
+            lines.extend(inner.and_then(|inner| inner.strip_suffix([')', '`', '}'])).map(str::to_owned));
+        }
         EXPANSION.replace_all(&text, "./").into_owned()
     })
-}
-
-/// The words of a line. What a redirection writes to is left out.
-fn split(line: &str) -> Vec<Word> {
-    let (mut words, mut text, mut start) = (Vec::new(), String::new(), None);
-    let (mut quote, mut is_output, mut begins_command) = (None, false, true);
-    let mut characters = line.char_indices().chain([(line.len(), ' ')]).peekable();
-    while let Some((at, character)) = characters.next() {
-        let ends_word = quote.is_none() && (character.is_whitespace() || ";&|()<>".contains(character));
-        if !ends_word {
-            start.get_or_insert(at);
-            match (quote, character) {
-                (None, '"' | '\'') => quote = Some(character),
-                (Some(open), _) if open == character => quote = None,
-                (None | Some('"'), '\\') => {
-                    let escaped = characters.next_if(|(next, _)| *next < line.len());
-                    text.extend(escaped.map(|(_, escaped)| escaped).filter(|escaped| *escaped != '\n'));
-                }
-                _ => text.push(character),
-            }
-            continue;
-        }
-        if let Some(start) = start.take() {
-            let text = take(&mut text);
-            if !take(&mut is_output) {
-                words.push(Word::new(text, take(&mut begins_command), start..at));
-            }
-        }
-        // The `&` of `>&2` begins nothing.
-        begins_command |= !is_output && ";&|()\n".contains(character);
-        is_output |= character == '>';
-    }
-    words
 }

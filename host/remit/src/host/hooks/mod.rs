@@ -2,6 +2,7 @@
 
 mod command;
 mod input;
+mod line;
 mod output;
 mod settings;
 
@@ -95,14 +96,13 @@ impl CommandHook {
         }
         match handle.wait().await {
             Some(End::Exited { code, .. }) => {
-                let errors = handle.errors();
-                // For a script that is missing, some interpreters exit with a code that would block nothing.
-                if code == 1
-                    && let Some(script) = self.command.missing_script(&self.project, self.home.as_deref(), &errors)
+                // For a script that is missing, node exits with the code that blocks nothing and Python with the one that blocks.
+                if code != 0
+                    && let Some(script) = self.command.missing_script(&self.project, self.home.as_deref())
                 {
                     return Err(format!("it cannot start: there is no {}", script.display()));
                 }
-                Ok(Ended { code, output: String::from_utf8_lossy(&printed).into(), errors })
+                Ok(Ended { code, output: String::from_utf8_lossy(&printed).into(), errors: handle.errors() })
             }
             _ => Err("it was stopped for exceeding the sandbox's limits".into()),
         }

@@ -167,14 +167,11 @@ impl Program {
     fn scripts_named_from(&self, start: &Path, word: &Word) -> Vec<PathBuf> {
         let Some(path) = self.path_named_from(start, word) else { return vec![] };
         let pattern = path.file_name().and_then(|name| name.to_str()).filter(|name| name.contains('*'));
-        // A lone `*` is a branch of `case`.
-        let pattern = pattern.filter(|_| word.text != "*");
         let mut paths = if let Some((pattern, folder)) = pattern.zip(path.parent()) {
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            // A pattern such as `*.sh` is far more often the work than the tool.
+            let entries = word.is_run.then(|| fs::read_dir(folder)).into_iter().flatten().flatten().flatten();
             let fitting = entries.filter(|entry| fits(pattern, &entry.file_name().to_string_lossy()));
-            // A pattern such as `src/*.py` is far more often the work than the tool.
-            let is_script = |path: &PathBuf| word.is_run || pattern.ends_with(".sh") || is_executable(path);
-            fitting.map(|entry| entry.path()).filter(is_script).collect()
+            fitting.map(|entry| entry.path()).collect()
         } else {
             // A bare name, such as `jq`, is a program in `PATH`.
             let is_program = word.text.contains('/') && is_executable(&path);
