@@ -167,10 +167,27 @@ fn a_deny_that_is_written_as_for_a_shell_holds_or_is_refused() {
 
 #[test]
 fn braces_name_several_paths() {
+    for deny in ["read={one,git,two}", "read={./one/,t{wo,en}/}", "read={one,two}/a{,.local}", "read={o,tw}*/a"] {
+        let world = World::new();
+        world.write("one/a", "HIDDEN").write("two/a", "HIDDEN").write("three/a", "shown");
+        let said = world.config(json!({"deny": [deny]}).to_string()).bash(&[], "cat one/a two/a three/a");
+        assert_has(&said, "shown");
+        assert_lacks(&said, "HIDDEN");
+    }
     let world = World::new();
-    world.write("one/a", "HIDDEN").write("two/a", "HIDDEN").write("three/a", "shown");
-    world.config(json!({"deny": ["read={one,two}"]}).to_string());
-    let said = world.bash(&[], "cat one/a two/a three/a");
-    assert_has(&said, "shown");
+    let endless = json!({"deny": [format!("read={}", "{a,b}".repeat(60))]});
+    let ran = world.write(".agents/remit.yaml", endless.to_string()).remit(&["inspect"]);
+    assert_has(&ran.exits(2).stderr, "make each an item of its own");
+}
+
+#[test]
+fn an_odd_rule_of_claude_codes_holds_or_is_named() {
+    let world = World::new();
+    let rules = ["Read($lang/a)", "Read($CLAUDE_PROJECT_DIR/b)", "Read($DATA/c)"];
+    world.write(".claude/settings.json", json!({"permissions": {"deny": rules}}).to_string());
+    let said = world.write("$lang/a", "HIDDEN").write("b", "HIDDEN").bash(&[], "cat '$lang/a' b; echo ran");
+    assert_has(&said, "ran");
     assert_lacks(&said, "HIDDEN");
+    let ran = world.remit(&["inspect"]);
+    assert_has(&format!("{}{}", ran.stdout, ran.stderr), "`Read($DATA/c)` has no counterpart");
 }

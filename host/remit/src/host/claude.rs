@@ -144,6 +144,14 @@ pub(super) fn path_pattern<'a>(pattern: &str, anchors: Anchors<'a>) -> Option<(S
         _ if !pattern.trim_end_matches("/**").trim_end_matches('/').contains('/') => {
             (format!("**/{pattern}"), anchors.relative)
         }
+        _ if begins_with_real_name(pattern, anchors) => (format!("./{pattern}"), anchors.relative),
         _ => (pattern.into(), anchors.relative),
     })
+}
+
+/// Some frameworks have folders such as `$lang`, which would otherwise be taken for a variable.
+#[expect(clippy::disallowed_methods, reason = "only whether a name exists")]
+fn begins_with_real_name(pattern: &str, anchors: Anchors) -> bool {
+    let first = pattern.split('/').next().filter(|first| first.starts_with('$'));
+    first.is_some_and(|first| anchors.relative.unwrap_or(anchors.settings).join(first).exists())
 }

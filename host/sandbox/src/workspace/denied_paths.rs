@@ -10,6 +10,8 @@ use remit_protocol::Permission;
 
 use super::{Deny, Workspace};
 
+const MAX_CHOICES: usize = 256;
+
 /// Where one deny's paths are.
 #[derive(Debug)]
 pub(super) struct Place {
@@ -38,15 +40,12 @@ pub(super) struct DeniedPaths {
 impl DeniedPaths {
     pub fn new(workspace: &Workspace, denies: &[Deny]) -> Result<Self, globset::Error> {
         let (mut places, mut patterns, mut owners) = (Vec::new(), GlobSetBuilder::new(), Vec::new());
-        for deny in denies.iter().filter(|deny| !deny.is_of_whole_kind()) {
-            let (path, hides) = match &deny.permission {
-                Permission::Read(path) => (path, true),
-                Permission::Write(path) | Permission::Edit(Some(path)) => (path, false),
-                _ => continue,
-            };
-            let (start, path) = match (below_home(path), &workspace.policy.home) {
+        let denies = denies.iter().filter(|deny| !deny.is_of_whole_kind());
+        for (deny, path) in denies.flat_map(|deny| paths_of(deny).into_iter().map(move |path| (deny, path))) {
+            let hides = matches!(deny.permission, Permission::Read(_));
+            let (start, path) = match (below_home(&path), &workspace.policy.home) {
                 (Some(rest), Some(home)) => (&**home, rest),
-                _ => (deny.start.as_deref().unwrap_or(workspace.root()), &**path),
+                _ => (deny.start.as_deref().unwrap_or(workspace.root()), &*path),
             };
             // A folder is denied with all that it holds anyway.
             let path = if path.ends_with("**") { path.parent().unwrap_or(path) } else { path };
@@ -91,13 +90,45 @@ impl DeniedPaths {
     }
 }
 
+/// The path of `deny` as it is written, which may be a real name, and those that its braces stand for.
+fn paths_of(deny: &Deny) -> Vec<PathBuf> {
+    let Some(path) = deny.path() else { return vec![] };
+    let choices = path.to_str().and_then(without_braces).into_iter().flatten().map(PathBuf::from);
+    [path.to_owned()].into_iter().chain(choices.filter(|choice| choice != path)).collect()
+}
+
+/// Each text that `text` stands for if `{a,b}` means either, or `None` if they are too many.
+pub(super) fn without_braces(text: &str) -> Option<Vec<String>> {
+    let (mut pending, mut texts) = (vec![text.to_owned()], Vec::new());
+    while let Some(text) = pending.pop() {
+        // The innermost pair first.
+        let choices_before = |(end, _)| {
+            let start = text[..end].rfind(['{', '}']).filter(|start| text[*start..].starts_with('{'))?;
+            text[start..end].contains(',').then_some((start, end))
+        };
+        match text.match_indices('}').find_map(choices_before) {
+            Some((start, end)) => pending.extend(
+                text[start + 1..end]
+                    .split(',')
+                    .take(MAX_CHOICES + 1)
+                    .map(|it| [&text[..start], it.trim(), &text[end + 1..]].concat()),
+            ),
+            None => texts.push(text),
+        }
+        if pending.len() + texts.len() > MAX_CHOICES {
+            return None;
+        }
+    }
+    Some(texts)
+}
+
 /// The rest of `path`, if it begins with a name for the home folder.
 pub(super) fn below_home(path: &Path) -> Option<&Path> {
     ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home).ok())
 }
 
 fn has_wildcard(part: &Component) -> bool {
-    part.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[{".contains(byte))
+    part.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[".contains(byte))
 }
 
 /// A pattern for exactly `path`, with no slash at its end.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use remit_protocol::text::fits;
 use remit_protocol::{Permission, Rule, ToolError};
 
-use super::denied_paths::{DeniedPaths, below_home};
+use super::denied_paths::{DeniedPaths, below_home, without_braces};
 use super::{Guard, Target, Workspace, WorkspaceError};
 use crate::net::Destination;
 use crate::{Grant, Limit};
@@ -51,8 +51,8 @@ impl Deny {
 
     /// What to do about it, if it looks as if it would forbid nothing.
     pub fn doubt(&self) -> Option<&'static str> {
-        let text = self.permission.to_string();
-        if text.split(',').skip(1).any(|item| item.parse::<Permission>().is_ok()) {
+        let is_a_list = |text: &String| text.split(',').skip(1).any(|item| item.parse::<Permission>().is_ok());
+        if without_braces(&self.permission.to_string()).is_none_or(|texts| texts.iter().any(is_a_list)) {
             return Some("make each an item of its own");
         }
         if matches!(&self.permission, Permission::Net(Some(host)) if host.contains(['/', ',', ' ', '$'])) {
@@ -61,11 +61,16 @@ impl Deny {
         self.name_for_a_shell().map(|_| "write the path out, without quotes; only `~` and `$HOME` are expanded")
     }
 
+    pub(super) fn path(&self) -> Option<&Path> {
+        match &self.permission {
+            Permission::Read(path) | Permission::Write(path) | Permission::Edit(Some(path)) => Some(path),
+            _ => None,
+        }
+    }
+
     /// The first name of its path, if that is written as if a shell would expand or unquote it.
     fn name_for_a_shell(&self) -> Option<&OsStr> {
-        let (Permission::Read(path) | Permission::Write(path) | Permission::Edit(Some(path))) = &self.permission else {
-            return None;
-        };
+        let path = self.path()?;
         let first = path.iter().next().filter(|_| below_home(path).is_none())?;
         first.to_string_lossy().starts_with(['$', '~', '"', '\'']).then_some(first)
     }
