@@ -172,6 +172,16 @@ async def test_guards_see_the_arguments_that_run_under_one_spelling(remit, work)
     assert (work / "b").read_text() == "new"
 
 
+async def test_arguments_that_a_hook_hands_back_unchanged_still_work(remit, work):
+    (work / "a").write_text("old")
+    session = await remit.session(
+        work, allow=["edit"], hooks={"before_tool": lambda it: {"arguments": it["arguments"]}}
+    )
+    await session.call("Read", {"path": "a"})
+    await session.call("Edit", {"path": "a", "old_string": "old", "new_string": "new", "edits": None})
+    assert (work / "a").read_text() == "new"
+
+
 async def test_a_function_that_would_end_a_loop_or_the_program_only_fails(remit, work):
     def first() -> str:
         return next(iter([]))

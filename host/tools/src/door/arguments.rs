@@ -25,7 +25,7 @@ const SPELLINGS: [(&str, &str, &str); 14] = [
 pub fn plain_arguments(tool: &str, text: &str) -> serde_json::Result<Map<String, Value>> {
     let mut arguments = serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })?;
     use_own_names(tool, &mut arguments);
-    if let Some(edits) = arguments.get_mut("edits").filter(|_| tool == "Edit") {
+    if let Some(edits) = arguments.get_mut("edits").filter(|edits| tool == "Edit" && !edits.is_null()) {
         // Models also send a list inside a text, or one item for a list.
         let given = edits.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| edits.take());
         let mut list = if let Value::Array(list) = given { list } else { vec![given] };
