@@ -166,10 +166,9 @@ impl Command {
     }
 
     /// Only running it would tell which folder a relative path starts at. These are all that it could be: `starts`,
-    /// and what it changes to or keeps in a variable.
+    /// and what its `words` at any depth change to or keep in a variable.
     #[expect(clippy::disallowed_methods, reason = "a hook's folders")]
-    pub fn folders(&self, mut starts: Vec<PathBuf>) -> Vec<PathBuf> {
-        let words = self.words_at_any_depth();
+    pub fn folders(words: &[Word], mut starts: Vec<PathBuf>) -> Vec<PathBuf> {
         let entered = words.windows(2).filter(|pair| is_listed("cd pushd", &pair[0].text));
         let assigned = words.iter().filter_map(Word::assigned).map(|value| value.text);
         for folder in assigned.chain(entered.map(|pair| pair[1].text.clone())) {
@@ -185,7 +184,7 @@ impl Command {
     /// A script that it hands to an interpreter, that does not exist, and that it does not first look for.
     #[expect(clippy::disallowed_methods, reason = "the user's own scripts")]
     pub fn missing_script(&self, project: &Path, home: Option<&Path>) -> Option<PathBuf> {
-        let (words, folders) = (self.words(), self.folders(vec![project.into()]));
+        let (words, folders) = (self.words(), Self::folders(&self.words_at_any_depth(), vec![project.into()]));
         let run = words.iter().filter(|word| word.is_run && !word.text.contains(char::is_whitespace));
         let is_looked_for = |script: &Word| words.iter().any(|word| word.is_data && word.text == script.text);
         run.filter(|word| !is_looked_for(word))

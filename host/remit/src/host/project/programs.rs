@@ -138,7 +138,7 @@ impl Program {
     fn read_scripts(&self) -> Vec<Script> {
         let Some(command) = self.command() else { return vec![] };
         let (words, mut paths) = (command.words_at_any_depth(), Vec::new());
-        for start in command.folders(vec![self.folder.clone(), self.top.clone()]) {
+        for start in Command::folders(&words, vec![self.folder.clone(), self.top.clone()]) {
             paths.extend(words.iter().flat_map(|word| self.scripts_named_from(&start, word)));
         }
         if matches!(self.kind, Kind::Hook(_)) {
