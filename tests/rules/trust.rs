@@ -82,6 +82,16 @@ fn a_python_module_that_a_hook_runs_is_covered() {
     assert_has(&world.remit(&["trust", "--yes"]).exits(0).stdout, "print('GUARD')");
 }
 
+/// With a trusted hook that runs `command`, the line `change` can still write `file`, and the hook then blocks nothing.
+fn assert_is_no_script(file: &str, command: &str, change: &str) {
+    let world = World::new();
+    world.write(".claude/settings.json", json!({"hooks": hooks("PreToolUse", "Glob", command)}).to_string());
+    world.write(file, "old").remit(&["trust", "--yes"]).exits(0);
+    world.bash(&["--allow", "edit"], change);
+    assert_eq!(world.read(file), "new\n", "{command}");
+    assert_lacks(&glob(&world, &[]), "blocked");
+}
+
 #[test]
 fn a_file_that_a_hook_only_mentions_is_no_script() {
     let commands = [
@@ -92,12 +102,7 @@ fn a_file_that_a_hook_only_mentions_is_no_script() {
         "true # see src/index.ts",
     ];
     for command in commands {
-        let world = World::new();
-        world.write(".claude/settings.json", json!({"hooks": hooks("PreToolUse", "Glob", command)}).to_string());
-        world.write("src/index.ts", "old").remit(&["trust", "--yes"]).exits(0);
-        world.bash(&["--allow", "edit"], "echo new > src/index.ts");
-        assert_eq!(world.read("src/index.ts"), "new\n", "{command}");
-        assert_lacks(&glob(&world, &[]), "blocked");
+        assert_is_no_script("src/index.ts", command, "echo new > src/index.ts");
     }
 }
 
@@ -109,12 +114,7 @@ fn a_pattern_that_a_hook_does_not_run_names_no_script() {
         r#"for file in *.sh; do wc "$file" >/dev/null; done"#,
     ];
     for command in commands {
-        let world = World::new();
-        world.write(".claude/settings.json", json!({"hooks": hooks("PreToolUse", "Glob", command)}).to_string());
-        world.write("build.sh", "old").remit(&["trust", "--yes"]).exits(0);
-        world.bash(&["--allow", "edit"], "echo new | tee build.sh new.sh");
-        assert_eq!(world.read("build.sh"), "new\n", "{command}");
-        assert_lacks(&glob(&world, &[]), "blocked");
+        assert_is_no_script("build.sh", command, "echo new | tee build.sh new.sh");
     }
 }
 
