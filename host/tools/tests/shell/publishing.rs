@@ -19,7 +19,8 @@ pub fn all() -> Vec<Trial> {
             undo_keeps_an_archive_of_dependencies_that_are_gone, a_link_that_was_to_be_broken_is_or_is_named,
             a_background_commands_conflict_is_told_and_costs_the_next_command_nothing,
             a_background_commands_last_writes_arrive_when_its_agent_ends, the_parent_learns_if_those_are_refused,
-            a_read_only_folder_can_be_renamed,
+            a_read_only_folder_can_be_renamed, a_folder_can_be_made_read_only_and_renamed_at_once,
+            a_mode_reaches_other_hard_links_only_if_the_file_was_not_replaced,
             a_change_to_another_file_of_the_folder_is_no_conflict, what_a_reader_deleted_stays_deleted_for_it;
         GUARDED: a_direct_command_is_told_what_it_deleted_for_good;
     }
@@ -203,6 +204,20 @@ fn a_link_that_was_to_be_broken_is_or_is_named(bench: Bench) {
     bench.repository(FILES).plain("ln a twin");
     let text = bench.writer().ok("cp -p twin copy; mv copy twin");
     assert_eq!(text.contains("still one file with their other hard links: twin"), bench.unconfined("[ a -ef twin ]").0);
+}
+
+fn a_mode_reaches_other_hard_links_only_if_the_file_was_not_replaced(bench: Bench) {
+    bench.repository(FILES).plain("ln a twin; touch -d yesterday a");
+    let writer = bench.writer();
+    writer.ok("chmod 600 a");
+    assert_eq!(bench.plain("stat -c %a a twin"), "600\n600\n");
+    writer.ok("rm a; echo one > a; chmod 644 a");
+    assert_eq!(bench.plain("stat -c '%a %h' a twin"), "644 1\n600 1\n");
+}
+
+fn a_folder_can_be_made_read_only_and_renamed_at_once(bench: Bench) {
+    bench.repository(FILES).writer().ok("chmod 555 d; mv d renamed");
+    assert_eq!(bench.plain("ls . renamed; chmod u+w renamed"), ".:\na\nrenamed\n\nrenamed:\ne\nold\n");
 }
 
 fn a_fifo_is_named(bench: Bench) {

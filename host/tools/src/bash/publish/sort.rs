@@ -244,14 +244,14 @@ impl<'a> Sorter<'a, '_, '_> {
             ),
             Kind::Other => (false, 0),
         };
-        // A copy that has taken the place of a hard link is another file. Only the copy view can tell that it has.
-        let is_unlinked = self.edits.has_own_path
-            && found.links > now.links
-            && now.kind() == Kind::File
-            && edit.before.is_some_and(|before| before.inode != now.inode);
-        let has_same_content = has_same_content && !is_unlinked;
         // Only a mode that the command has changed counts, not one that the user has.
         let has_same_mode = |other: Stamp| now.mode & bits == other.mode & bits;
+        // A copy that has taken the place of a hard link is another file, and its mode must not reach the other links.
+        let has_new_inode = self.edits.has_own_path && edit.before.is_some_and(|before| before.inode != now.inode);
+        // An overlay's inodes tell nothing, and a copy's may be reused. But `chmod` alone would have left the date.
+        let is_replaced = has_new_inode || (!has_same_mode(found) && now.modified != found.modified);
+        let is_unlinked = is_replaced && now.kind() == Kind::File && found.links > now.links;
+        let has_same_content = has_same_content && !is_unlinked;
         let is_as_it_was =
             now.kind() == Kind::Folder && matches!(edit.base, Base::Known(Some(then)) if has_same_mode(then));
         match (has_same_content, has_same_mode(found) || is_as_it_was, now.modified == found.modified) {

@@ -53,6 +53,7 @@ impl Overlay {
     pub(super) fn make_movable(&mut self, request: &Request) -> io::Result<Vec<String>> {
         let mut notes = Vec::new();
         let of_git = operands(request.command, "git mv ");
+        let may_make_read_only = request.command.contains("chmod ");
         for word in operands(request.command, "mv ") {
             let is_for_git = of_git.contains(&word);
             let Ok(folder) = request.workspace.locate(word) else { continue };
@@ -60,7 +61,7 @@ impl Overlay {
             if folder.zone() != Zone::Workspace || path == "" || folder.open_dir().is_err() {
                 continue;
             }
-            if !is_for_git && !holds_read_only_folder(request.workspace, &folder) {
+            if !is_for_git && !may_make_read_only && !holds_read_only_folder(request.workspace, &folder) {
                 continue;
             }
             let is_guarded = request.guards.iter().any(|guard| guard.path.starts_with(folder.absolute()));
